@@ -1,0 +1,12 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string_view>
+
+namespace quark {
+
+/// Told how far long work has come. Calls never overlap, but may come from any thread.
+using Progress = std::function<void(std::string_view task, int64_t done, int64_t total)>;
+
+}  // namespace quark

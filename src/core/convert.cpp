@@ -1,0 +1,63 @@
+#include "core/convert.h"
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstring>
+
+#include "core/check.h"
+#include "core/half.h"
+
+namespace quark {
+namespace {
+
+constexpr int64_t kChunk = 1024;
+
+void widen(const std::byte* from, DType type, float* to, int64_t count) {
+  if (type == DType::kF32) {
+    std::memcpy(to, from, count * sizeof(float));
+    return;
+  }
+  std::array<uint16_t, kChunk> halves;
+  std::memcpy(halves.data(), from, count * sizeof(uint16_t));
+  if (type == DType::kBf16) {
+    for (int64_t i = 0; i < count; ++i) to[i] = from_bf16(halves[i]);
+  } else {
+    for (int64_t i = 0; i < count; ++i) to[i] = from_f16(halves[i]);
+  }
+}
+
+void narrow(const float* from, std::byte* to, DType type, int64_t count) {
+  if (type == DType::kF32) {
+    std::memcpy(to, from, count * sizeof(float));
+    return;
+  }
+  std::array<uint16_t, kChunk> halves;
+  if (type == DType::kBf16) {
+    for (int64_t i = 0; i < count; ++i) halves[i] = to_bf16(from[i]);
+  } else {
+    for (int64_t i = 0; i < count; ++i) halves[i] = to_f16(from[i]);
+  }
+  std::memcpy(to, halves.data(), count * sizeof(uint16_t));
+}
+
+}  // namespace
+
+void convert_elements(const void* from, DType from_type, void* to, DType to_type, int64_t count) {
+  if (count == 0) return;
+  if (from_type == to_type) {
+    std::memcpy(to, from, count * size_of(to_type));
+    return;
+  }
+  require(is_float(from_type) && is_float(to_type), "cannot convert {} to {}", name_of(from_type),
+          name_of(to_type));
+  std::array<float, kChunk> wide;
+  for (int64_t first = 0; first < count; first += kChunk) {
+    const int64_t length = std::min(kChunk, count - first);
+    widen(static_cast<const std::byte*>(from) + first * size_of(from_type), from_type, wide.data(),
+          length);
+    narrow(wide.data(), static_cast<std::byte*>(to) + first * size_of(to_type), to_type, length);
+  }
+}
+
+}  // namespace quark

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <cstdint>
+
+#include "core/dtype.h"
+
+namespace quark {
+
+/// Copies `count` elements in host memory, changing their type. Neither side need be aligned.
+/// Either the two types are equal or both are floats.
+void convert_elements(const void* from, DType from_type, void* to, DType to_type, int64_t count);
+
+}  // namespace quark

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace quark {
+
+/// How a tensor's elements are stored.
+enum class DType : uint8_t { kF32, kF16, kBf16, kI32, kU8 };
+
+constexpr int size_of(DType dtype) {
+  switch (dtype) {
+    case DType::kF32:
+    case DType::kI32: return 4;
+    case DType::kF16:
+    case DType::kBf16: return 2;
+    case DType::kU8: return 1;
+  }
+  return 0;
+}
+
+constexpr std::string_view name_of(DType dtype) {
+  switch (dtype) {
+    case DType::kF32: return "f32";
+    case DType::kF16: return "f16";
+    case DType::kBf16: return "bf16";
+    case DType::kI32: return "i32";
+    case DType::kU8: return "u8";
+  }
+  return "?";
+}
+
+constexpr bool is_half(DType dtype) { return dtype == DType::kF16 || dtype == DType::kBf16; }
+constexpr bool is_float(DType dtype) { return dtype == DType::kF32 || is_half(dtype); }
+
+}  // namespace quark

@@ -1,0 +1,94 @@
+// A kernel as typed SSA: the program of one thread, with structured control flow.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <source_location>
+#include <string>
+#include <vector>
+
+#include "core/dtype.h"
+#include "core/shape.h"
+#include "ir/ops.h"
+
+namespace quark::ir {
+
+/// Defined once, by an op or as a region's argument, and visible in the rest of that region.
+struct Value {
+  int id = -1;
+  Type type = Type::kBool;
+
+  bool operator==(const Value&) const = default;
+};
+using Values = std::vector<Value>;
+using Attributes = std::array<int64_t, 3>;
+
+struct Op;
+
+struct Region {
+  Values arguments;
+  std::vector<Op> ops;
+  Values yields;
+};
+
+struct Op {
+  OpCode code = OpCode::kConstant;
+  Values operands;
+  Values results;
+  Attributes attributes{};
+  std::vector<Region> regions;
+  std::source_location location;  // The C++ line that built it.
+};
+
+/// How the copy engine sees a tensor. Axes are innermost first. A box's innermost extent is 128
+/// bytes, and it lands as dense rows under the 128-byte swizzle, at a multiple of 1024 bytes.
+struct TensorMap {
+  Shape extents;
+  Shape strides;  // In elements; the first is 1.
+  Shape box;
+};
+
+/// A tensor that the launch passes, as a pointer or through a tensor map.
+struct Parameter {
+  std::string name;
+  DType dtype = DType::kF32;
+  std::optional<TensorMap> map;
+};
+
+/// Kernels are specialised to their shapes, so the launch's geometry is part of them.
+struct Geometry {
+  std::array<int, 3> blocks = {1, 1, 1};
+  int threads = kWarpSize;  // A multiple of the warp size.
+  int cluster = 1;          // Blocks in a cluster; divides blocks[0].
+  int min_resident = 1;     // Blocks that must fit on a multiprocessor, which caps the registers.
+};
+
+struct Kernel {
+  std::string name;
+  Target target;
+  Geometry geometry;
+  std::vector<Parameter> parameters;
+  Region body;  // Has one argument for each parameter.
+  int value_count = 0;
+  int shared_bytes = 0;
+};
+
+/// Calls `visit` on each op of `region`, and then on the ops inside that op.
+template <class R, class Visit>
+void walk(R& region, const Visit& visit) {
+  for (auto& op : region.ops) {
+    visit(op);
+    for (auto& inner : op.regions) walk(inner, visit);
+  }
+}
+
+bool contains(const Kernel& kernel, OpCode code);
+
+/// The operands of a wgmma op that it adds to. There may be none.
+Values accumulators(const Op& wgmma);
+
+/// "kernel 'gemm', op 'load' (src/ops/gemm/epilogue.cpp:12)", to begin an error message with.
+std::string describe(const Kernel& kernel, const Op& op);
+
+}  // namespace quark::ir

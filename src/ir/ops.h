@@ -1,0 +1,143 @@
+// Every op of the IR. The table in ops.cpp gives each one's types, effect and capability; the
+// comments here give its meaning, as `operands -> results [attributes]`.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "ir/target.h"
+#include "ir/type.h"
+
+namespace quark::ir {
+
+inline constexpr int kWarpSize = 32;
+inline constexpr int kWarpgroupSize = 128;
+
+enum class OpCode : uint8_t {
+  kConstant,      // -> value [bits]
+  kThreadIndex,   // -> index. Blocks have one dimension.
+  kBlockIndex,    // -> index [axis]
+  kClusterRank,   // -> rank. A cluster is consecutive blocks along axis 0.
+  kSharedBuffer,  // -> pointer [bytes, alignment, offset]. `place_shared_memory` sets the offset.
+  kOffset,        // pointer, index -> pointer + index * scale, in 64 bits [scale]
+
+  // Integers wrap. Integer division needs a dividend that is not negative and a positive divisor.
+  kAdd,
+  kSub,
+  kMul,
+  kDiv,
+  kRem,
+  kMin,
+  kMax,
+  kMulHigh,  // The upper half of the 64-bit product.
+  kFma,
+  kAnd,
+  kOr,
+  kXor,
+  kShiftLeft,   // By 0 to 31.
+  kShiftRight,  // By 0 to 31; arithmetic for i32.
+  kEqual,
+  kNotEqual,
+  kLess,
+  kLessEqual,
+  kSelect,  // condition, if_true, if_false -> value
+
+  // The hardware's fast approximations, which flush subnormals. Sine and cosine are for -pi..pi.
+  kExp2,
+  kLog2,
+  kSqrt,
+  kRsqrt,
+  kReciprocal,
+  kTanh,
+  kSin,
+  kCos,
+
+  kFloor,
+  kConvert,  // To or from f32. Rounds to nearest, ties to even; integers saturate, NaN gives 0.
+  kBitcast,  // Between 32-bit types.
+  kPack,     // low, high -> pair, rounding as kConvert does
+  kUnpack,   // pair -> low, high
+
+  // One access moves 1 value, or 2 or 4 of a 32-bit type, and must be aligned to its whole size.
+  kLoad,           // pointer, guard -> values. Zeros where the guard is false.
+  kLoadInvariant,  // Likewise, from global memory that stays as it is while the value matters.
+  kStore,          // pointer, guard, values
+
+  // All 32 lanes must take part in these, and in every matrix op and barrier.
+  kShuffleXor,     // value -> the value of lane ^ mask [mask]
+  kShuffleLane,    // value -> the value of one lane [lane]
+  kBarrier,        // Arrives and waits until that many threads have arrived. [id, threads]
+  kBarrierArrive,  // Arrives and goes on. [id, threads]
+
+  kCopyAsync,   // to, from, guard. 16 bytes from global to shared; zeros where the guard is false.
+  kCopyCommit,  // Closes this thread's group of copies.
+  kCopyWait,    // Waits until at most so many of this thread's groups are unfinished. [pending]
+  kLoadMatrix,  // row pointer -> 1, 2 or 4 fragments, as ldmatrix.m8n8.b16 [transposed]
+  kMma,         // a x4, b x2, c x4 -> d x4, as mma.sync.m16n8k16.row.col with f32 sums
+
+  // An mbarrier is 8 bytes of shared memory. Each thread that runs an op performs it.
+  kMbarrierInit,          // barrier [arrivals]
+  kMbarrierInitFence,     // Shows initialised barriers to the cluster and the copy engine.
+  kMbarrierArrive,        // barrier, guard
+  kMbarrierArriveRemote,  // barrier, guard, rank. On that block's barrier at the same address.
+  kMbarrierExpect,        // barrier. Adds to the bytes that the phase awaits, and arrives. [bytes]
+  kMbarrierWait,          // barrier, parity. Until the current phase's parity differs from it.
+
+  // to, barrier, map, receivers, coordinates (innermost first). Copies the map's box to shared
+  // memory, with zeros for what lies outside the tensor, and counts the whole box's bytes on the
+  // barrier. If multicast, that happens in each block whose rank's bit is set in `receivers`.
+  kTensorCopy,         // [multicast]
+  kPrefetchTensorMap,  // map
+
+  kClusterArrive,  // Every thread of the cluster that has not exited arrives, releasing its writes,
+  kClusterWait,    // and then waits.
+  kLoadRemote,     // pointer, rank -> values from that block's shared memory
+
+  // A kernel with kGridWait may start while the kernel before it still runs.
+  kGridWait,          // Until that kernel has finished and its writes are visible.
+  kLaunchDependents,  // Lets the next kernel start.
+
+  // wgmma.m64nNk16 with f32 sums: N is twice the number of results, and without `c` the product
+  // stands alone. An operand in shared memory is rows of 128 bytes under the 128-byte swizzle; its
+  // pointer is the unswizzled address of its first element, in a row that is a multiple of 8. Rows
+  // of `b` are columns of the product, or if transposed steps of k (N is then 64). Until a wait
+  // retires the op, only further wgmma ops may touch the registers of `a`, `c` and `d`.
+  kWgmmaShared,     // a, b, c... -> d... [element: the Type f16 or bf16, transposed]
+  kWgmmaRegisters,  // b, a x4, c... -> d... [element, transposed]
+  kWgmmaFence,      // Must stand between other ops' writes of registers and a wgmma that uses them.
+  kWgmmaCommit,     // Closes the group of wgmma ops.
+  kWgmmaWait,       // Waits until at most so many groups are unfinished. [pending]
+  kSetRegisters,    // Resizes each of the warpgroup's threads' register files. [count, grow]
+
+  // Lanes may disagree on a condition or a trip count; they meet again after the op.
+  kFor,    // begin, end, step > 0, initial... -> final.... Region: (index, carried...) yields next.
+  kWhile,  // initial... -> final.... Regions: (carried...) yields a bool; (carried...) yields next.
+  kIf,     // condition -> values.... Regions: then and else, which both yield the values.
+};
+inline constexpr int kOpCodeCount = static_cast<int>(OpCode::kIf) + 1;
+
+enum class Effect : uint8_t {
+  kNone,     // May be merged with an equal op, and removed if unused.
+  kReads,    // May be removed if unused.
+  kOrdered,  // Stays as it is.
+  kRegions,  // Has the effects of the ops inside.
+};
+
+/// A set of types, with the bit `1 << type` for each.
+using TypeSet = uint32_t;
+
+struct OpInfo {
+  OpCode code;
+  std::string_view name;
+  /// "operands -> results". A word is a type's name, `ptr` for either kind of pointer, `T` for one
+  /// type out of `generic`, or `any`. A last word with `*` stands for any number of values.
+  std::string_view signature;
+  TypeSet generic = 0;
+  std::string_view attributes = {};
+  Effect effect = Effect::kNone;
+  Capability capability = Capability::kAny;
+};
+
+const OpInfo& info(OpCode code);
+
+}  // namespace quark::ir

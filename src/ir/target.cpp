@@ -1,0 +1,42 @@
+#include "ir/target.h"
+
+#include <array>
+
+#include "core/check.h"
+
+namespace quark::ir {
+namespace {
+
+// Sized as an A100, an RTX 3090, an RTX 4090, an H100 and an RTX 5090.
+constexpr std::array<Target, 5> kTargets = {{
+    {.sm = 80, .multiprocessors = 108, .max_shared_bytes = 166912},
+    {.sm = 86, .multiprocessors = 82, .max_shared_bytes = 101376},
+    {.sm = 89, .multiprocessors = 128, .max_shared_bytes = 101376},
+    {.sm = 90, .arch_specific = true, .multiprocessors = 132, .max_shared_bytes = 232448},
+    {.sm = 120, .multiprocessors = 170, .max_shared_bytes = 101376},
+}};
+
+}  // namespace
+
+Target Target::parse(std::string_view name) {
+  std::string known;
+  for (const Target& target : kTargets) {
+    if (target.name() == name) return target;
+    known += (known.empty() ? "" : ", ") + target.name();
+  }
+  fail("unknown target '{}': choose one of {}", name, known);
+}
+
+std::string Target::name() const { return fmt::format("sm_{}{}", sm, arch_specific ? "a" : ""); }
+
+bool Target::has(Capability capability) const {
+  switch (capability) {
+    case Capability::kAny: return true;
+    case Capability::kWarpMatrix: return sm >= 80;
+    case Capability::kClusters: return sm >= 90;
+    case Capability::kWarpgroupMatrix: return sm == 90 && arch_specific;
+  }
+  return false;
+}
+
+}  // namespace quark::ir

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace quark::ir {
+
+/// A group of hardware features that an op may need.
+enum class Capability : uint8_t {
+  kAny,
+  kWarpMatrix,       // mma.sync, ldmatrix and cp.async: sm_80 on.
+  kClusters,         // Clusters, mbarriers, tensor copies and dependent launch: sm_90 on.
+  kWarpgroupMatrix,  // wgmma and setmaxnreg: sm_90a alone.
+};
+
+/// What a kernel is built for: an instruction set, and the size of the card.
+struct Target {
+  int sm = 80;                 // Compute capability, as 10 * major + minor.
+  bool arch_specific = false;  // The "a" of sm_90a.
+  int multiprocessors = 0;
+  int max_shared_bytes = 0;  // For one block.
+
+  /// "sm_80", "sm_86", "sm_89", "sm_90a" or "sm_120", with the size of a typical such card.
+  static Target parse(std::string_view name);
+
+  std::string name() const;
+  bool has(Capability capability) const;
+
+  bool operator==(const Target&) const = default;
+};
+
+}  // namespace quark::ir

@@ -1,0 +1,34 @@
+// Between 8-bit RGB frames and the autoencoder's form of them, "cells": a cell holds 2 x 2 pixels
+// in 0..1, with colour c of pixel (y, x) in channel 4c + 2y + x. Both ops resize on the way
+// (bilinear, half-pixel centres, no antialiasing). All tensors are contiguous.
+#pragma once
+
+#include "runtime/stream.h"
+
+namespace quark::ops {
+
+/// Twelve are used; the rest pad a cell to what a convolution takes.
+inline constexpr int kCellChannels = 16;
+
+struct PixelsToCells {
+  Tensor pixels;  // u8 [frames, height, width, 3]
+  Tensor cells;   // Any float [frames, rows, columns, 16]. The padding is set to zero.
+};
+
+/// Clamps to 0..1 before resizing, and rounds to nearest, ties to even.
+struct CellsToPixels {
+  Tensor cells;
+  Tensor pixels;
+};
+
+void run(Queue& queue, const PixelsToCells& op);
+void run(Queue& queue, const CellsToPixels& op);
+
+namespace detail {
+void compute_on_host(const PixelsToCells& op);
+void compute_on_host(const CellsToPixels& op);
+void launch_kernel(Queue& queue, const PixelsToCells& op);
+void launch_kernel(Queue& queue, const CellsToPixels& op);
+}  // namespace detail
+
+}  // namespace quark::ops

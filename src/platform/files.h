@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace quark::platform {
+
+/// A whole file, mapped read-only. Failures are `InputError`s that name the path and the cause.
+class MappedFile {
+ public:
+  explicit MappedFile(const std::filesystem::path& path);
+  MappedFile(const MappedFile&) = delete;
+  MappedFile& operator=(const MappedFile&) = delete;
+  ~MappedFile();
+
+  std::span<const std::byte> bytes() const { return bytes_; }
+
+  /// Lets the system drop `part` from this process's memory. It can still be read afterwards.
+  void evict(std::span<const std::byte> part) const;
+
+ private:
+  std::span<const std::byte> bytes_;
+};
+
+/// The contents of a file or pipe, refused if longer than `max_bytes`.
+std::string read_file(const std::filesystem::path& path, size_t max_bytes);
+
+/// A file or folder that is written under a temporary name beside `destination`, and appears there
+/// whole on `publish`. If never published, it is removed.
+class StagedPath {
+ public:
+  explicit StagedPath(std::filesystem::path destination);
+  StagedPath(const StagedPath&) = delete;
+  StagedPath& operator=(const StagedPath&) = delete;
+  ~StagedPath();
+
+  /// Where to write. Nothing is there yet.
+  const std::filesystem::path& path() const { return staged_; }
+  void publish();
+
+ private:
+  std::filesystem::path destination_;
+  std::filesystem::path staged_;
+};
+
+/// Replaces `path` atomically.
+void write_file(const std::filesystem::path& path, std::string_view contents);
+
+/// This user's cache folder for quark (`QUARK_CACHE_DIR` overrides it). It may not exist yet.
+std::optional<std::filesystem::path> cache_directory();
+
+/// The program or shared library that this code is part of.
+std::filesystem::path module_path();
+
+}  // namespace quark::platform

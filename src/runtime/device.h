@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ir/target.h"
+#include "quark/core/progress.h"
+#include "runtime/stream.h"
+
+namespace quark {
+
+struct DeviceInfo {
+  std::string id;    // What `open_device` takes: "cpu", "cuda:0" or "sim".
+  std::string name;  // For people: "NVIDIA H100 80GB HBM3".
+  /// What its kernels are built for. The `cpu` device has none: it runs ops' host forms.
+  std::optional<ir::Target> target;
+  size_t memory_bytes = 0;  // 0 where it is the host's.
+};
+
+/// Memory, and a way to run commands. Any thread may use a device.
+class Device : public std::enable_shared_from_this<Device> {
+ public:
+  explicit Device(DeviceInfo info) : info_(std::move(info)) {}
+  Device(const Device&) = delete;
+  Device& operator=(const Device&) = delete;
+  virtual ~Device() = default;
+
+  const DeviceInfo& info() const { return info_; }
+
+  /// The type to keep activations in: `half` where kernels run, and f32 on the host.
+  DType activation_type(DType half) const { return info_.target ? half : DType::kF32; }
+
+  /// Aligned to 256 bytes, and freed with the last copy of the pointer, once queued work is done.
+  virtual std::shared_ptr<std::byte> allocate(size_t bytes) = 0;
+  /// What live allocations take from the device.
+  virtual size_t allocated_bytes() const = 0;
+
+  virtual std::unique_ptr<Stream> create_stream() = 0;
+  /// Compiles what the recording needs and this device has not compiled yet.
+  virtual std::unique_ptr<Graph> instantiate(const Recording& recording,
+                                             const Progress& progress) = 0;
+
+ private:
+  DeviceInfo info_;
+};
+
+/// `id` is "cpu", "cuda", "cuda:N", "sim", or "auto": the first usable GPU, or else the CPU. A
+/// `target` such as "sm_80" makes a GPU or the simulator use that target's kernels.
+std::shared_ptr<Device> open_device(std::string_view id, std::string_view target = {});
+
+struct DeviceList {
+  std::vector<DeviceInfo> devices;
+  std::vector<std::string> problems;  // Why there is no GPU, or why one cannot be used.
+};
+DeviceList list_devices();
+
+/// A device with a target but no memory, on which nothing runs. Recording ops against it shows
+/// which kernels they would launch.
+std::shared_ptr<Device> open_offline_device(const ir::Target& target);
+
+}  // namespace quark

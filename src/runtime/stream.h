@@ -1,0 +1,79 @@
+// How work reaches a device: ops submit commands to a queue, which either runs them (`Stream`) or
+// keeps them for a `Graph` (`Recording`).
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <span>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "runtime/tensor.h"
+
+namespace quark {
+
+namespace ir {
+struct Kernel;
+}
+
+/// For devices that have a target.
+struct Launch {
+  std::shared_ptr<const ir::Kernel> kernel;
+  std::vector<Tensor> arguments;  // One for each of the kernel's parameters.
+};
+
+/// For the `cpu` device.
+using HostTask = std::function<void()>;
+
+/// A command keeps its tensors alive until it has run.
+using Command = std::variant<Launch, HostTask>;
+
+class Queue {
+ public:
+  explicit Queue(std::shared_ptr<Device> device) : device_(std::move(device)) {}
+  Queue(const Queue&) = delete;
+  Queue& operator=(const Queue&) = delete;
+  virtual ~Queue() = default;
+
+  Device& device() const { return *device_; }
+  virtual void submit(Command command) = 0;
+
+ private:
+  std::shared_ptr<Device> device_;
+};
+
+class Recording final : public Queue {
+ public:
+  using Queue::Queue;
+
+  void submit(Command command) override { commands_.push_back(std::move(command)); }
+  const std::vector<Command>& commands() const { return commands_; }
+
+ private:
+  std::vector<Command> commands_;
+};
+
+/// A recording made ready to run many times, with one call to the driver each time.
+class Graph {
+ public:
+  virtual ~Graph() = default;
+};
+
+/// Runs work in order, perhaps after the call returns. One thread at a time may use a stream.
+/// The tensors given to its transfers must be contiguous, and the sizes must agree.
+class Stream : public Queue {
+ public:
+  using Queue::Queue;
+
+  virtual void launch(const Graph& graph) = 0;
+  /// `from` may be reused as soon as this returns.
+  virtual void upload(const Tensor& to, std::span<const std::byte> from) = 0;
+  /// Waits for the work before it, and for the bytes.
+  virtual void download(std::span<std::byte> to, const Tensor& from) = 0;
+  virtual void fill(const Tensor& to, std::byte value) = 0;
+  virtual void synchronize() = 0;
+};
+
+}  // namespace quark

@@ -1,0 +1,32 @@
+// Runs a kernel's IR on the CPU as a GPU would, and checks it.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+
+#include "ir/kernel.h"
+
+namespace quark::sim {
+
+/// The memory that one parameter may touch. The parameter points to its start.
+using Memory = std::span<std::byte>;
+
+/// A kernel prepared for simulation.
+class Program {
+ public:
+  /// `kernel` has been verified, and its shared memory placed.
+  explicit Program(std::shared_ptr<const ir::Kernel> kernel);
+  ~Program();
+
+  /// Runs the whole grid. Throws a `KernelError` that names the op and the thread on an access out
+  /// of bounds or misaligned, a read of unwritten shared memory, a race on shared memory, or a
+  /// deadlock. Asynchronous ops finish as late as the hardware allows.
+  void run(std::span<const Memory> arguments) const;
+
+ private:
+  struct Code;
+  std::unique_ptr<const Code> code_;
+};
+
+}  // namespace quark::sim
