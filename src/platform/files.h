@@ -30,9 +30,11 @@ class MappedFile {
 std::string read_file(const std::filesystem::path& path, size_t max_bytes);
 
 /// A file or folder that is written under a temporary name beside `destination`, and appears there
-/// whole on `publish`. If never published, it is removed.
+/// whole on `publish`. If never published, it is removed. A file replaces a file. A folder's
+/// entries join those of a folder that is there already.
 class StagedPath {
  public:
+  /// Throws an `InputError` if `destination` cannot be written, so make it before the slow work.
   explicit StagedPath(std::filesystem::path destination);
   StagedPath(const StagedPath&) = delete;
   StagedPath& operator=(const StagedPath&) = delete;
@@ -43,9 +45,13 @@ class StagedPath {
   void publish();
 
  private:
-  std::filesystem::path destination_;
-  std::filesystem::path staged_;
+  std::filesystem::path name_;         // As the caller spelled it, for messages.
+  std::filesystem::path destination_;  // Absolute, with links followed.
+  std::filesystem::path staged_;       // The only entry of a hidden folder of its own.
 };
+
+/// For a process about to die: removes all that is staged. Any later use of a `StagedPath` blocks.
+void abandon_staged_paths();
 
 /// Replaces `path` atomically.
 void write_file(const std::filesystem::path& path, std::string_view contents);

@@ -1,0 +1,136 @@
+// The parts of files.h that standard C++ can express.
+#include "platform/files.h"
+
+#include <cerrno>
+#include <cstdint>
+#include <fstream>
+#include <mutex>
+#include <random>
+#include <set>
+#include <system_error>
+#include <utility>
+#include <vector>
+
+#include "core/check.h"
+
+namespace quark::platform {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct StagingFolders {
+  std::mutex mutex;
+  std::set<fs::path> paths;
+};
+
+// Never destroyed, since an interrupt may come while the process exits.
+StagingFolders& staging_folders() {
+  static auto* folders = new StagingFolders;
+  return *folders;
+}
+
+[[noreturn]] void fail_to_write(const fs::path& path, std::error_code error) {
+  fail("cannot write {}: {}", path.string(), error.message());
+}
+
+fs::path resolve(const fs::path& path) {
+  require(!path.empty(), "cannot write to an empty path");
+  std::error_code error;
+  fs::path resolved = fs::absolute(path, error);
+  if (!error) resolved = fs::weakly_canonical(resolved, error);
+  if (error) fail_to_write(path, error);
+  return resolved.has_filename() ? resolved : resolved.parent_path();
+}
+
+void move_into_place(const fs::path& from, const fs::path& to) {
+  if (!fs::is_directory(from) || !fs::is_directory(to)) {
+    fs::rename(from, to);
+    return;
+  }
+  const std::vector<fs::path> entries(fs::directory_iterator(from), {});
+  for (const fs::path& entry : entries) move_into_place(entry, to / entry.filename());
+}
+
+}  // namespace
+
+std::string read_file(const fs::path& path, size_t max_bytes) {
+  std::error_code ignored;
+  require(!fs::is_directory(path, ignored), "cannot read {}: it is a folder, not a file",
+          path.string());
+  std::ifstream file(path, std::ios::binary);
+  std::string contents;
+  std::vector<char> chunk(size_t{1} << 16);
+  while (file) {
+    file.read(chunk.data(), std::ssize(chunk));
+    contents.append(chunk.data(), file.gcount());
+    require(contents.size() <= max_bytes, "cannot read {}: it is larger than the limit of {} bytes",
+            path.string(), max_bytes);
+  }
+  if (!file.eof()) {
+    const std::string cause = std::generic_category().message(errno);
+    fail("cannot read {}: {}", path.string(), cause);
+  }
+  return contents;
+}
+
+StagedPath::StagedPath(fs::path destination)
+    : name_(std::move(destination)), destination_(resolve(name_)) {
+  std::error_code error;
+  const fs::file_status status = fs::status(destination_, error);
+  require(!fs::is_other(status), "cannot write {}: it is neither a file nor a folder",
+          name_.string());
+
+  // An existing folder may be a mount point, which nothing can be renamed into from outside.
+  const fs::path parent = fs::is_directory(status) ? destination_ : destination_.parent_path();
+  require(fs::status(parent, error).type() != fs::file_type::not_found,
+          "cannot write {}: the folder {} does not exist", name_.string(), parent.string());
+
+  std::random_device entropy;
+  const uint64_t tag = std::uniform_int_distribution<uint64_t>()(entropy);
+  const fs::path folder = parent / fmt::format(".quark-{:016x}", tag);
+  staged_ = folder / destination_.filename();
+
+  const std::scoped_lock lock(staging_folders().mutex);
+  fs::create_directory(folder, error);
+  if (error) fail_to_write(name_, error);
+  staging_folders().paths.insert(folder);
+}
+
+StagedPath::~StagedPath() {
+  const std::scoped_lock lock(staging_folders().mutex);
+  std::error_code ignored;
+  fs::remove_all(staged_.parent_path(), ignored);
+  staging_folders().paths.erase(staged_.parent_path());
+}
+
+void StagedPath::publish() {
+  const std::scoped_lock lock(staging_folders().mutex);
+  try {
+    move_into_place(staged_, destination_);
+    fs::remove_all(staged_.parent_path());
+  } catch (const fs::filesystem_error& error) {
+    fail_to_write(name_, error.code());
+  }
+}
+
+void abandon_staged_paths() {
+  staging_folders().mutex.lock();
+  for (const fs::path& folder : staging_folders().paths) {
+    // Other threads may still be writing. Under another name, nothing new can land in the folder.
+    const fs::path hidden = fs::path(folder).concat("-abandoned");
+    std::error_code error;
+    fs::rename(folder, hidden, error);
+    fs::remove_all(error ? folder : hidden, error);
+  }
+}
+
+void write_file(const fs::path& path, std::string_view contents) {
+  StagedPath staged(path);
+  std::ofstream file(staged.path(), std::ios::binary);
+  file.write(contents.data(), std::ssize(contents));
+  file.close();
+  if (!file) fail_to_write(path, {errno, std::generic_category()});
+  staged.publish();
+}
+
+}  // namespace quark::platform

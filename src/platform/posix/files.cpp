@@ -1,0 +1,84 @@
+#include "platform/files.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <cstdlib>
+
+#include "core/check.h"
+#include "platform/posix/descriptor.h"
+
+namespace quark::platform {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::optional<fs::path> path_in_environment(const char* name) {
+  const char* value = std::getenv(name);
+  if (value == nullptr || *value == '\0') return std::nullopt;
+  return value;
+}
+
+Dl_info module_holding(const void* address) {
+  Dl_info info{};
+  dladdr(address, &info);
+  return info;
+}
+
+}  // namespace
+
+MappedFile::MappedFile(const fs::path& path) {
+  const auto check = [&](bool succeeded) {
+    const int error = errno;
+    if (!succeeded) fail("cannot read {}: {}", path.string(), describe_error(error));
+  };
+  // Without O_NONBLOCK, opening a pipe would wait for a writer.
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  check(file.get() >= 0);
+  struct stat status{};
+  check(fstat(file.get(), &status) == 0);
+  require(S_ISREG(status.st_mode), "cannot read {}: it is {}, not a file", path.string(),
+          S_ISDIR(status.st_mode) ? "a folder" : "a pipe or device");
+
+  const auto size = static_cast<size_t>(status.st_size);
+  if (size == 0) return;
+  const void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.get(), 0);
+  check(start != MAP_FAILED);
+  bytes_ = {static_cast<const std::byte*>(start), size};
+}
+
+MappedFile::~MappedFile() {
+  if (!bytes_.empty()) munmap(const_cast<std::byte*>(bytes_.data()), bytes_.size());
+}
+
+void MappedFile::evict(std::span<const std::byte> part) const {
+  if (part.empty()) return;
+  ensure(part.data() >= bytes_.data() && part.data() + part.size() <= bytes_.data() + bytes_.size(),
+         "the bytes to evict lie outside the mapped file");
+  const size_t into_page = (part.data() - bytes_.data()) % sysconf(_SC_PAGESIZE);
+  madvise(const_cast<std::byte*>(part.data() - into_page), part.size() + into_page, MADV_DONTNEED);
+}
+
+std::optional<fs::path> cache_directory() {
+  if (auto chosen = path_in_environment("QUARK_CACHE_DIR")) return chosen;
+  if (const auto caches = path_in_environment("XDG_CACHE_HOME")) return *caches / "quark";
+  if (const auto home = path_in_environment("HOME")) return *home / ".cache" / "quark";
+  return std::nullopt;
+}
+
+fs::path module_path() {
+  // For the program itself the loader knows only argv[0], which need not be a path.
+  const Dl_info ours = module_holding(reinterpret_cast<const void*>(&module_holding));
+  const Dl_info program = module_holding(reinterpret_cast<const void*>(getauxval(AT_ENTRY)));
+  const fs::path path = ours.dli_fbase == program.dli_fbase ? "/proc/self/exe" : ours.dli_fname;
+  std::error_code error;
+  const fs::path resolved = fs::canonical(path, error);
+  return error ? path : resolved;
+}
+
+}  // namespace quark::platform
