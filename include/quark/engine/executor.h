@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "quark/core/control.h"
+#include "quark/core/frames.h"
+#include "quark/engine/model.h"
+#include "quark/engine/world.h"
+
+namespace quark {
+
+/// Runs a model for several worlds. It takes their memory and compiles the step for every batch
+/// size up front, so that a step does neither. Any thread may call it; calls take turns. A call
+/// that throws an `InputError` leaves its worlds as they were.
+class Executor {
+ public:
+  explicit Executor(const Model& model, int max_worlds = 1);
+
+  const Model& model() const;
+
+  /// An empty world. Throws an `InputError` if `max_worlds` are alive already.
+  World create_world(uint64_t seed = 0);
+
+  /// Generates the next four frames of each world, in one batch. The worlds may differ in age.
+  std::vector<Frames> step(std::span<World* const> worlds, std::span<const Control> controls);
+
+  /// Makes `frames` the world's latest, and returns them as the autoencoder renders them. One frame
+  /// is repeated four times; otherwise the count must be a multiple of four. Frames of another size
+  /// than the model's are stretched to fit.
+  Frames append_frame(World& world, const Frames& frames, const Control& control = {});
+
+  /// Makes `latent` the world's latest frame. The autoencoder does not see it.
+  void append_latent(World& world, const Latent& latent, const Control& control = {});
+
+  /// Generates the world's next latent frame, from `noise` if given and otherwise from the world's
+  /// seed. The autoencoder does not see it.
+  Latent gen_latent(World& world, const Control& control = {}, const Latent* noise = nullptr);
+
+  /// Renders a latent frame. The decoder remembers, so give it each of a world's latents in order.
+  Frames decode(World& world, const Latent& latent);
+
+ private:
+  friend class World;
+  struct Impl;
+
+  std::shared_ptr<Impl> impl_;
+};
+
+}  // namespace quark

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+
+#include "quark/core/progress.h"
+
+namespace quark {
+
+namespace engine {
+struct LoadedModel;
+}
+
+/// One step makes one latent frame, which decodes to this many pictures.
+inline constexpr int kFramesPerStep = 4;
+
+struct ModelOptions {
+  /// "cpu", "cuda", "cuda:N", "sim", or "auto": the first usable GPU, or else the CPU.
+  std::string device = "auto";
+  /// Makes a GPU or the simulator use another target's kernels, such as "sm_80".
+  std::string target;
+  /// The precision of the kernels. The CPU computes in f32.
+  std::string quant = "bf16";
+  /// Told about loading weights and compiling kernels. It is kept as long as the model.
+  Progress progress;
+};
+
+struct ModelInfo {
+  std::string device;       ///< As `ModelOptions::device`, never "auto": "cuda:0".
+  std::string device_name;  ///< For people: "NVIDIA H100 80GB HBM3".
+  int frame_height = 0;
+  int frame_width = 0;
+  int frames_per_second = 0;
+  int latent_channels = 0;
+  int latent_height = 0;
+  int latent_width = 0;
+  int button_count = 0;  ///< Buttons' codes lie below this.
+};
+
+/// The small demo world that comes with quark, in this checkout or installation. Throws an
+/// `InputError` if it is missing.
+std::filesystem::path demo_model_folder();
+
+/// A checkpoint's weights on a device. It never changes, and copies share it, on any thread.
+class Model {
+ public:
+  /// `folder` holds `config.yaml`, `model.safetensors` and the autoencoder, in `vae/`.
+  explicit Model(const std::filesystem::path& folder, const ModelOptions& options = {});
+
+  const ModelInfo& info() const;
+
+ private:
+  friend class Executor;
+
+  std::shared_ptr<const engine::LoadedModel> loaded_;
+};
+
+}  // namespace quark

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+
+#include "quark/engine/model.h"
+
+namespace quark::engine {
+
+struct BenchmarkOptions {
+  std::string preset = "360p";  // Or "720p".
+  int worlds = 1;
+  int steps = 0;  // How many to time. 0 picks a count that suits the device.
+};
+
+struct BenchmarkResult {
+  std::string device;  // For people.
+  double step_ms = 0;  // The median, from the controls on the host to the pixels on the device.
+  double p99_ms = 0;
+  double dit_ms = 0;  // The transformer and the decoder, each timed by itself.
+  double vae_ms = 0;
+  double fps = 0;  // Pictures a second, for one world.
+  size_t gpu_bytes = 0;
+};
+
+/// Times whole steps with a full cache, on synthetic weights. Each step waits for its pixels.
+BenchmarkResult run_benchmark(const BenchmarkOptions& benchmark, const ModelOptions& options);
+
+}  // namespace quark::engine

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "quark/engine/model.h"
+
+namespace quark::engine {
+
+enum class KernelFormat : uint8_t { kIr, kPtx };
+
+struct KernelText {
+  std::string file_name;  // Distinct, and ends in ".ir" or ".ptx".
+  std::string text;
+};
+
+/// Each distinct kernel that a preset ("360p" or "720p") runs on `options.target`, in order of
+/// first use. It needs no GPU and no weights, and ignores `options.device`.
+std::vector<KernelText> list_kernels(std::string_view preset, KernelFormat format,
+                                     const ModelOptions& options);
+
+}  // namespace quark::engine
