@@ -83,6 +83,16 @@ void walk(R& region, const Visit& visit) {
   }
 }
 
+/// Calls `visit` on each operand and yield in `region`, at any depth.
+template <class R, class Visit>
+void walk_uses(R& region, const Visit& visit) {
+  for (auto& op : region.ops) {
+    for (auto& operand : op.operands) visit(operand);
+    for (auto& inner : op.regions) walk_uses(inner, visit);
+  }
+  for (auto& yield : region.yields) visit(yield);
+}
+
 bool contains(const Kernel& kernel, OpCode code);
 
 /// The operands of a wgmma op that it adds to. There may be none.

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <string_view>
+#include <vector>
 
 #include "ir/target.h"
 #include "ir/type.h"
@@ -139,5 +140,8 @@ struct OpInfo {
 };
 
 const OpInfo& info(OpCode code);
+
+/// Splits a signature or a list of attribute names.
+std::vector<std::string_view> words_of(std::string_view text);
 
 }  // namespace quark::ir

@@ -5,8 +5,9 @@
 
 namespace quark::ir {
 
-/// Evaluates ops on constants, drops identities such as `x * 1`, and inlines an `if` whose
-/// condition is known. Generic kernel code relies on it to shed guards that its shapes make true.
+/// Follows the range of each i32 from the launch's geometry, evaluates what that decides, drops
+/// identities such as `x * 1`, and inlines an `if` whose condition is known. Generic kernel code
+/// relies on it to shed guards that its shapes make true.
 void fold_constants(Kernel& kernel);
 
 /// Merges equal ops without effects. Tiles rely on it: a broadcast is the same op many times.

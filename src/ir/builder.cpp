@@ -1,0 +1,45 @@
+#include "ir/builder.h"
+
+#include <utility>
+
+namespace quark::ir {
+
+Builder::Builder(std::string name, const Target& target)
+    : kernel_{.name = std::move(name), .target = target} {}
+
+Value Builder::add_parameter(Parameter parameter) {
+  const Value value = new_values({parameter.map ? Type::kTensorMap : Type::kGlobalPtr}).front();
+  kernel_.parameters.push_back(std::move(parameter));
+  kernel_.body.arguments.push_back(value);
+  return value;
+}
+
+Values Builder::emit(OpCode code, Values operands, const std::vector<Type>& result_types,
+                     Attributes attributes, std::vector<Region> regions,
+                     std::source_location location) {
+  Values results = new_values(result_types);
+  Region& current = open_regions_.empty() ? kernel_.body : open_regions_.back();
+  current.ops.push_back(
+      {code, std::move(operands), results, attributes, std::move(regions), location});
+  return results;
+}
+
+Region Builder::region(const std::vector<Type>& argument_types,
+                       const std::function<Values(const Values&)>& body) {
+  const Values arguments = new_values(argument_types);
+  open_regions_.push_back({.arguments = arguments});
+  Values yields = body(arguments);
+  Region closed = std::move(open_regions_.back());
+  open_regions_.pop_back();
+  closed.yields = std::move(yields);
+  return closed;
+}
+
+Values Builder::new_values(const std::vector<Type>& types) {
+  Values values;
+  values.reserve(types.size());
+  for (const Type type : types) values.push_back({kernel_.value_count++, type});
+  return values;
+}
+
+}  // namespace quark::ir

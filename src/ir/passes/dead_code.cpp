@@ -1,0 +1,36 @@
+#include <algorithm>
+
+#include "ir/passes.h"
+
+namespace quark::ir {
+namespace {
+
+bool has_effects(const Op& op) {
+  return info(op.code).effect == Effect::kOrdered ||
+         std::ranges::any_of(op.regions, [](const Region& region) {
+           return std::ranges::any_of(region.ops, has_effects);
+         });
+}
+
+void sweep(Region& region, std::vector<bool>& needed) {
+  for (const Value& yield : region.yields) needed[yield.id] = true;
+  std::vector<Op> kept;
+  for (auto op = region.ops.rbegin(); op != region.ops.rend(); ++op) {
+    const auto is_needed = [&](const Value& result) { return needed[result.id]; };
+    if (std::ranges::none_of(op->results, is_needed) && !has_effects(*op)) continue;
+    for (Region& inner : op->regions) sweep(inner, needed);
+    for (const Value& operand : op->operands) needed[operand.id] = true;
+    kept.push_back(std::move(*op));
+  }
+  std::ranges::reverse(kept);
+  region.ops = std::move(kept);
+}
+
+}  // namespace
+
+void remove_dead_code(Kernel& kernel) {
+  std::vector<bool> needed(kernel.value_count);
+  sweep(kernel.body, needed);
+}
+
+}  // namespace quark::ir
