@@ -16,6 +16,15 @@ Shape contiguous_strides(const Shape& shape) {
   return strides;
 }
 
+int64_t offset_of(int64_t index, const Shape& shape, const Shape& strides) {
+  int64_t offset = 0;
+  for (size_t axis = shape.size(); axis > 0 && index > 0; --axis) {
+    offset += index % shape[axis - 1] * strides[axis - 1];
+    index /= shape[axis - 1];
+  }
+  return offset;
+}
+
 std::string to_string(const Shape& shape) {
   std::string text;
   for (const int64_t extent : shape) text += (text.empty() ? "" : ", ") + std::to_string(extent);

@@ -11,6 +11,8 @@ using Shape = std::vector<int64_t>;
 
 int64_t element_count(const Shape& shape);
 Shape contiguous_strides(const Shape& shape);
+/// Where the element numbered `index` lies, counting with the last axis fastest.
+int64_t offset_of(int64_t index, const Shape& shape, const Shape& strides);
 /// As "[2, 3]".
 std::string to_string(const Shape& shape);
 

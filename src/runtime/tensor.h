@@ -58,8 +58,12 @@ class Tensor {
   Tensor permute(const std::vector<int>& order) const;
   /// The same bytes as another type. The last axis, which must be dense, changes to fit.
   Tensor reinterpret(DType dtype) const;
+  /// All the memory from the first element to the last, gaps included, as u8 [span_bytes].
+  Tensor spanned_bytes() const;
 
  private:
+  size_t axis_index(int axis) const;
+
   std::shared_ptr<Device> device_;
   std::shared_ptr<const void> owner_;
   std::byte* address_ = nullptr;
@@ -70,5 +74,7 @@ class Tensor {
 
 /// As "bf16 [2, 3]", or "nothing".
 std::string to_string(const Tensor& tensor);
+/// As "bf16 [2, 3] with strides [8, 1]", or "nothing".
+std::string describe_layout(const Tensor& tensor);
 
 }  // namespace quark

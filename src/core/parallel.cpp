@@ -1,0 +1,128 @@
+#include "core/parallel.h"
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <exception>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+namespace quark {
+namespace {
+
+/// A step is hundreds of loops of under a millisecond, and waking a sleeper takes tens of
+/// microseconds. So a thread with nothing to do watches for this long before it sleeps.
+constexpr std::chrono::microseconds kWatchTime{100};
+
+template <class Condition>
+void watch_for(const Condition& condition) {
+  const auto deadline = std::chrono::steady_clock::now() + kWatchTime;
+  while (!condition() && std::chrono::steady_clock::now() < deadline) std::this_thread::yield();
+}
+
+/// One call of `parallel_for`. It lives on its caller's stack.
+struct Loop {
+  const std::function<void(int64_t)>& task;
+  int64_t count;
+  std::atomic<int64_t> next = 0;
+  std::atomic<int> helpers = 0;
+  std::atomic<bool> failed = false;
+  std::exception_ptr error;
+
+  void drain() {
+    try {
+      for (int64_t i = next++; i < count; i = next++) task(i);
+    } catch (...) {
+      next = count;
+      if (!failed.exchange(true)) error = std::current_exception();
+    }
+  }
+};
+
+/// A caller drains its own loop and then waits only for tasks that are already running, so neither
+/// nesting nor several callers can deadlock.
+class Pool {
+ public:
+  explicit Pool(int workers) {
+    for (int i = 0; i < workers; ++i) std::thread([this] { serve(); }).detach();
+  }
+
+  void run(Loop& loop) {
+    open(loop);
+    loop.drain();
+    close(loop);
+    const auto finished = [&] { return loop.helpers == 0; };
+    watch_for(finished);
+    std::unique_lock lock(mutex_);
+    helper_left_.wait(lock, finished);
+  }
+
+ private:
+  void open(Loop& loop) {
+    {
+      const std::lock_guard lock(mutex_);
+      open_loops_.push_back(&loop);
+      has_work_ = true;
+    }
+    loop_opened_.notify_all();
+  }
+
+  void close(Loop& loop) {
+    const std::lock_guard lock(mutex_);
+    std::erase(open_loops_, &loop);
+    has_work_ = !open_loops_.empty();
+  }
+
+  Loop& join() {
+    const auto has_work = [&] { return has_work_.load(); };
+    watch_for(has_work);
+    std::unique_lock lock(mutex_);
+    loop_opened_.wait(lock, has_work);
+    ++open_loops_.back()->helpers;
+    return *open_loops_.back();
+  }
+
+  void leave(Loop& loop) {
+    const std::lock_guard lock(mutex_);
+    if (--loop.helpers == 0) helper_left_.notify_all();
+  }
+
+  [[noreturn]] void serve() {
+    while (true) {
+      Loop& loop = join();
+      loop.drain();
+      close(loop);
+      leave(loop);
+    }
+  }
+
+  std::mutex mutex_;
+  std::condition_variable loop_opened_;
+  std::condition_variable helper_left_;
+  std::vector<Loop*> open_loops_;
+  std::atomic<bool> has_work_ = false;
+};
+
+}  // namespace
+
+int thread_count() {
+  static const int count = std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
+  return count;
+}
+
+void parallel_for(int64_t count, const std::function<void(int64_t)>& task) {
+  if (count <= 1 || thread_count() == 1) {
+    for (int64_t i = 0; i < count; ++i) task(i);
+    return;
+  }
+  // Never destroyed: at exit another thread may still be using it, and a forked child has no
+  // workers to join.
+  static Pool& pool = *new Pool(thread_count() - 1);
+  Loop loop{.task = task, .count = count};
+  pool.run(loop);
+  if (loop.error) std::rethrow_exception(loop.error);
+}
+
+}  // namespace quark
