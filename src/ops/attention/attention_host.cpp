@@ -1,0 +1,115 @@
+#include <algorithm>
+#include <vector>
+
+#include "core/check.h"
+#include "core/parallel.h"
+#include "ops/attention/attention.h"
+#include "ops/host/panels.h"
+#include "ops/host/rows.h"
+
+namespace quark::ops::detail {
+namespace {
+
+constexpr int64_t kBlockTokens = 64;
+constexpr int64_t kBlockKeys = 128;
+
+std::span<const int32_t> pages_of(const Attention& op, int64_t world) {
+  const int32_t* row = op.segments.data<int32_t>() + world * op.segments.stride(0);
+  const int64_t most = op.segments.extent(1) - 1;
+  require(row[0] >= 1 && row[0] <= most, "attention: a world must have 1 to {} pages, but got {}",
+          most, row[0]);
+  const std::span<const int32_t> pages(row + 1, row[0]);
+  for (const int32_t page : pages) {
+    require(page >= 0 && page < op.keys.extent(0), "attention: a page must be below {}, but got {}",
+            op.keys.extent(0), page);
+  }
+  return pages;
+}
+
+/// softmax(q k^T) v for some queries, over keys that arrive a block at a time. Scores are bounded,
+/// so the blocks' numerators and denominators simply add.
+class Softmax {
+ public:
+  void reset(int64_t rows, int64_t head_size) {
+    rows_ = rows;
+    head_size_ = head_size;
+    queries_.resize(rows * head_size);
+    numerators_.assign(rows * head_size, 0.0F);
+    denominators_.assign(rows, 0.0F);
+  }
+
+  std::span<float> queries() { return queries_; }
+
+  void attend(const float* keys, const float* values, int64_t count) {
+    scores_.assign(rows_ * count, 0.0F);
+    panels_.resize(head_size_, count);
+    panels_.set_transposed(0, head_size_, reinterpret_cast<const std::byte*>(keys), DType::kF32,
+                           head_size_);
+    panels_.multiply_into({scores_.data(), count}, {queries_.data(), head_size_}, rows_);
+    for (int64_t row = 0; row < rows_; ++row) {
+      denominators_[row] += host::exponentiate(std::span(scores_).subspan(row * count, count));
+    }
+    panels_.resize(count, head_size_);
+    panels_.set({values, head_size_});
+    panels_.multiply_into({numerators_.data(), head_size_}, {scores_.data(), count}, rows_);
+  }
+
+  std::span<const float> finish() {
+    for (int64_t row = 0; row < rows_; ++row) {
+      host::scale(std::span(numerators_).subspan(row * head_size_, head_size_),
+                  1 / denominators_[row]);
+    }
+    return numerators_;
+  }
+
+ private:
+  int64_t rows_ = 0;
+  int64_t head_size_ = 0;
+  std::vector<float> queries_;
+  std::vector<float> scores_;
+  std::vector<float> numerators_;
+  std::vector<float> denominators_;
+  host::Panels panels_;
+};
+
+}  // namespace
+
+void compute_on_host(const Attention& op) {
+  const int64_t key_heads = op.keys.extent(1);
+  const int64_t tokens = op.keys.extent(2);
+  const int64_t head_size = op.keys.extent(3);
+  const int64_t width = op.queries.extent(1) / key_heads;  // Of the heads that share a key head.
+  const int64_t blocks = ceil_div(tokens, kBlockTokens);
+
+  parallel_for(op.segments.extent(0) * key_heads * blocks, [&](int64_t index) {
+    const int64_t world = index / blocks / key_heads;
+    const int64_t head = index / blocks % key_heads;
+    const int64_t first_token = index % blocks * kBlockTokens;
+    const int64_t first_row = world * tokens + first_token;
+    const int64_t rows = std::min(kBlockTokens, tokens - first_token);
+
+    thread_local Softmax softmax;
+    softmax.reset(rows * width / head_size, head_size);
+    for (int64_t i = 0; i < rows; ++i) {
+      host::load(softmax.queries().subspan(i * width, width), op.queries, first_row + i,
+                 head * width);
+    }
+    host::scale(softmax.queries(), static_cast<float>(op.scale));
+
+    for (const int32_t page : pages_of(op, world)) {
+      for (int64_t key = 0; key < tokens; key += kBlockKeys) {
+        const int64_t offset = (head * tokens + key) * head_size;
+        softmax.attend(host::floats_at(op.keys, page, offset),
+                       host::floats_at(op.values, page, offset),
+                       std::min(kBlockKeys, tokens - key));
+      }
+    }
+
+    const std::span<const float> out = softmax.finish();
+    for (int64_t i = 0; i < rows; ++i) {
+      host::store(out.subspan(i * width, width), op.out, first_row + i, head * width);
+    }
+  });
+}
+
+}  // namespace quark::ops::detail

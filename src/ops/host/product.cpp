@@ -1,0 +1,78 @@
+#include "ops/host/product.h"
+
+#include <algorithm>
+#include <numeric>
+#include <vector>
+
+#include "core/parallel.h"
+#include "ops/host/panels.h"
+#include "ops/host/rows.h"
+
+namespace quark::ops::host {
+namespace {
+
+// A panel of this depth stays in the first cache, and a block of `a` in the second.
+constexpr int64_t kBlockDepth = 256;
+constexpr int64_t kBlockRows = 258;
+
+struct Block {
+  int64_t row;
+  int64_t rows;
+  int64_t column;
+  int64_t columns;
+};
+
+void multiply_block(const Product& product, const Block& block, Rows<float> sums) {
+  thread_local Panels panels;
+  const Tensor& weight = product.weight;
+  const int64_t depth = weight.extent(1);
+  for (int64_t k = 0; k < depth; k += kBlockDepth) {
+    const int64_t count = std::min(kBlockDepth, depth - k);
+    panels.resize(count, block.columns);
+    panels.set_transposed(0, count, address_of(weight, block.column, k), weight.dtype(),
+                          weight.stride(0));
+    panels.multiply_into(sums, {floats_at(product.a, block.row, k), product.a.stride(0)},
+                         block.rows);
+  }
+}
+
+std::vector<float> norm_factors(const Tensor& squares, int64_t depth) {
+  std::vector<float> factors(squares.extent(0));
+  for (int64_t row = 0; row < std::ssize(factors); ++row) {
+    const float* sums = floats_at(squares, row);
+    factors[row] = rms_factor(std::accumulate(sums, sums + squares.extent(1), 0.0F), depth);
+  }
+  return factors;
+}
+
+}  // namespace
+
+void compute(const Product& product, int64_t width, const Epilogue& epilogue) {
+  const int64_t m = product.a.extent(0);
+  const int64_t n = product.weight.extent(0);
+  const std::vector<float> factors = product.a_squares
+                                         ? norm_factors(product.a_squares, product.a.extent(1))
+                                         : std::vector<float>();
+
+  const int64_t across = ceil_div(n, width);
+  parallel_for(ceil_div(m, kBlockRows) * across, [&](int64_t index) {
+    const int64_t first_row = index / across * kBlockRows;
+    const int64_t column = index % across * width;
+    const Block block = {first_row, std::min(kBlockRows, m - first_row), column,
+                         std::min(width, n - column)};
+
+    thread_local std::vector<float> sums;
+    sums.assign(block.rows * block.columns, 0.0F);
+    multiply_block(product, block, {sums.data(), block.columns});
+
+    for (int64_t i = 0; i < block.rows; ++i) {
+      const int64_t row = first_row + i;
+      const std::span<float> values = std::span(sums).subspan(i * block.columns, block.columns);
+      if (product.a_squares) scale(values, factors[row]);
+      if (product.bias) add(values, group_at(product.bias, row, m, column));
+      epilogue(row, column, values);
+    }
+  });
+}
+
+}  // namespace quark::ops::host

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <span>
+
+#include "runtime/tensor.h"
+
+namespace quark::ops::host {
+
+/// r * (a weight^T) + bias, with operands as in `Gemm`: how it and `Qkv` both begin.
+struct Product {
+  const Tensor& a;
+  const Tensor& weight;
+  const Tensor& a_squares;
+  const Tensor& bias;
+};
+
+/// Takes the values of one row from `column` on, and may change them.
+using Epilogue = std::function<void(int64_t row, int64_t column, std::span<float> values)>;
+
+/// Hands the product to `epilogue` in pieces, on several threads. A piece has `width` columns,
+/// unless it is a row's last.
+void compute(const Product& product, int64_t width, const Epilogue& epilogue);
+
+}  // namespace quark::ops::host

@@ -1,0 +1,44 @@
+// Reading and writing the rows of matrices in host memory.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <span>
+
+#include "core/convert.h"
+#include "ops/activation.h"
+#include "runtime/tensor.h"
+
+namespace quark::ops::host {
+
+inline std::byte* address_of(const Tensor& matrix, int64_t row, int64_t column = 0) {
+  return matrix.address() + (row * matrix.strides()[0] + column) * size_of(matrix.dtype());
+}
+
+inline float* floats_at(const Tensor& matrix, int64_t row, int64_t column = 0) {
+  return matrix.data<float>() + row * matrix.strides()[0] + column;
+}
+
+/// In an operand shaped [G, N], the values for one of `rows` rows.
+inline const float* group_at(const Tensor& groups, int64_t row, int64_t rows, int64_t column = 0) {
+  const int64_t count = groups.shape()[0];
+  return floats_at(groups, count == 1 ? 0 : row * count / rows, column);
+}
+
+inline void load(std::span<float> values, const Tensor& matrix, int64_t row, int64_t column = 0) {
+  convert_elements(address_of(matrix, row, column), matrix.dtype(), values.data(), DType::kF32,
+                   std::ssize(values));
+}
+
+inline void store(std::span<const float> values, const Tensor& matrix, int64_t row,
+                  int64_t column = 0) {
+  convert_elements(values.data(), DType::kF32, address_of(matrix, row, column), matrix.dtype(),
+                   std::ssize(values));
+}
+
+/// What an RMS norm multiplies `count` elements by.
+inline float rms_factor(float square_sum, int64_t count) {
+  return 1 / std::sqrt(square_sum / static_cast<float>(count) + kRmsEpsilon);
+}
+
+}  // namespace quark::ops::host

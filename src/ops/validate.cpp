@@ -1,0 +1,128 @@
+#include "ops/validate.h"
+
+#include <algorithm>
+
+#include "runtime/device.h"
+
+namespace quark::ops {
+namespace {
+
+constexpr int kAlignment = 16;
+
+uintptr_t start_of(const Tensor& tensor) { return reinterpret_cast<uintptr_t>(tensor.address()); }
+
+bool runs_kernels(const Tensor& tensor) { return tensor.device().info().target.has_value(); }
+
+}  // namespace
+
+void Operand::refuse(std::string_view requirement, std::string_view received) const {
+  fail("{}: '{}' must {}, but got {}", op_, name_, requirement, received);
+}
+
+Operand& Operand::type(DType dtype) {
+  if (tensor_ && tensor_.dtype() != dtype) {
+    refuse(fmt::format("be {}", name_of(dtype)), to_string(tensor_));
+  }
+  return *this;
+}
+
+Operand& Operand::any_float() {
+  if (tensor_ && !is_float(tensor_.dtype())) refuse("be f32, f16 or bf16", to_string(tensor_));
+  return *this;
+}
+
+Operand& Operand::activation_type() {
+  if (!tensor_ || !runs_kernels(tensor_)) return type(DType::kF32);
+  if (!is_half(tensor_.dtype())) refuse("be f16 or bf16", to_string(tensor_));
+  return *this;
+}
+
+Operand& Operand::weight_for(const Tensor& input) {
+  return runs_kernels(input) ? type(input.dtype()).aligned_rows() : any_float().contiguous(1);
+}
+
+Operand& Operand::shape(const Shape& extents) {
+  const auto matches = [](int64_t wanted, int64_t got) { return wanted == kAny || wanted == got; };
+  if (!tensor_ || std::ranges::equal(extents, tensor_.shape(), matches)) return *this;
+  std::string wanted;
+  for (const int64_t extent : extents) {
+    wanted += (wanted.empty() ? "" : ", ") + (extent == kAny ? "*" : std::to_string(extent));
+  }
+  refuse(fmt::format("have the shape [{}]", wanted), to_string(tensor_));
+}
+
+Operand& Operand::extent_multiple(int axis, int64_t multiple) {
+  if (tensor_ && tensor_.extent(axis) % multiple != 0) {
+    refuse(fmt::format("have a multiple of {} along axis {}", multiple, axis), to_string(tensor_));
+  }
+  return *this;
+}
+
+Operand& Operand::row_groups(int64_t rows, int64_t columns) {
+  type(DType::kF32).shape({kAny, columns});
+  if (tensor_ && rows % tensor_.extent(0) != 0) {
+    refuse(fmt::format("split {} rows into equal groups", rows), to_string(tensor_));
+  }
+  return aligned_rows();
+}
+
+Operand& Operand::contiguous(int first_axis) {
+  if (tensor_ && !tensor_.is_contiguous(first_axis)) {
+    refuse(first_axis == 0 ? "be contiguous"
+                           : fmt::format("be contiguous from axis {} on", first_axis),
+           describe_layout(tensor_));
+  }
+  return *this;
+}
+
+Operand& Operand::aligned(int first_axis) {
+  if (!tensor_) return *this;
+  contiguous(first_axis);
+  if (const uintptr_t excess = start_of(tensor_) % kAlignment; excess != 0) {
+    refuse("start at a multiple of 16 bytes", fmt::format("an address {} past one", excess));
+  }
+  for (int axis = 0; axis < first_axis; ++axis) {
+    const int64_t stride_bytes = tensor_.stride(axis) * size_of(tensor_.dtype());
+    if (tensor_.extent(axis) > 1 && stride_bytes % kAlignment != 0) {
+      refuse(fmt::format("step by a multiple of 16 bytes along axis {}", axis),
+             describe_layout(tensor_));
+    }
+  }
+  return *this;
+}
+
+Operand& Operand::apart_from(std::string_view other_name, const Tensor& other) {
+  if (!tensor_ || !other) return *this;
+  const uintptr_t begin = std::max(start_of(tensor_), start_of(other));
+  const uintptr_t end =
+      std::min(start_of(tensor_) + tensor_.span_bytes(), start_of(other) + other.span_bytes());
+  if (begin < end) {
+    refuse(fmt::format("not overlap '{}'", other_name),
+           fmt::format("{} bytes in common", end - begin));
+  }
+  return *this;
+}
+
+Operand Validator::required(std::string_view name, const Tensor& tensor) const {
+  that(static_cast<bool>(tensor), "'{}' is required, but got nothing", name);
+  return optional(name, tensor);
+}
+
+Operand Validator::optional(std::string_view name, const Tensor& tensor) const {
+  if (tensor) {
+    that(&tensor.device() == &device_,
+         "'{}' must be on the queue's device ({}), but got a tensor on another ({})", name,
+         device_.info().id, tensor.device().info().id);
+    if (tensor.element_count() == 0) {
+      fail("{}: '{}' must have elements, but got {}", op_, name, to_string(tensor));
+    }
+  }
+  return {op_, name, tensor};
+}
+
+void Validator::head_size(int64_t size) const {
+  that(size == 32 || size == 64 || size == 128, "the head size must be 32, 64 or 128, but got {}",
+       size);
+}
+
+}  // namespace quark::ops
