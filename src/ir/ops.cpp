@@ -90,9 +90,10 @@ constexpr std::array<OpInfo, kOpCodeCount> kOps = {{
                                                 kOrdered, kClusters},
     {kPrefetchTensorMap, "prefetch_tensor_map", "tensor_map ->", 0, "", kOrdered, kClusters},
 
-    {kClusterArrive,    "cluster_arrive",    "->", 0, "", kOrdered, kClusters},
+    {kClusterArrive,    "cluster_arrive",    "->", 0, "relaxed", kOrdered, kClusters},
     {kClusterWait,      "cluster_wait",      "->", 0, "", kOrdered, kClusters},
     {kLoadRemote,       "load_remote",       "shared i32 -> T*", kWords, "", kReads, kClusters},
+    {kStoreRemote,      "store_remote",      "shared shared i32 T* ->", kWords, "", kOrdered, kClusters},
 
     {kGridWait,         "grid_wait",         "->", 0, "", kOrdered, kClusters},
     {kLaunchDependents, "launch_dependents", "->", 0, "", kOrdered, kClusters},

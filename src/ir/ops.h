@@ -90,9 +90,14 @@ enum class OpCode : uint8_t {
   kTensorCopy,         // [multicast]
   kPrefetchTensorMap,  // map
 
-  kClusterArrive,  // Every thread of the cluster that has not exited arrives, releasing its writes,
-  kClusterWait,    // and then waits.
-  kLoadRemote,     // pointer, rank -> values from that block's shared memory
+  // Every thread of the cluster that has not exited arrives, and then waits. Arriving releases the
+  // thread's writes, or if relaxed only what kMbarrierInitFence covers.
+  kClusterArrive,  // [relaxed]
+  kClusterWait,
+  kLoadRemote,  // pointer, rank -> values from that block's shared memory
+  // pointer, barrier, rank, values. Writes that block's shared memory some time later, and counts
+  // the bytes on its barrier. The writing block may exit meanwhile.
+  kStoreRemote,
 
   // A kernel with kGridWait may start while the kernel before it still runs.
   kGridWait,          // Until that kernel has finished and its writes are visible.

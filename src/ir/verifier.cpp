@@ -176,6 +176,7 @@ class Verifier {
       case OpCode::kLoadMatrix:
       case OpCode::kLoadRemote: check_vector(op, op.results); break;
       case OpCode::kStore: check_vector(op, std::span(op.operands).subspan(2)); break;
+      case OpCode::kStoreRemote: check_vector(op, std::span(op.operands).subspan(3)); break;
       case OpCode::kConvert: check_conversion(op); break;
       case OpCode::kBitcast:
         expect(size_of(op.operands[0].type) == 4, &op, "needs a 32-bit operand");
