@@ -11,6 +11,9 @@
 
 namespace quark::platform {
 
+/// How many cores this process can keep busy, given its affinity and its container's quota.
+int usable_core_count();
+
 /// Where `PATH` has a program of this name.
 std::optional<std::filesystem::path> find_program(std::string_view name);
 

@@ -1,5 +1,6 @@
 #include "platform/process.h"
 
+#include <sched.h>
 #include <spawn.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -8,7 +9,9 @@
 #include <algorithm>
 #include <array>
 #include <csignal>
+#include <cstdint>
 #include <cstdlib>
+#include <fstream>
 #include <utility>
 
 #include "core/check.h"
@@ -64,6 +67,19 @@ std::string contents_of(const Descriptor& file) {
 }
 
 }  // namespace
+
+int usable_core_count() {
+  cpu_set_t allowed;
+  int64_t cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0
+                      ? CPU_COUNT(&allowed)
+                      : sysconf(_SC_NPROCESSORS_ONLN);
+  // With no quota the first word is "max".
+  std::ifstream limit("/sys/fs/cgroup/cpu.max");
+  int64_t quota = 0;
+  int64_t period = 0;
+  if (limit >> quota >> period) cores = std::min(cores, (quota + period - 1) / period);
+  return static_cast<int>(std::max<int64_t>(cores, 1));
+}
 
 std::optional<fs::path> find_program(std::string_view name) {
   const char* variable = std::getenv("PATH");

@@ -1,0 +1,64 @@
+# Other people's libraries. Installed ones come first, and are linked statically where an archive
+# is installed too.
+include(FetchContent)
+
+# Finds `package`, or else fetches it. Any further arguments are options to turn off in its build.
+macro(quark_find_or_fetch package minimum_version repository tag)
+  find_package(${package} ${minimum_version} QUIET)
+  if(NOT ${package}_FOUND)
+    message(STATUS "${package} ${minimum_version} is not installed: fetching ${repository} ${tag}")
+    foreach(option ${ARGN})
+      set(${option} OFF CACHE BOOL "" FORCE)
+    endforeach()
+    FetchContent_Declare(${package} SYSTEM GIT_REPOSITORY https://github.com/${repository}.git
+                         GIT_TAG ${tag} GIT_SHALLOW ON)
+    FetchContent_MakeAvailable(${package})
+  endif()
+endmacro()
+
+# Makes the target `name::name` of a C library that ships no CMake package.
+function(quark_find_c_library name header)
+  find_path(QUARK_${name}_INCLUDE_DIR ${header})
+  find_library(QUARK_${name}_LIBRARY NAMES lib${name}.a ${name})
+  if(NOT QUARK_${name}_INCLUDE_DIR OR NOT QUARK_${name}_LIBRARY)
+    message(FATAL_ERROR "lib${name} is not installed. On Debian or Ubuntu, run tools/setup.")
+  endif()
+  add_library(${name}::${name} INTERFACE IMPORTED)
+  target_include_directories(${name}::${name} INTERFACE ${QUARK_${name}_INCLUDE_DIR})
+  target_link_libraries(${name}::${name} INTERFACE ${QUARK_${name}_LIBRARY} ${ARGN})
+endfunction()
+
+find_package(Threads REQUIRED)
+
+quark_find_or_fetch(fmt 9 fmtlib/fmt 9.1.0 FMT_INSTALL)
+quark_find_or_fetch(CLI11 2.1 CLIUtils/CLI11 v2.4.1)
+quark_find_or_fetch(nlohmann_json 3.10 nlohmann/json v3.11.3)
+
+quark_find_or_fetch(hwy 1.0 google/highway 1.0.7
+                    HWY_ENABLE_CONTRIB HWY_ENABLE_EXAMPLES HWY_ENABLE_INSTALL HWY_ENABLE_TESTS)
+if(NOT TARGET hwy::hwy)
+  add_library(hwy::hwy ALIAS hwy)
+endif()
+
+quark_find_or_fetch(yaml-cpp 0.7 jbeder/yaml-cpp 0.8.0 YAML_CPP_BUILD_TOOLS YAML_CPP_INSTALL)
+find_library(QUARK_YAML_CPP_ARCHIVE libyaml-cpp.a)
+if(yaml-cpp_FOUND AND QUARK_YAML_CPP_ARCHIVE)
+  set(QUARK_YAML_CPP ${QUARK_YAML_CPP_ARCHIVE})
+elseif(TARGET yaml-cpp::yaml-cpp)
+  set(QUARK_YAML_CPP yaml-cpp::yaml-cpp)
+else()
+  set(QUARK_YAML_CPP yaml-cpp)
+endif()
+
+if(QUARK_BUILD_TESTS)
+  quark_find_or_fetch(GTest 1.12 google/googletest v1.14.0 INSTALL_GTEST)
+endif()
+
+# The picture codecs are never fetched: they parse strangers' files, so they should carry the
+# system's security fixes.
+quark_find_c_library(z zlib.h)
+quark_find_c_library(png png.h z::z)
+quark_find_c_library(jpeg jpeglib.h)
+quark_find_c_library(webp webp/decode.h Threads::Threads)
+quark_find_c_library(webpdemux webp/demux.h webp::webp)
+quark_find_c_library(exif libexif/exif-data.h)

@@ -1,0 +1,66 @@
+# A folder is a target: adding a source file needs no change here.
+
+add_library(quark_settings INTERFACE)
+target_include_directories(quark_settings INTERFACE include src)
+target_compile_options(quark_settings INTERFACE
+  -Wall -Wextra -Wshadow -Wno-missing-field-initializers
+  $<$<BOOL:${QUARK_WARNINGS_AS_ERRORS}>:-Werror>
+  -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
+
+# The headers in tests/support, and what every test needs.
+add_library(quark_test_support INTERFACE)
+target_include_directories(quark_test_support INTERFACE tests)
+target_compile_definitions(quark_test_support INTERFACE QUARK_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_link_libraries(quark_test_support INTERFACE quark_platform GTest::gmock GTest::gtest_main)
+
+# The sources under src/<name> become the library quark_<name>, which links the other arguments.
+function(quark_layer name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${name}/*.cpp)
+  if(NOT sources)
+    add_library(quark_${name} INTERFACE)
+    target_link_libraries(quark_${name} INTERFACE ${ARGN})
+    return()
+  endif()
+  add_library(quark_${name} STATIC ${sources})
+  target_link_libraries(quark_${name} PUBLIC quark_settings ${ARGN})
+  quark_tests(${name} quark_${name})
+endfunction()
+
+# The sources under tests/<name> become the program <name>_tests, which links the other arguments.
+function(quark_tests name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS tests/${name}/*.cpp)
+  if(NOT QUARK_BUILD_TESTS OR NOT sources)
+    return()
+  endif()
+  add_executable(${name}_tests ${sources})
+  # Tests spend their time in the library, and compile several times faster unoptimised.
+  target_compile_options(${name}_tests PRIVATE -O0)
+  target_link_libraries(${name}_tests PRIVATE quark_test_support ${ARGN})
+  quark_register_test(${name} ${name}_tests)
+endfunction()
+
+function(quark_register_test name program)
+  add_test(NAME ${name} COMMAND ${program})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT QUARK_CACHE_DIR=${PROJECT_BINARY_DIR}/cache)
+endfunction()
+
+# Each file in examples/ is a program, and a test that passes if it exits with 0.
+function(quark_examples)
+  file(GLOB sources CONFIGURE_DEPENDS examples/*.cpp)
+  foreach(source ${sources})
+    cmake_path(GET source STEM name)
+    add_executable(example_${name} ${source})
+    target_link_libraries(example_${name} PRIVATE quark_engine)
+    quark_register_test(example_${name} example_${name})
+  endforeach()
+endfunction()
+
+# Each file in bench/ is a program.
+function(quark_benchmarks)
+  file(GLOB sources CONFIGURE_DEPENDS bench/*.cpp)
+  foreach(source ${sources})
+    cmake_path(GET source STEM name)
+    add_executable(${name} ${source})
+    target_link_libraries(${name} PRIVATE quark_ops CLI11::CLI11)
+  endforeach()
+endfunction()
