@@ -1,11 +1,14 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <string>
 
 #include "quark/engine/model.h"
 
 namespace quark::engine {
+
+class Stepper;
 
 struct BenchmarkOptions {
   std::string preset = "360p";  // Or "720p".
@@ -25,5 +28,11 @@ struct BenchmarkResult {
 
 /// Times whole steps with a full cache, on synthetic weights. Each step waits for its pixels.
 BenchmarkResult run_benchmark(const BenchmarkOptions& benchmark, const ModelOptions& options);
+/// Likewise, for any model. The preset is ignored.
+BenchmarkResult run_benchmark(const BenchmarkOptions& benchmark,
+                              const std::shared_ptr<const LoadedModel>& model);
+
+/// Puts random keys and values in every page, so that a world can begin at any frame.
+void fill_cache(Stepper& stepper);
 
 }  // namespace quark::engine

@@ -1,0 +1,140 @@
+#include "quark/engine/executor.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "core/check.h"
+#include "engine/executor_state.h"
+
+namespace quark {
+namespace {
+
+constexpr int kMaxWorlds = 1024;
+
+int checked_capacity(int max_worlds) {
+  require(max_worlds >= 1 && max_worlds <= kMaxWorlds, "max_worlds must be from 1 to {}, but is {}",
+          kMaxWorlds, max_worlds);
+  return max_worlds;
+}
+
+void check_frames(const Frames& frames) {
+  require(frames.count == 1 || (frames.count > 0 && frames.count % kFramesPerStep == 0),
+          "cannot append {0} frames: {1} frames make one latent frame, so give a multiple of {1}, "
+          "or one to be repeated",
+          frames.count, kFramesPerStep);
+  require(frames.height > 0 && frames.width > 0 && frames.rgb.size() % frames.count == 0 &&
+              frames.rgb.size() / frames.count == frames.bytes_per_frame(),
+          "{} bytes cannot be {} RGB frames of height {} and width {}", frames.rgb.size(),
+          frames.count, frames.height, frames.width);
+}
+
+void check_latent(const Latent& latent, const ModelInfo& info) {
+  const Shape shape = {latent.channels, latent.height, latent.width};
+  const Shape expected = {info.latent_channels, info.latent_height, info.latent_width};
+  require(shape == expected, "this model's latents have the shape {}, but got {}",
+          to_string(expected), to_string(shape));
+  require(std::ssize(latent.values) == element_count(shape),
+          "a latent of the shape {} has {} values, but got {}", to_string(shape),
+          element_count(shape), latent.values.size());
+  require(std::ranges::all_of(latent.values, [](float value) { return std::isfinite(value); }),
+          "a latent's values must be finite");
+}
+
+}  // namespace
+
+Executor::Impl::Impl(const Model& shared_model, int max_worlds)
+    : model(shared_model),
+      capacity(checked_capacity(max_worlds)),
+      stepper(model.loaded_, capacity) {
+  for (int worlds = 1; worlds <= capacity; ++worlds) stepper.prepare(engine::kStep, worlds);
+  stepper.prepare(engine::kAppendFrames, 1);
+}
+
+engine::WorldState& Executor::Impl::state_of(const World* world) const {
+  require(world != nullptr, "a batch cannot hold a null world");
+  require(world->impl().executor.get() == this, "this world belongs to another executor");
+  return world->impl().state;
+}
+
+Executor::Executor(const Model& model, int max_worlds)
+    : impl_(std::make_shared<Impl>(model, max_worlds)) {}
+
+const Model& Executor::model() const { return impl_->model; }
+
+World Executor::create_world(uint64_t seed) {
+  return World(std::make_unique<World::Impl>(impl_, seed));
+}
+
+std::vector<Frames> Executor::step(std::span<World* const> worlds,
+                                   std::span<const Control> controls) {
+  require(worlds.size() == controls.size(),
+          "a step needs a control for each of its {} worlds, but got {}", worlds.size(),
+          controls.size());
+  std::vector<engine::WorldState*> states;
+  for (const World* world : worlds) {
+    engine::WorldState* state = &impl_->state_of(world);
+    require(std::ranges::count(states, state) == 0, "a batch cannot hold a world twice");
+    states.push_back(state);
+  }
+  if (states.empty()) return {};
+
+  const std::scoped_lock lock(impl_->mutex);
+  impl_->stepper.run(engine::kStep, states, controls);
+  std::vector<Frames> frames(states.size());
+  for (int row = 0; row < std::ssize(frames); ++row) frames[row] = impl_->stepper.frames(row);
+  return frames;
+}
+
+Frames Executor::append_frame(World& world, const Frames& frames, const Control& control) {
+  engine::WorldState& state = impl_->state_of(&world);
+  check_frames(frames);
+  std::vector<uint8_t> repeated;
+  for (int i = 0; frames.count == 1 && i < kFramesPerStep; ++i) {
+    repeated.insert(repeated.end(), frames.rgb.begin(), frames.rgb.end());
+  }
+  const std::span<const uint8_t> rgb = repeated.empty() ? frames.rgb : repeated;
+  const size_t bytes_per_step = kFramesPerStep * frames.bytes_per_frame();
+
+  const std::scoped_lock lock(impl_->mutex);
+  Frames rendered = {.height = model().info().frame_height, .width = model().info().frame_width};
+  for (size_t offset = 0; offset < rgb.size(); offset += bytes_per_step) {
+    impl_->stepper.set_frames(rgb.subspan(offset, bytes_per_step), frames.height, frames.width);
+    impl_->stepper.run(engine::kAppendFrames, state, control);
+    const Frames part = impl_->stepper.frames(0);
+    rendered.count += part.count;
+    rendered.rgb.insert(rendered.rgb.end(), part.rgb.begin(), part.rgb.end());
+  }
+  return rendered;
+}
+
+void Executor::append_latent(World& world, const Latent& latent, const Control& control) {
+  engine::WorldState& state = impl_->state_of(&world);
+  check_latent(latent, model().info());
+  const std::scoped_lock lock(impl_->mutex);
+  impl_->stepper.set_latent(latent);
+  impl_->stepper.run(engine::kAppendLatent, state, control);
+}
+
+Latent Executor::gen_latent(World& world, const Control& control, const Latent* noise) {
+  engine::WorldState& state = impl_->state_of(&world);
+  const std::scoped_lock lock(impl_->mutex);
+  if (noise != nullptr) {
+    check_latent(*noise, model().info());
+    impl_->stepper.set_latent(*noise);
+  }
+  impl_->stepper.run(noise != nullptr ? engine::kDenoiseLatent : engine::kGenerateLatent, state,
+                     control);
+  return impl_->stepper.latent(0);
+}
+
+Frames Executor::decode(World& world, const Latent& latent) {
+  engine::WorldState& state = impl_->state_of(&world);
+  check_latent(latent, model().info());
+  const std::scoped_lock lock(impl_->mutex);
+  impl_->stepper.set_latent(latent);
+  impl_->stepper.run(engine::kDecodeLatent, state);
+  return impl_->stepper.frames(0);
+}
+
+}  // namespace quark

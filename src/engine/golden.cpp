@@ -1,0 +1,38 @@
+#include "engine/golden.h"
+
+#include <cmath>
+#include <system_error>
+
+#include "core/check.h"
+#include "engine/golden_case.h"
+
+namespace quark::engine {
+
+Tolerances tolerances_for(const Device& device) {
+  const bool rounds = is_half(device.activation_type(DType::kBf16));
+  return rounds ? Tolerances{.latent = 1e-2, .worst_pixel = 3, .mean_pixel = 0.5}
+                : Tolerances{.latent = 1e-4, .worst_pixel = 1, .mean_pixel = 0.5};
+}
+
+double relative_error(std::span<const float> actual, std::span<const float> expected) {
+  ensure(actual.size() == expected.size(), "cannot compare {} values with {}", actual.size(),
+         expected.size());
+  double difference = 0;
+  double norm = 0;
+  for (size_t i = 0; i < actual.size(); ++i) {
+    difference += std::pow(double{actual[i]} - expected[i], 2);
+    norm += std::pow(double{expected[i]}, 2);
+  }
+  return std::sqrt(difference / norm);
+}
+
+GoldenReport play_golden_case(const std::filesystem::path& folder, const ModelOptions& options) {
+  std::error_code ignored;
+  require(std::filesystem::is_directory(folder, ignored),
+          "{} is not a folder: name a golden case, such as tests/golden/tiny", folder.string());
+  const FileCheckpoint expected(folder / "expected.safetensors");
+  return expected.find("decode.0.latent") ? play_autoencoder_case(expected, options)
+                                          : play_transformer_case(folder, expected, options);
+}
+
+}  // namespace quark::engine

@@ -1,0 +1,28 @@
+// The two kinds of golden case. Both compare with `expected.safetensors` in the case's folder.
+#pragma once
+
+#include <filesystem>
+#include <span>
+
+#include "engine/golden.h"
+#include "models/checkpoint.h"
+#include "runtime/device.h"
+
+namespace quark::engine {
+
+/// What a mode may differ by from the fp32 reference.
+struct Tolerances {
+  double latent;  // Relative L2 error.
+  double worst_pixel;
+  double mean_pixel;
+};
+Tolerances tolerances_for(const Device& device);
+
+/// The L2 norm of the difference, over that of `expected`.
+double relative_error(std::span<const float> actual, std::span<const float> expected);
+
+GoldenReport play_transformer_case(const std::filesystem::path& folder, const Checkpoint& expected,
+                                   const ModelOptions& options);
+GoldenReport play_autoencoder_case(const Checkpoint& expected, const ModelOptions& options);
+
+}  // namespace quark::engine

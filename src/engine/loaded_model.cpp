@@ -1,0 +1,86 @@
+#include "engine/loaded_model.h"
+
+#include <array>
+#include <utility>
+
+#include "core/check.h"
+#include "engine/model_files.h"
+
+namespace quark::engine {
+namespace {
+
+struct Size {
+  int64_t height;
+  int64_t width;
+
+  bool operator==(const Size&) const = default;
+};
+
+/// The published models draw 16:9 video at 2:1.
+constexpr auto kStretchedSizes = std::to_array<std::pair<Size, Size>>({
+    {{256, 512}, {360, 640}},
+    {{512, 1024}, {720, 1280}},
+});
+
+Size frame_size(const io::Config& config) {
+  const Size own = {taehv::kPixelsPerLatent * config.latent_height(),
+                    taehv::kPixelsPerLatent * config.latent_width()};
+  for (const auto& [drawn, shown] : kStretchedSizes) {
+    if (config.auto_aspect_ratio && own == drawn) return shown;
+  }
+  return own;
+}
+
+ModelInfo describe(const Device& device, const io::Config& config) {
+  const Size frame = frame_size(config);
+  return {.device = device.info().id,
+          .device_name = device.info().name,
+          .frame_height = static_cast<int>(frame.height),
+          .frame_width = static_cast<int>(frame.width),
+          .frames_per_second = static_cast<int>(config.inference_fps),
+          .latent_channels = static_cast<int>(config.channels),
+          .latent_height = static_cast<int>(config.latent_height()),
+          .latent_width = static_cast<int>(config.latent_width()),
+          .button_count = static_cast<int>(config.n_buttons)};
+}
+
+}  // namespace
+
+void check_quant(const ModelOptions& options) {
+  require(options.quant == "bf16", "unknown quant '{}': the only one is bf16", options.quant);
+}
+
+std::shared_ptr<Device> open_device_for(const ModelOptions& options) {
+  check_quant(options);
+  return open_device(options.device, options.target);
+}
+
+ModelPointer load_model(const io::Config& config, const Checkpoint& transformer,
+                        const Checkpoint& autoencoder, const ModelOptions& options) {
+  auto model = std::make_shared<LoadedModel>();
+  model->device = open_device_for(options);
+  // The small one first, so that a fault in it shows at once.
+  model->autoencoder = taehv::load_weights(*model->device, config.channels, autoencoder);
+  model->transformer =
+      waypoint::load_weights(*model->device, config, transformer, options.progress);
+  model->info = describe(*model->device, config);
+  model->progress = options.progress;
+  return model;
+}
+
+ModelPointer load_model(const std::filesystem::path& folder, const ModelOptions& options) {
+  const io::Config config = io::read_config(find_config(folder));
+  const FileCheckpoint transformer(folder / kTransformerFile);
+  const FileCheckpoint autoencoder(find_autoencoder(folder, config.ae_uri));
+  return load_model(config, transformer, autoencoder, options);
+}
+
+ModelPointer allocate_model(const std::shared_ptr<Device>& device, const io::Config& config) {
+  return std::make_shared<LoadedModel>(
+      LoadedModel{.device = device,
+                  .transformer = waypoint::allocate_weights(*device, config),
+                  .autoencoder = taehv::allocate_weights(*device, config.channels, {}),
+                  .info = describe(*device, config)});
+}
+
+}  // namespace quark::engine

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+
+#include "models/taehv/weights.h"
+#include "models/waypoint/weights.h"
+#include "quark/engine/model.h"
+
+namespace quark::engine {
+
+/// What a `Model` holds.
+struct LoadedModel {
+  std::shared_ptr<Device> device;
+  waypoint::Weights transformer;
+  taehv::Weights autoencoder;
+  ModelInfo info;
+  Progress progress;
+
+  const io::Config& config() const { return transformer.config; }
+};
+using ModelPointer = std::shared_ptr<const LoadedModel>;
+
+/// Throws an `InputError` for a precision that quark does not have.
+void check_quant(const ModelOptions& options);
+std::shared_ptr<Device> open_device_for(const ModelOptions& options);
+
+ModelPointer load_model(const io::Config& config, const Checkpoint& transformer,
+                        const Checkpoint& autoencoder, const ModelOptions& options);
+ModelPointer load_model(const std::filesystem::path& folder, const ModelOptions& options);
+
+/// A model whose weights have no values, to record ops with.
+ModelPointer allocate_model(const std::shared_ptr<Device>& device, const io::Config& config);
+
+}  // namespace quark::engine

@@ -1,0 +1,130 @@
+#include "engine/stepper.h"
+
+#include <vector>
+
+#include "core/check.h"
+#include "ops/noise/noise.h"
+#include "runtime/transfer.h"
+
+namespace quark::engine {
+
+Stepper::Memory Stepper::take_memory(Arena& arena, const LoadedModel& model, int max_worlds) {
+  const ModelInfo& info = model.info;
+  const taehv::Geometry geometry = {info.latent_height, info.latent_width, max_worlds};
+  return {.transformer = waypoint::Workspace::take(arena, model.transformer, max_worlds),
+          .encoder = {arena, model.autoencoder, geometry},
+          .decoder = {arena, model.autoencoder, geometry},
+          .latents = arena.take(DType::kF32, {max_worlds, info.latent_channels, info.latent_height,
+                                              info.latent_width}),
+          .pixels = arena.take(DType::kU8, {max_worlds * taehv::kFramesPerLatent, info.frame_height,
+                                            info.frame_width, 3})};
+}
+
+Stepper::Stepper(ModelPointer model, int max_worlds)
+    : model_(std::move(model)),
+      memory_(Arena::lay_out(
+          *model_->device, [&](Arena& arena) { return take_memory(arena, *model_, max_worlds); })),
+      table_(*model_->device, model_->config(), max_worlds),
+      stream_(model_->device->create_stream()) {}
+
+void Stepper::record(Queue& queue, Program program, int worlds) const {
+  ensure(program.commit || !program.denoise, "a denoised frame is always committed");
+  const waypoint::StepInputs inputs = table_.inputs(worlds);
+  const Tensor latents = memory_.latents.slice(0, 0, worlds);
+  if (program.encode) memory_.encoder.encode(queue, inputs.slots, latents);
+  if (program.noise) {
+    ops::run(queue, ops::Noise{.streams = inputs.noise_streams,
+                               .out = latents.reshape({worlds, latents.element_count() / worlds})});
+  }
+  if (program.denoise) {
+    waypoint::generate(queue, model_->transformer, memory_.transformer, inputs, latents);
+  } else if (program.commit) {
+    waypoint::commit(queue, model_->transformer, memory_.transformer, inputs, latents);
+  }
+  if (program.decode) decode_rows(queue, 0, worlds);
+}
+
+const Graph& Stepper::prepare(Program program, int worlds) {
+  std::unique_ptr<Graph>& graph = graphs_[{program, worlds}];
+  if (!graph) {
+    Recording recording(model_->device);
+    record(recording, program, worlds);
+    graph = model_->device->instantiate(recording, model_->progress);
+  }
+  return *graph;
+}
+
+void Stepper::run(Program program, std::span<WorldState* const> worlds,
+                  std::span<const Control> controls) {
+  const int count = static_cast<int>(worlds.size());
+  std::vector<waypoint::StepRow> rows;
+  rows.reserve(count);
+  for (int row = 0; row < count; ++row) {
+    rows.push_back({worlds[row]->slot, worlds[row]->frame, worlds[row]->seed, controls[row]});
+  }
+  table_.write(*stream_, rows);
+  stream_->launch(prepare(program, count));
+
+  for (int row = 0; row < count; ++row) {
+    WorldState& world = *worlds[row];
+    if (program.commit) ++world.frame;
+    // Once in a world's life, and so outside the graph.
+    if (program.decode && !std::exchange(world.has_decoded, true)) {
+      for (int i = 0; i < taehv::kPrimingDecodes; ++i) decode_rows(*stream_, row, row + 1);
+    }
+  }
+}
+
+void Stepper::run(Program program, WorldState& world, const Control& control) {
+  WorldState* const worlds = &world;
+  run(program, {&worlds, 1}, {&control, 1});
+}
+
+void Stepper::reset(WorldState& world) {
+  // Old keys and values can stay: a page is written before any frame's table lists it.
+  memory_.encoder.forget(*stream_, world.slot);
+  memory_.decoder.forget(*stream_, world.slot);
+  world.frame = 0;
+  world.has_decoded = false;
+}
+
+void Stepper::set_latent(const Latent& latent) {
+  upload(*stream_, memory_.latents.select(0, 0), latent.values);
+}
+
+void Stepper::set_frames(std::span<const uint8_t> rgb, int height, int width) {
+  const Shape shape = {taehv::kFramesPerLatent, height, width, 3};
+  Tensor pixels = pixel_rows(0, 1);
+  if (pixels.shape() != shape) pixels = Tensor::empty(*model_->device, DType::kU8, shape);
+  stream_->upload(pixels, std::as_bytes(rgb));
+  record_frames_input(*stream_, pixels);
+}
+
+void Stepper::record_frames_input(Queue& queue, const Tensor& pixels) const {
+  memory_.encoder.take_pixels(queue, pixels);
+}
+
+Latent Stepper::latent(int row) {
+  const ModelInfo& info = model_->info;
+  return {info.latent_channels, info.latent_height, info.latent_width,
+          download_floats(*stream_, memory_.latents.select(0, row))};
+}
+
+Frames Stepper::frames(int row) {
+  const Tensor pixels = pixel_rows(row, row + 1);
+  Frames result = {kFramesPerStep, model_->info.frame_height, model_->info.frame_width,
+                   std::vector<uint8_t>(pixels.span_bytes())};
+  stream_->download(std::as_writable_bytes(std::span(result.rgb)), pixels);
+  return result;
+}
+
+void Stepper::decode_rows(Queue& queue, int first, int end) const {
+  memory_.decoder.decode(queue, table_.inputs(end).slots.slice(0, first, end),
+                         memory_.latents.slice(0, first, end), pixel_rows(first, end));
+}
+
+Tensor Stepper::pixel_rows(int first, int end) const {
+  return memory_.pixels.slice(0, first * taehv::kFramesPerLatent, end * taehv::kFramesPerLatent);
+}
+
+}  // namespace quark::engine

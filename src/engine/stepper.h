@@ -1,0 +1,91 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <span>
+#include <utility>
+
+#include "engine/loaded_model.h"
+#include "models/taehv/autoencoder.h"
+#include "models/waypoint/transformer.h"
+#include "quark/core/frames.h"
+
+namespace quark::engine {
+
+/// Which stages to run, in this order. Each works on a batch's latents, which stay on the device.
+struct Program {
+  bool encode = false;   // From the frames given to `set_frames`. One world only.
+  bool noise = false;    // From each world's seed.
+  bool denoise = false;  // Needs `commit`.
+  bool commit = false;
+  bool decode = false;
+
+  auto operator<=>(const Program&) const = default;
+};
+
+inline constexpr Program kStep = {.noise = true, .denoise = true, .commit = true, .decode = true};
+inline constexpr Program kAppendFrames = {.encode = true, .commit = true, .decode = true};
+inline constexpr Program kGenerateLatent = {.noise = true, .denoise = true, .commit = true};
+inline constexpr Program kDenoiseLatent = {.denoise = true, .commit = true};
+inline constexpr Program kAppendLatent = {.commit = true};
+inline constexpr Program kDecodeLatent = {.decode = true};
+
+/// The part of a world that is on the host.
+struct WorldState {
+  int32_t slot = 0;
+  uint64_t seed = 0;
+  int64_t frame = 0;
+  bool has_decoded = false;
+};
+
+/// The device's side of an `Executor`: the worlds' memory, scratch memory, and a graph for each
+/// program and batch size. It checks no arguments but the controls, and one thread at a time may
+/// use it.
+class Stepper {
+ public:
+  Stepper(ModelPointer model, int max_worlds);
+
+  Stream& stream() const { return *stream_; }
+  const waypoint::Workspace& workspace() const { return memory_.transformer; }
+
+  void record(Queue& queue, Program program, int worlds) const;
+  /// Builds the graph now, and not on first use.
+  const Graph& prepare(Program program, int worlds);
+  /// Queues one upload and one graph, and moves the worlds on. It does not wait.
+  void run(Program program, std::span<WorldState* const> worlds, std::span<const Control> controls);
+  void run(Program program, WorldState& world, const Control& control = {});
+  /// A slot must be reset before its first use, too.
+  void reset(WorldState& world);
+
+  /// These two give the first row its input. `rgb` is four frames.
+  void set_latent(const Latent& latent);
+  void set_frames(std::span<const uint8_t> rgb, int height, int width);
+  /// These two wait for a row's results.
+  Latent latent(int row);
+  Frames frames(int row);
+
+  /// What `set_frames` runs.
+  void record_frames_input(Queue& queue, const Tensor& pixels) const;
+
+ private:
+  struct Memory {
+    waypoint::Workspace transformer;
+    taehv::Encoder encoder;
+    taehv::Decoder decoder;
+    Tensor latents;
+    Tensor pixels;
+  };
+  static Memory take_memory(Arena& arena, const LoadedModel& model, int max_worlds);
+
+  void decode_rows(Queue& queue, int first, int end) const;
+  Tensor pixel_rows(int first, int end) const;
+
+  ModelPointer model_;
+  Memory memory_;
+  waypoint::StepTable table_;
+  std::map<std::pair<Program, int>, std::unique_ptr<Graph>> graphs_;
+  std::unique_ptr<Stream> stream_;
+};
+
+}  // namespace quark::engine

@@ -1,0 +1,237 @@
+#include "io/safetensors.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cerrno>
+#include <cstdint>
+#include <cstring>
+#include <limits>
+#include <nlohmann/json.hpp>
+#include <string_view>
+#include <system_error>
+#include <tuple>
+#include <utility>
+
+#include "core/check.h"
+
+namespace quark::io {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "tensors are read in place");
+
+using Json = nlohmann::json;
+using Entry = SafetensorsFile::Entry;
+using Entries = std::map<std::string, Entry>;
+
+constexpr size_t kLengthBytes = sizeof(uint64_t);
+constexpr uint64_t kMaxHeaderBytes = 100'000'000;  // The format's own limit.
+constexpr size_t kDataAlignment = 64;
+constexpr uint64_t kMaxSize = std::numeric_limits<int64_t>::max();
+
+struct StoredType {
+  std::string_view name;
+  int bytes;
+  std::optional<DType> dtype;
+};
+
+// A file may hold types that quark lacks, so long as nothing asks for those tensors.
+constexpr auto kStoredTypes = std::to_array<StoredType>({
+    {"F32", 4, DType::kF32}, {"F16", 2, DType::kF16}, {"BF16", 2, DType::kBf16},
+    {"I32", 4, DType::kI32}, {"U8", 1, DType::kU8}, {"BOOL", 1, {}}, {"I8", 1, {}},
+    {"F8_E4M3", 1, {}}, {"F8_E5M2", 1, {}}, {"F8_E8M0", 1, {}}, {"I16", 2, {}}, {"U16", 2, {}},
+    {"U32", 4, {}}, {"I64", 8, {}}, {"U64", 8, {}}, {"F64", 8, {}}, {"C64", 8, {}},
+});
+
+const StoredType* find_type(std::string_view name) {
+  const auto* found = std::ranges::find(kStoredTypes, name, &StoredType::name);
+  return found == kStoredTypes.end() ? nullptr : found;
+}
+
+/// Text from the file, made safe for a one-line message.
+std::string printable(const std::string& text) { return Json(text).dump(); }
+
+/// Reads one file's header, with the file's name and a remedy in every error.
+class HeaderParser {
+ public:
+  HeaderParser(const std::filesystem::path& path, std::span<const std::byte> file)
+      : path_(path.string()), file_(reinterpret_cast<const char*>(file.data()), file.size()) {}
+
+  /// Where the tensors' bytes begin.
+  size_t data_offset() const {
+    if (file_.size() <= kLengthBytes) truncated(kLengthBytes + 1);
+    uint64_t length = 0;
+    std::memcpy(&length, file_.data(), kLengthBytes);
+    if (length > kMaxHeaderBytes || file_[kLengthBytes] != '{') not_safetensors();
+    if (kLengthBytes + length > file_.size()) truncated(kLengthBytes + length);
+    return kLengthBytes + length;
+  }
+
+  Entries entries() const {
+    const std::string_view text = file_.substr(kLengthBytes, data_offset() - kLengthBytes);
+    const Json header = Json::parse(text, nullptr, /*allow_exceptions=*/false);
+    if (!header.is_object()) damaged("its header is not valid JSON");
+    Entries entries;
+    for (const auto& item : header.items()) {
+      if (item.key() != "__metadata__") entries[item.key()] = entry(item.key(), item.value());
+    }
+    check_coverage(entries);
+    return entries;
+  }
+
+ private:
+  static std::optional<Shape> sizes(const Json& fields, const char* key) {
+    const auto list = fields.find(key);
+    if (list == fields.end() || !list->is_array()) return std::nullopt;
+    Shape values;
+    for (const Json& value : *list) {
+      if (!value.is_number_unsigned() || value.get<uint64_t>() > kMaxSize) return std::nullopt;
+      values.push_back(value.get<int64_t>());
+    }
+    return values;
+  }
+
+  Entry entry(const std::string& name, const Json& fields) const {
+    const std::string tensor = "tensor " + printable(name);
+    const auto type_name = fields.find("dtype");
+    const std::optional<Shape> shape = sizes(fields, "shape");
+    const std::optional<Shape> offsets = sizes(fields, "data_offsets");
+    if (type_name == fields.end() || !type_name->is_string() || !shape || !offsets ||
+        offsets->size() != 2 || offsets->front() > offsets->back()) {
+      damaged(tensor + " lacks a valid dtype, shape or data_offsets");
+    }
+    Entry result{type_name->get<std::string>(), *shape, static_cast<size_t>(offsets->front()),
+                 static_cast<size_t>(offsets->back())};
+
+    const StoredType* type = find_type(result.type);
+    if (type == nullptr) damaged(tensor + " has the unknown type " + printable(result.type));
+    uint64_t bound = type->bytes;
+    for (const int64_t extent : *shape) {
+      if (std::cmp_greater(extent, kMaxSize / bound)) damaged(tensor + " has an impossible shape");
+      bound *= std::max<int64_t>(extent, 1);
+    }
+    const size_t bytes = element_count(*shape) * type->bytes;
+    if (bytes != result.end - result.begin) {
+      damaged(fmt::format("{} is {} {}, which takes {} bytes, but it has {}", tensor, result.type,
+                          to_string(*shape), bytes, result.end - result.begin));
+    }
+    return result;
+  }
+
+  /// The tensors must fill the rest of the file exactly.
+  void check_coverage(const Entries& entries) const {
+    std::vector<std::tuple<size_t, size_t, std::string>> ranges;
+    for (const auto& [name, stored] : entries) ranges.emplace_back(stored.begin, stored.end, name);
+    std::ranges::sort(ranges);
+    size_t covered = 0;
+    for (const auto& [begin, end, name] : ranges) {
+      if (begin != covered) {
+        damaged(fmt::format("tensor {} {}", printable(name),
+                            begin < covered ? "overlaps another" : "follows a gap"));
+      }
+      covered = end;
+    }
+    const size_t expected = data_offset() + covered;
+    if (file_.size() < expected) truncated(expected);
+    if (file_.size() > expected) {
+      damaged(fmt::format("{} bytes follow its last tensor", file_.size() - expected));
+    }
+  }
+
+  [[noreturn]] void not_safetensors() const {
+    require(!file_.starts_with("version https://git-lfs"),
+            "{} is a Git LFS pointer, not the weights: run 'git lfs pull' in its folder", path_);
+    require(!file_.starts_with("PK\x03\x04") && !file_.starts_with("\x80\x02"),
+            "{} is a PyTorch pickle, which quark never opens: use the safetensors file", path_);
+    fail("{} is not a safetensors file: download it again", path_);
+  }
+
+  [[noreturn]] void truncated(size_t needed) const {
+    fail("{} is truncated: it has {} bytes of at least {}; download it again", path_, file_.size(),
+         needed);
+  }
+
+  [[noreturn]] void damaged(const std::string& cause) const {
+    fail("{} is damaged: {}; download or export it again", path_, cause);
+  }
+
+  std::string path_;
+  std::string_view file_;
+};
+
+}  // namespace
+
+SafetensorsFile::SafetensorsFile(const std::filesystem::path& path)
+    : path_(path), file_(std::make_shared<platform::MappedFile>(path)) {
+  const HeaderParser parser(path, file_->bytes());
+  data_ = file_->bytes().subspan(parser.data_offset());
+  entries_ = parser.entries();
+}
+
+std::vector<std::string> SafetensorsFile::names() const {
+  std::vector<std::string> names;
+  names.reserve(entries_.size());
+  for (const auto& [name, entry] : entries_) names.push_back(name);
+  return names;
+}
+
+std::optional<TensorSpec> SafetensorsFile::find(const std::string& name) const {
+  const auto found = entries_.find(name);
+  if (found == entries_.end()) return std::nullopt;
+  const Entry& entry = found->second;
+  const std::optional<DType> dtype = find_type(entry.type)->dtype;
+  if (!dtype) {
+    fail("{}: tensor '{}' has the type {}, which quark cannot read; save it as BF16, F16 or F32",
+         path_.string(), name, entry.type);
+  }
+  return TensorSpec{name, *dtype, entry.shape};
+}
+
+std::shared_ptr<const std::byte> SafetensorsFile::read(const std::string& name) const {
+  const auto found = entries_.find(name);
+  require(found != entries_.end(), "{} has no tensor '{}'", path_.string(), name);
+  const Entry& entry = found->second;
+  const std::span<const std::byte> bytes = data_.subspan(entry.begin, entry.end - entry.begin);
+  return {bytes.data(), [file = file_, bytes](const std::byte*) { file->evict(bytes); }};
+}
+
+SafetensorsWriter::SafetensorsWriter(const std::filesystem::path& path,
+                                     const std::vector<TensorSpec>& tensors)
+    : path_(path), file_(path, std::ios::binary) {
+  check_stream();
+  Json header = Json::object();
+  for (const TensorSpec& tensor : tensors) {
+    require(!header.contains(tensor.name), "tensor '{}' is listed twice", tensor.name);
+    const size_t begin = bytes_left_;
+    bytes_left_ += element_count(tensor.shape) * size_of(tensor.dtype);
+    Json& fields = header[tensor.name];
+    fields["dtype"] = std::ranges::find(kStoredTypes, tensor.dtype, &StoredType::dtype)->name;
+    fields["shape"] = tensor.shape;
+    fields["data_offsets"] = Json::array({begin, bytes_left_});
+  }
+  std::string text = header.dump();
+  text.resize(round_up(kLengthBytes + text.size(), kDataAlignment) - kLengthBytes, ' ');
+  const auto length = std::bit_cast<std::array<char, kLengthBytes>>(uint64_t{text.size()});
+  file_.write(length.data(), length.size()) << text;
+  check_stream();
+}
+
+void SafetensorsWriter::write(std::span<const std::byte> bytes) {
+  ensure(bytes.size() <= bytes_left_, "{} was given more bytes than it lists", path_.string());
+  bytes_left_ -= bytes.size();
+  file_.write(reinterpret_cast<const char*>(bytes.data()), std::ssize(bytes));
+  check_stream();
+}
+
+void SafetensorsWriter::finish() {
+  ensure(bytes_left_ == 0, "{} still lacks {} bytes", path_.string(), bytes_left_);
+  file_.close();
+  check_stream();
+}
+
+void SafetensorsWriter::check_stream() const {
+  const int error = errno;
+  if (!file_) fail("cannot write {}: {}", path_.string(), std::generic_category().message(error));
+}
+
+}  // namespace quark::io

@@ -1,0 +1,115 @@
+#include "models/taehv/weights.h"
+
+#include <string>
+
+#include "core/check.h"
+#include "models/arena.h"
+#include "models/host_math.h"
+#include "ops/pixels/pixels.h"
+
+namespace quark::taehv {
+namespace {
+
+Weights take_weights(Arena& arena, int64_t latent_channels, const Widths& widths) {
+  const auto unbiased = [&](int64_t out, int64_t in) {
+    return Filter{arena.take(arena.device().activation_type(DType::kF16), {out, 3, 3, in})};
+  };
+  const auto biased = [&](int64_t out, int64_t in) {
+    return Filter{unbiased(out, in).weight, arena.take(DType::kF32, {out})};
+  };
+  const auto take_blocks = [&](StageWeights& stage, int64_t width) {
+    for (BlockWeights& block : stage.blocks) {
+      block = {biased(width, 2 * width), biased(width, width), biased(width, width)};
+    }
+  };
+
+  Weights weights{.encoder = {.first = biased(widths.encoder, ops::kCellChannels),
+                              .last = biased(latent_channels, widths.encoder)},
+                  .decoder = {.first = biased(widths.decoder.front(), latent_channels),
+                              .last = biased(ops::kCellChannels, widths.decoder.back())}};
+  for (int index = 0; index < kStages; ++index) {
+    StageWeights& down = weights.encoder.stages[index];
+    take_blocks(down, widths.encoder);
+    down.resample = {unbiased(widths.encoder, kEncoderStages[index].frame_factor * widths.encoder)};
+
+    StageWeights& up = weights.decoder.stages[index];
+    take_blocks(up, widths.decoder[index]);
+    for (int64_t frame = 0; frame < kDecoderStages[index].frame_factor; ++frame) {
+      up.resample.push_back(unbiased(widths.decoder[index + 1], widths.decoder[index]));
+    }
+  }
+  return weights;
+}
+
+class Loader {
+ public:
+  Loader(Device& device, const Checkpoint& checkpoint)
+      : checkpoint_(checkpoint), uploader_(device) {}
+
+  void load(const Weights& weights) {
+    load_filter(weights.encoder.first, "encoder.0");
+    load_filter(weights.encoder.last, "encoder.17");
+    load_filter(weights.decoder.first, "decoder.1");
+    load_filter(weights.decoder.last, "decoder.22");
+    for (int index = 0; index < kStages; ++index) {
+      load_stage(weights.encoder.stages[index], "encoder", kEncoderStages[index]);
+      load_stage(weights.decoder.stages[index], "decoder", kDecoderStages[index]);
+    }
+    uploader_.finish();
+  }
+
+ private:
+  /// As [out, y, x, in].
+  Tensor read_weight(const std::string& layer) const {
+    return checkpoint_.read(layer + ".weight").permute({0, 2, 3, 1});
+  }
+
+  /// The layers next to the pixels get zeros for the channels that pad a cell.
+  void load_filter(const Filter& filter, const std::string& layer) {
+    const Tensor stored = read_weight(layer);
+    const Tensor weight = host_zeros(filter.weight.shape());
+    const Tensor bias = host_zeros(filter.bias.shape());
+    host_copy(stored, weight.slice(0, 0, stored.extent(0)).slice(3, 0, stored.extent(3)));
+    host_copy(checkpoint_.read(layer + ".bias"), bias.slice(0, 0, stored.extent(0)));
+    uploader_.put(filter.weight, weight);
+    uploader_.put(filter.bias, bias);
+  }
+
+  void load_stage(const StageWeights& stage, const char* side, const StageLayout& layout) {
+    for (int block = 0; block < kBlocksPerStage; ++block) {
+      for (int i = 0; i < 3; ++i) {
+        load_filter(stage.blocks[block][i],
+                    fmt::format("{}.{}.conv.{}", side, layout.first_block + block, 2 * i));
+      }
+    }
+
+    const Tensor spatial = to_f32(read_weight(fmt::format("{}.{}", side, layout.temporal + 1)));
+    const Tensor temporal = read_weight(fmt::format("{}.{}.conv", side, layout.temporal));
+    const int64_t width = spatial.extent(3);
+    const Tensor taps = spatial.reshape({spatial.element_count() / width, width});
+    const Tensor parts = temporal.reshape({std::ssize(stage.resample), width, temporal.extent(3)});
+    for (int64_t frame = 0; frame < parts.extent(0); ++frame) {
+      uploader_.put(stage.resample[frame].weight,
+                    host_product(taps, to_f32(parts.select(0, frame).permute({1, 0}))));
+    }
+  }
+
+  const Checkpoint& checkpoint_;
+  Uploader uploader_;
+};
+
+}  // namespace
+
+Weights allocate_weights(Device& device, int64_t latent_channels, const Widths& widths) {
+  return Arena::lay_out(device,
+                        [&](Arena& arena) { return take_weights(arena, latent_channels, widths); });
+}
+
+Weights load_weights(Device& device, int64_t latent_channels, const Checkpoint& checkpoint) {
+  Weights weights =
+      allocate_weights(device, latent_channels, read_widths(checkpoint, latent_channels));
+  Loader(device, checkpoint).load(weights);
+  return weights;
+}
+
+}  // namespace quark::taehv
