@@ -1,0 +1,80 @@
+#include "lang/kernel.h"
+
+#include <utility>
+
+#include "core/check.h"
+#include "ir/passes.h"
+#include "lang/control.h"
+#include "lang/sync.h"
+
+namespace quark::lang {
+namespace {
+
+/// Makes a builder this thread's current one for a while.
+class BuilderScope {
+ public:
+  explicit BuilderScope(ir::Builder& builder) : outer_(std::exchange(current(), &builder)) {}
+  BuilderScope(const BuilderScope&) = delete;
+  BuilderScope& operator=(const BuilderScope&) = delete;
+  ~BuilderScope() { current() = outer_; }
+
+  static ir::Builder*& current() {
+    thread_local ir::Builder* builder = nullptr;
+    return builder;
+  }
+
+ private:
+  ir::Builder* outer_;
+};
+
+}  // namespace
+
+ir::Kernel build_kernel(std::string name, const ir::Target& target,
+                        const std::function<void()>& body) {
+  ir::Builder builder(std::move(name), target);
+  {
+    const BuilderScope scope(builder);
+    body();
+  }
+  ir::Kernel kernel = std::move(builder).finish();
+  ir::optimize(kernel);
+  return kernel;
+}
+
+ir::Builder& builder() {
+  ir::Builder* const current = BuilderScope::current();
+  if (current == nullptr) fail<KernelError>("kernel code ran outside build_kernel");
+  return *current;
+}
+
+const ir::Target& target() { return builder().kernel().target; }
+const ir::Geometry& geometry() { return builder().kernel().geometry; }
+void set_geometry(const ir::Geometry& geometry) { builder().kernel().geometry = geometry; }
+
+I32 thread_index() { return I32(emit(ir::OpCode::kThreadIndex, {}, {I32::kType})[0]); }
+
+I32 block_index(int axis) {
+  return I32(emit(ir::OpCode::kBlockIndex, {}, {I32::kType}, {axis})[0]);
+}
+
+I32 lane_index() { return thread_index() % ir::kWarpSize; }
+
+// The shuffle shows `ptxas` that all lanes agree, so it keeps what follows in uniform registers.
+I32 warp_index() { return shuffle_from(thread_index() / ir::kWarpSize, 0); }
+
+I32 cluster_rank() {
+  if (geometry().cluster == 1) return 0;
+  return I32(emit(ir::OpCode::kClusterRank, {}, {I32::kType})[0]);
+}
+
+void for_each_item(int64_t count, const std::function<void(I32)>& body) {
+  constexpr int kThreads = 128;
+  set_geometry(
+      {.blocks = {static_cast<int>(ceil_div(count, kThreads)), 1, 1}, .threads = kThreads});
+  let_next_kernel_start();
+  wait_for_previous_kernel();
+  const I32 item = block_index() * kThreads + thread_index();
+  if_then(item < count, [&] { body(item); });
+}
+
+}  // namespace quark::lang

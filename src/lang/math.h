@@ -1,0 +1,24 @@
+// Functions of F32. All but `fma` and `floor` are the hardware's fast approximations.
+#pragma once
+
+#include "lang/value.h"
+
+namespace quark::lang {
+
+F32 fma(F32 a, F32 b, F32 addend, Location where = Location::current());
+F32 floor(F32 x, Location where = Location::current());
+F32 exp2(F32 x, Location where = Location::current());
+F32 log2(F32 x, Location where = Location::current());
+F32 sqrt(F32 x, Location where = Location::current());
+F32 rsqrt(F32 x, Location where = Location::current());
+F32 reciprocal(F32 x, Location where = Location::current());
+F32 tanh(F32 x, Location where = Location::current());
+/// For -pi..pi.
+F32 sin(F32 x, Location where = Location::current());
+F32 cos(F32 x, Location where = Location::current());
+
+/// exp2 for -126..126 on the multiply-add units, to take load off the scarce special-function
+/// ones. Its relative error is under 1.1e-4, far below that of rounding to bf16.
+F32 exp2_by_polynomial(F32 x);
+
+}  // namespace quark::lang

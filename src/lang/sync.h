@@ -1,0 +1,62 @@
+// How lanes, warps, blocks and kernels wait for each other and exchange values.
+#pragma once
+
+#include "lang/memory.h"
+
+namespace quark::lang {
+
+/// The value of lane `lane_index() ^ mask`.
+template <ir::Type T>
+Scalar<T> shuffle_xor(Scalar<T> x, int mask, Location where = Location::current()) {
+  return Scalar<T>(emit(ir::OpCode::kShuffleXor, {x.ir()}, {T}, {mask}, where)[0]);
+}
+
+template <ir::Type T>
+Scalar<T> shuffle_from(Scalar<T> x, int lane, Location where = Location::current()) {
+  return Scalar<T>(emit(ir::OpCode::kShuffleLane, {x.ir()}, {T}, {lane}, where)[0]);
+}
+
+/// The sum over each group of `lanes` neighbouring lanes, a power of two.
+F32 sum_over_lanes(F32 x, int lanes, Location where = Location::current());
+
+void sync_block(Location where = Location::current());
+/// Named barriers, from 1 to 15, for `threads` of the block.
+void barrier_wait(int id, int threads, Location where = Location::current());
+void barrier_arrive(int id, int threads, Location where = Location::current());
+
+/// A kernel that calls this may start early. Until the call it must not write global memory, nor
+/// read what kernels write. Both do nothing on targets without dependent launch.
+void wait_for_previous_kernel(Location where = Location::current());
+void let_next_kernel_start(Location where = Location::current());
+
+/// Counts arrivals and bytes, in phases.
+class Mbarrier {
+ public:
+  explicit Mbarrier(ir::Value address) : address_(address) {}
+
+  ir::Value address() const { return address_; }
+  void arrive(Bool guard, Location where = Location::current()) const;
+  void arrive_in_block(I32 rank, Bool guard, Location where = Location::current()) const;
+  void arrive_expecting(int bytes, Location where = Location::current()) const;
+  /// Until phase number `phase`, counted from 0, is complete.
+  void wait(I32 phase, Location where = Location::current()) const;
+
+ private:
+  ir::Value address_;
+};
+
+/// Declare all of a kernel's mbarriers at its start, and then call `publish_mbarriers`.
+class Mbarriers {
+ public:
+  Mbarriers(int count, int arrivals, Location where = Location::current());
+
+  Mbarrier operator[](I32 index) const;
+
+ private:
+  Pointer storage_;
+};
+
+/// Waits until the mbarriers of every block in the cluster are ready for use.
+void publish_mbarriers(Location where = Location::current());
+
+}  // namespace quark::lang

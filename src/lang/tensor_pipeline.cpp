@@ -1,0 +1,75 @@
+#include "lang/tensor_pipeline.h"
+
+#include "lang/kernel.h"
+
+namespace quark::lang {
+
+int Roles::threads() const {
+  return consumer_threads() + (donate_registers ? ir::kWarpgroupSize : ir::kWarpSize);
+}
+
+void Roles::run(const Body& produce, const std::function<void(I32)>& consume) const {
+  constexpr int kRegisterFile = 65536;
+  constexpr int kGranule = 8;
+  constexpr int kProducerRegisters = 32;
+  // Only what the block was launched with can be shared out.
+  const int at_launch = kRegisterFile / geometry().min_resident / threads() / kGranule * kGranule;
+  const int left_over = at_launch * threads() - kProducerRegisters * ir::kWarpgroupSize;
+  const int consumer_registers = left_over / consumer_threads() / kGranule * kGranule;
+
+  const int consumer_warps = consumer_threads() / ir::kWarpSize;
+  const I32 warp = warp_index();
+  const auto consumer = [&] {
+    if (donate_registers) emit(ir::OpCode::kSetRegisters, {}, {}, {consumer_registers, 1});
+    consume(warp % consumer_warps);  // The remainder tells the passes its range.
+  };
+  const auto producer = [&] {
+    if (donate_registers) emit(ir::OpCode::kSetRegisters, {}, {}, {kProducerRegisters, 0});
+    if_then(thread_index() == consumer_threads(), produce);
+  };
+  if_else(warp < consumer_warps, consumer, producer);
+}
+
+TensorPipeline::TensorPipeline(int stages, const Roles& roles, const BlockGroup& peers)
+    : stages_(stages),
+      peers_(peers),
+      full_(stages, 1),
+      free_(stages, peers.size * roles.consumer_threads() / ir::kWarpSize) {}
+
+void TensorPipeline::acquire(I32 step, int bytes, Location where) const {
+  if_then(step >= stages_, [&] { free_[stage_of(step)].wait(step / stages_ - 1, where); });
+  full_[stage_of(step)].arrive_expecting(bytes, where);
+}
+
+void TensorPipeline::start_copy(I32 step, const SharedTile& to, const MappedTensor& from,
+                                std::vector<I32> corner, const BlockGroup& sharers,
+                                Location where) const {
+  const int rows = to.rows / sharers.size;
+  const I32 first_row = sharers.index() * rows;
+  corner.at(1) = corner[1] + first_row;
+  ir::Values operands = {to.stage(stage_of(step)).row_range(first_row, rows).base.address,
+                         full_[stage_of(step)].address(), from.map, sharers.rank_mask().ir()};
+  for (const I32 coordinate : corner) operands.push_back(coordinate.ir());
+  emit(ir::OpCode::kTensorCopy, std::move(operands), {}, {sharers.size > 1 ? 1 : 0}, where);
+}
+
+void TensorPipeline::wait(I32 step, Location where) const {
+  full_[stage_of(step)].wait(step / stages_, where);
+}
+
+void TensorPipeline::release(I32 step, I32 steps, Location where) const {
+  // Only a stage that will be filled again is released: no arrival may reach a block that is gone.
+  const Bool arrives = (step >= 0) & (step + stages_ < steps) & (lane_index() < peers_.size);
+  const Mbarrier barrier = free_[stage_of(step + stages_)];
+  if (peers_.size == 1) {
+    barrier.arrive(arrives, where);
+  } else {
+    barrier.arrive_in_block(peers_.rank_of(lane_index() % peers_.size), arrives, where);
+  }
+}
+
+void prefetch(const MappedTensor& tensor, Location where) {
+  emit(ir::OpCode::kPrefetchTensorMap, {tensor.map}, {}, {}, where);
+}
+
+}  // namespace quark::lang

@@ -1,0 +1,58 @@
+// Feeding shared memory with tensor copies, where one thread copies and warpgroups compute: Hopper.
+#pragma once
+
+#include <vector>
+
+#include "lang/argument.h"
+#include "lang/cluster.h"
+#include "lang/control.h"
+#include "lang/shared_tile.h"
+#include "lang/sync.h"
+
+namespace quark::lang {
+
+/// A block of consumer warpgroups, followed by the producer's warp.
+struct Roles {
+  int consumer_warpgroups = 1;
+  /// Whether the producer comes as a whole warpgroup that gives its registers to the consumers.
+  bool donate_registers = false;
+
+  int consumer_threads() const { return consumer_warpgroups * ir::kWarpgroupSize; }
+  int threads() const;
+
+  /// Runs `produce` in one thread, and `consume` in each consumer warp with its number.
+  void run(const Body& produce, const std::function<void(I32 warp)>& consume) const;
+};
+
+/// A ring of stages. Step i of `steps` uses stage i % `stages`.
+class TensorPipeline {
+ public:
+  /// The blocks of `peers` write each other's stages, so a stage is free once all have read it.
+  TensorPipeline(int stages, const Roles& roles, const BlockGroup& peers);
+
+  I32 stage_of(I32 step) const { return step % stages_; }
+
+  /// Producer: waits until the step's stage is free, and announces the bytes that will fill it.
+  void acquire(I32 step, int bytes, Location where = Location::current()) const;
+
+  /// Producer: starts the copy of the box at `corner` (innermost axis first, then rows). The blocks
+  /// of `sharers` need the same box, so each fetches a part for all; the map's box is that part.
+  void start_copy(I32 step, const SharedTile& to, const MappedTensor& from, std::vector<I32> corner,
+                  const BlockGroup& sharers, Location where = Location::current()) const;
+
+  /// Consumer: waits until the step's stage is full.
+  void wait(I32 step, Location where = Location::current()) const;
+  /// Consumer: this warp has read the step's stage. Does nothing for a negative step.
+  void release(I32 step, I32 steps, Location where = Location::current()) const;
+
+ private:
+  int stages_;
+  BlockGroup peers_;
+  Mbarriers full_;
+  Mbarriers free_;
+};
+
+/// Fetches a map into the copy engine's cache, ahead of its first use.
+void prefetch(const MappedTensor& tensor, Location where = Location::current());
+
+}  // namespace quark::lang

@@ -1,0 +1,71 @@
+#include "lang/warpgroup_matrix.h"
+
+#include <functional>
+
+#include "lang/warp_matrix.h"
+
+namespace quark::lang {
+namespace {
+
+using ir::OpCode;
+
+struct Instruction {
+  OpCode code;
+  bool transposed;
+  DType half;
+  std::function<ir::Values(int k)> operands_at;
+};
+
+/// One instruction for each 16 of `depth`, as one group. Without `sums` the first overwrites.
+Tile start(const Instruction& instruction, int depth, const Window& window, ir::Values sums,
+           Location where) {
+  const ir::Type element = instruction.half == DType::kF16 ? ir::Type::kF16 : ir::Type::kBf16;
+  emit(OpCode::kWgmmaFence, {}, {}, {}, where);
+  for (int k = 0; k < depth; k += kMmaDepth) {
+    ir::Values operands = instruction.operands_at(k);
+    operands.insert(operands.end(), sums.begin(), sums.end());
+    sums = emit(instruction.code, std::move(operands), std::vector(window.columns / 2, F32::kType),
+                {static_cast<int64_t>(element), instruction.transposed ? 1 : 0}, where);
+  }
+  emit(OpCode::kWgmmaCommit, {}, {}, {}, where);
+  return Tile::from_registers(window, std::vector<F32>(sums.begin(), sums.end()));
+}
+
+Instruction from_registers(const PackedTile& left, const SharedTile& right, bool transposed) {
+  return {OpCode::kWgmmaRegisters, transposed, right.base.dtype,
+          [&left, &right, transposed](int k) {
+            ir::Values operands = left.left_operand(0, k / kFragmentSize);
+            operands.insert(operands.begin(),
+                            right.base.advanced(k, transposed ? right.columns : 1).address);
+            return operands;
+          }};
+}
+
+}  // namespace
+
+void start_multiply_add(Tile& sum, const SharedTile& left, const SharedTile& right,
+                        Location where) {
+  const auto operands_at = [&](int k) {
+    return ir::Values{(left.base + k).address, (right.base + k).address};
+  };
+  sum = start({OpCode::kWgmmaShared, false, right.base.dtype, operands_at}, left.columns,
+              sum.window(), values_of(sum.registers()), where);
+}
+
+Tile start_multiply(const Window& window, const PackedTile& left, const SharedTile& right,
+                    Location where) {
+  return start(from_registers(left, right, false), left.columns(), window, {}, where);
+}
+
+// The hardware calls a right operand transposed if its rows are steps of k.
+void start_multiply_add_untransposed(Tile& sum, const PackedTile& left, const SharedTile& right,
+                                     Location where) {
+  sum = start(from_registers(left, right, true), left.columns(), sum.window(),
+              values_of(sum.registers()), where);
+}
+
+void wait_for_products(int unfinished, Location where) {
+  emit(OpCode::kWgmmaWait, {}, {}, {unfinished}, where);
+}
+
+}  // namespace quark::lang
