@@ -1,0 +1,70 @@
+#include "codegen/ptx/lowering.h"
+
+namespace quark::ptx {
+namespace {
+
+using ir::OpCode;
+using ir::Type;
+using Span = std::span<const ir::Value>;
+
+/// A wgmma's description of rows of 128 bytes under the 128-byte swizzle. It counts in 16 bytes.
+std::string descriptor(Writer& out, ir::Value pointer) {
+  constexpr int64_t kEightRows = 1024 / 16;
+  constexpr int64_t kSwizzle128 = int64_t{1} << 30;
+  const auto [base, bytes] = out.displaced(pointer);
+  const std::string start = out.temporary(Type::kU32);
+  const std::string low = out.temporary(Type::kU32);
+  std::string whole = out.temporary(Type::kGlobalPtr);
+  out.line("and.b32 {}, {}, 0x3FFFF", start, out.source(base));
+  out.line("shr.u32 {0}, {0}, 4", start);
+  out.line("add.s32 {}, {}, {}", low, start, (kEightRows << 16) + bytes / 16);
+  out.line("mov.b64 {}, {{{}, {}}}", whole, low, kSwizzle128 | kEightRows);
+  return whole;
+}
+
+void lower_wgmma(Writer& out, const ir::Op& op) {
+  const bool from_registers = op.code == OpCode::kWgmmaRegisters;
+  const ir::Values sums = ir::accumulators(op);
+  if (!sums.empty()) out.copy(op.results, sums);
+  const std::string left = from_registers ? out.sources(Span(op.operands).subspan(1, 4))
+                                          : descriptor(out, op.operands[0]);
+  const std::string right = descriptor(out, op.operands[from_registers ? 0 : 1]);
+  out.line("wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {2}, {3}, {4}, {5}, 1, 1, {6}{7}",
+           2 * op.results.size(), name_of(static_cast<Type>(op.attributes[0])),
+           out.destinations(op.results), left, right, sums.empty() ? 0 : 1,
+           from_registers ? "" : "0, ", op.attributes[1]);
+}
+
+void lower_mma(Writer& out, const ir::Op& op) {
+  const Span operands = op.operands;
+  out.line("mma.sync.aligned.m16n8k16.row.col.f32.{0}.{0}.f32 {1}, {2}, {3}, {4}",
+           operands[0].type == Type::kF16x2 ? "f16" : "bf16", out.destinations(op.results),
+           out.sources(operands.first(4)), out.sources(operands.subspan(4, 2)),
+           out.sources(operands.last(4)));
+}
+
+}  // namespace
+
+bool lower_matrix(Writer& out, const ir::Op& op) {
+  switch (op.code) {
+    case OpCode::kLoadMatrix:
+      out.line("ldmatrix.sync.aligned.m8n8.x{}{}.shared.b16 {}, {}", op.results.size(),
+               op.attributes[0] != 0 ? ".trans" : "", out.destinations(op.results),
+               out.address(op.operands[0]));
+      break;
+    case OpCode::kMma: lower_mma(out, op); break;
+    case OpCode::kWgmmaShared:
+    case OpCode::kWgmmaRegisters: lower_wgmma(out, op); break;
+    case OpCode::kWgmmaFence: out.line("wgmma.fence.sync.aligned"); break;
+    case OpCode::kWgmmaCommit: out.line("wgmma.commit_group.sync.aligned"); break;
+    case OpCode::kWgmmaWait: out.line("wgmma.wait_group.sync.aligned {}", op.attributes[0]); break;
+    case OpCode::kSetRegisters:
+      out.line("setmaxnreg.{}.sync.aligned.u32 {}", op.attributes[1] != 0 ? "inc" : "dec",
+               op.attributes[0]);
+      break;
+    default: return false;
+  }
+  return true;
+}
+
+}  // namespace quark::ptx
