@@ -9,6 +9,8 @@
 
 namespace quark::sim {
 
+struct Code;
+
 /// The memory that one parameter may touch. The parameter points to its start.
 using Memory = std::span<std::byte>;
 
@@ -20,12 +22,12 @@ class Program {
   ~Program();
 
   /// Runs the whole grid. Throws a `KernelError` that names the op and the thread on an access out
-  /// of bounds or misaligned, a read of unwritten shared memory, a race on shared memory, or a
-  /// deadlock. Asynchronous ops finish as late as the hardware allows.
+  /// of bounds or misaligned, a read of unwritten shared memory, a race on shared memory, a
+  /// deadlock, or any other fault in docs/simulator.md. Asynchronous ops finish as late as the
+  /// hardware allows.
   void run(std::span<const Memory> arguments) const;
 
  private:
-  struct Code;
   std::unique_ptr<const Code> code_;
 };
 
