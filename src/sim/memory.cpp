@@ -30,7 +30,7 @@ struct Transfer {
   }
 
   static Values values_of(const Warp& warp, const Instruction& store, int lane) {
-    const auto slots = std::span(store.operands).last<kCount>();
+    const auto slots = std::span(store.operands).last(kCount);
     Values values;
     for (int i = 0; i < kCount; ++i) values[i] = static_cast<Element>(warp.words[slots[i]][lane]);
     return values;
