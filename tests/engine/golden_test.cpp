@@ -1,0 +1,104 @@
+// Results against those of the PyTorch reference, on every kind of device.
+#include "engine/golden.h"
+
+#include <nlohmann/json.hpp>
+#include <tuple>
+
+#include "engine/fixtures.h"
+#include "engine/presets.h"
+#include "models/host_math.h"
+#include "platform/files.h"
+
+namespace quark::engine {
+namespace {
+
+using test::golden_case;
+using test::Place;
+using ::testing::Combine;
+using ::testing::Values;
+
+class Golden : public ::testing::TestWithParam<std::tuple<const char*, Place>> {
+ public:
+  static std::string name(const ::testing::TestParamInfo<ParamType>& test) {
+    std::string text = std::get<0>(test.param) + ("_" + std::get<1>(test.param).name());
+    std::ranges::replace(text, '-', '_');
+    return text;
+  }
+};
+
+TEST_P(Golden, Passes) {
+  const auto& [folder, place] = GetParam();
+  if (place.device == "cuda") {
+    SKIP_WITHOUT_GPU();
+  }
+  const GoldenReport report = play_golden_case(golden_case(folder), place.options());
+  EXPECT_GE(report.results.size(), 2U);
+  for (const GoldenResult& result : report.results) {
+    EXPECT_LE(result.error, result.tolerance) << result.name << ", " << result.measure;
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Cpu, Golden,
+                         Combine(Values("tiny", "tiny-sharp", "tiny-outliers", "odd-narrow",
+                                        "odd-wide", "taehv"),
+                                 Values(Place{"cpu"})),
+                         Golden::name);
+INSTANTIATE_TEST_SUITE_P(Sim, Golden,
+                         Combine(Values("tiny-sharp", "odd-narrow", "odd-wide"),
+                                 Values(Place{"sim", "sm_80"}, Place{"sim", "sm_90a"})),
+                         Golden::name);
+INSTANTIATE_TEST_SUITE_P(Gpu, Golden,
+                         Combine(Values("tiny", "tiny-sharp", "tiny-outliers", "odd-narrow",
+                                        "odd-wide", "taehv", "full-360p", "full-720p"),
+                                 Values(Place{"cuda"}, Place{"cuda", "sm_80"})),
+                         Golden::name);
+
+/// A copy of `tiny-outliers` with another case.json.
+GoldenReport play_with_case(const std::string& json) {
+  const test::TempDir folder;
+  std::filesystem::copy(golden_case("tiny-outliers"), folder.path());
+  platform::write_file(folder / "case.json", json);
+  return play_golden_case(folder.path(), {.device = "cpu"});
+}
+
+TEST(GoldenCase, FailsWithOtherWeights) {
+  EXPECT_FALSE(play_with_case(R"({"seed": 5, "generate": [1]})").results.at(0).passed());
+}
+
+TEST(GoldenCase, RefusesBadCases) {
+  EXPECT_REFUSED(play_golden_case(golden_case("absent"), {}), "is not a folder");
+  EXPECT_REFUSED(play_golden_case(golden_case("tiny-moe"), {}), "moe is 'true'");
+  EXPECT_REFUSED(play_with_case("{"), "case.json is not a golden case");
+  EXPECT_REFUSED(play_with_case(R"({"seed": 4, "generate": []})"), "lists no frame");
+  EXPECT_REFUSED(play_with_case(R"({"seed": 4, "generate": [-1]})"), "'generate'");
+  EXPECT_REFUSED(play_with_case(R"({"seed": 4, "generate": [2]})"), "no tensor 'latent.2'");
+}
+
+TEST(Synth, WritesTheReferencesValues) {
+  const test::TempDir folder;
+  write_synthetic_model(golden_case("tiny") / "config.yaml", 1, folder / "model");
+  const FileCheckpoint transformer(folder / "model/model.safetensors");
+  const FileCheckpoint autoencoder(folder / "model/vae/diffusion_pytorch_model.safetensors");
+
+  const auto probes = nlohmann::json::parse(platform::read_file(golden_case("probes.json"), 4096));
+  ASSERT_EQ(probes.at("first_values").size(), 9U);
+  for (const auto& probe : probes.at("first_values").items()) {
+    const std::string& name = probe.key();
+    const auto expected = probe.value().get<std::vector<float>>();
+    std::vector<float> actual = synthetic_values(name, 1, std::ssize(expected), 2);
+    if (name != "noise.1") {
+      const Tensor tensor = to_f32((transformer.find(name) ? transformer : autoencoder).read(name));
+      std::copy_n(values_of(tensor).begin(), actual.size(), actual.begin());
+    }
+    EXPECT_EQ(actual, expected) << name;
+  }
+}
+
+TEST(Presets, AreThePublishedConfigs) {
+  EXPECT_EQ(preset_config("360p"), io::read_config(golden_case("full-360p") / "config.yaml"));
+  EXPECT_EQ(preset_config("720p"), io::read_config(golden_case("full-720p") / "config.yaml"));
+  EXPECT_REFUSED(preset_config("4k"), "360p or 720p");
+}
+
+}  // namespace
+}  // namespace quark::engine
