@@ -1,0 +1,123 @@
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+#include <numeric>
+
+#include "ops/attention/attention.h"
+#include "ops/cases/case.h"
+#include "ops/cases/presets.h"
+
+namespace quark::ops {
+namespace {
+
+using enum CaseSize;
+using enum DType;
+
+enum class Scores : uint8_t {
+  kUsual,    // A deviation of 2, with a scale of ln 2, as in the model.
+  kPeaked,   // A deviation of 5, so that a few keys take nearly all the weight.
+  kHighest,  // All close to the limit.
+  kLowest,
+  kSpikes,  // Close to the upper limit for a few keys, and to the lower for the rest.
+};
+
+struct AttentionSpec {
+  static constexpr std::string_view kOp = "attention";
+  /// Kernels round the softmax's numerators to bf16, which alone gives 1.7e-3.
+  static constexpr double kArithmeticError = 2e-3;
+
+  std::vector<int32_t> ages;  // How many pages each world sees.
+  int64_t tokens = 0;
+  int64_t heads = waypoint::kHeads;
+  int64_t key_heads = waypoint::kKeyHeads;
+  int64_t head_size = 64;
+  Scores scores = Scores::kUsual;
+
+  int64_t worlds() const { return std::ssize(ages); }
+  int32_t pages_seen() const { return std::accumulate(ages.begin(), ages.end(), 0); }
+
+  Work work() const {
+    return {.flops = static_cast<double>(4 * tokens * tokens * pages_seen() * heads * head_size),
+            .bytes = static_cast<double>(4 * tokens * head_size *
+                                         (worlds() * heads + pages_seen() * key_heads))};
+  }
+
+  /// Pages are listed out of order, and nobody sees page 0. Entries past a count are invalid.
+  Tensor segments(Operands& make) const {
+    const int64_t columns = 1 + std::ranges::max(ages);
+    std::vector<int32_t> table(worlds() * (columns + 1), -1);
+    int32_t first_page = 1;
+    for (int64_t w = 0; w < worlds(); ++w) {
+      int32_t* row = &table[w * (columns + 1)];
+      row[0] = ages[w];
+      for (int32_t i = 0; i < ages[w]; ++i) row[1 + i] = first_page + (i + ages[w] / 2) % ages[w];
+      first_page += ages[w];
+    }
+    return make.integers({worlds(), columns + 1}, table).slice(1, 0, columns);
+  }
+
+  Attention build(Operands& make) const {
+    const Shape rows = {worlds() * tokens, heads * head_size};
+    const Shape cache = {1 + pages_seen(), key_heads, tokens, head_size};
+    Attention op{.values = make.history(kBf16, cache, bell(0, 1)),
+                 .segments = segments(make),
+                 .scale = 38.0 / static_cast<double>(head_size),
+                 .out = make.output("out", kBf16, rows)};
+    if (scores == Scores::kUsual) {
+      op.scale = std::numbers::ln2;
+      op.queries = make.random(kBf16, rows, bell(0, 2 / (op.scale * std::sqrt(head_size))));
+      op.keys = make.history(kBf16, cache, bell(0, 1));
+    } else if (scores == Scores::kPeaked) {
+      const Distribution signs = [](float sample) { return std::copysign(1.0F, sample); };
+      op.queries = make.random(kBf16, rows, signs);
+      op.keys = make.history(kBf16, cache, signs);
+    } else {
+      op.queries = make.random(kBf16, rows, bell(scores == Scores::kLowest ? -1 : 1, 0.04));
+      op.keys = make.floats(kBf16, cache, [&](int64_t index, float sample) {
+        const bool opposed = scores == Scores::kSpikes && index / head_size % 37 != 0;
+        return (opposed ? -1.0F : 1.0F) + 0.04F * sample;
+      });
+    }
+    return op;
+  }
+};
+
+}  // namespace
+
+void add_attention_cases(CaseList& list) {
+  using enum Scores;
+  for (const waypoint::Preset& preset : waypoint::kPresets) {
+    const int64_t tokens = preset.tokens();
+    list.add(kProduction, preset.label("local"), AttentionSpec{.ages = {16}, .tokens = tokens});
+    list.add(kProduction, preset.label("global"), AttentionSpec{.ages = {17}, .tokens = tokens});
+    list.add(kProduction, preset.label("first_frame"),
+             AttentionSpec{.ages = {1}, .tokens = tokens});
+    list.add(kProduction, preset.label("peaked"),
+             AttentionSpec{.ages = {16}, .tokens = tokens, .scores = kPeaked});
+  }
+  list.add(
+      kProduction, "mixed_ages_8_worlds",
+      AttentionSpec{.ages = {17, 16, 5, 17, 9, 17, 12, 16}, .tokens = waypoint::k360p.tokens()});
+
+  const auto add = [&](std::string_view name, const AttentionSpec& spec) {
+    list.add(kSmall, name, spec);
+  };
+  add("one_segment", {.ages = {1}, .tokens = 128, .heads = 4, .key_heads = 2});
+  add("pipeline_wraps", {.ages = {10}, .tokens = 128, .heads = 2, .key_heads = 1});
+  add("long_pages", {.ages = {2}, .tokens = 256, .heads = 2, .key_heads = 1});
+  add("mixed_ages", {.ages = {4, 1, 3}, .tokens = 32, .heads = 4, .key_heads = 2});
+
+  add("ragged", {.ages = {3, 2}, .tokens = 45, .heads = 3, .key_heads = 1});
+  add("ragged_long", {.ages = {2}, .tokens = 150, .heads = 2, .key_heads = 2});
+  add("head_32", {.ages = {3}, .tokens = 72, .heads = 4, .key_heads = 1, .head_size = 32});
+  add("head_128", {.ages = {2}, .tokens = 72, .heads = 2, .key_heads = 1, .head_size = 128});
+  add("one_token", {.ages = {5, 2}, .tokens = 1, .heads = 4, .key_heads = 2});
+
+  add("peaked", {.ages = {3}, .tokens = 64, .heads = 2, .key_heads = 1, .scores = kPeaked});
+  add("highest_scores",
+      {.ages = {2}, .tokens = 40, .heads = 2, .key_heads = 1, .scores = kHighest});
+  add("lowest_scores", {.ages = {2}, .tokens = 40, .heads = 2, .key_heads = 1, .scores = kLowest});
+  add("spikes", {.ages = {3}, .tokens = 64, .heads = 2, .key_heads = 1, .scores = kSpikes});
+}
+
+}  // namespace quark::ops

@@ -1,0 +1,80 @@
+// An op lists its cases once. Tests, benchmarks and tuning all go through that list.
+#pragma once
+
+#include <any>
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "ops/cases/operands.h"
+#include "runtime/stream.h"
+
+namespace quark::ops {
+
+/// Submits an op that a case has built.
+using Launcher = std::function<void(Queue& queue, const std::any& op)>;
+
+/// Makes a launcher of `submit(Queue&, const Op&)`, such as one kernel configuration under trial.
+template <class Op, class Submit>
+Launcher launcher_for(Submit submit) {
+  return
+      [submit](Queue& queue, const std::any& op) { submit(queue, std::any_cast<const Op&>(op)); };
+}
+
+enum class CaseSize : uint8_t {
+  kSmall,       // Quick enough for the simulator.
+  kProduction,  // As a published model runs it.
+};
+
+/// The least that a kernel must do.
+struct Work {
+  double flops = 0;
+  double bytes = 0;
+};
+
+struct Case {
+  std::string name;  // The op's and its own: "gemm/fc1_720p".
+  CaseSize size = CaseSize::kSmall;
+  Work work;
+  /// The relative error that a kernel's arithmetic may add before its results are rounded.
+  double arithmetic_error = 0;
+  /// Returns the op, such as a `Gemm`.
+  std::function<std::any(Operands&)> build;
+  Launcher launch;  // The op's `run`.
+};
+
+/// Tensor cores cut off their f32 sums where the host rounds them.
+inline constexpr double kProductError = 3e-5;
+/// For f32 arithmetic with the hardware's approximate exponential, reciprocal and the like.
+inline constexpr double kElementwiseError = 2e-6;
+
+class CaseList {
+ public:
+  /// A `Spec` has `kOp`, `kArithmeticError`, `work()` and `build(Operands&)`.
+  template <class Spec>
+  void add(CaseSize size, std::string_view name, const Spec& spec) {
+    using Op = decltype(spec.build(std::declval<Operands&>()));
+    cases_.push_back(
+        {.name = std::string(Spec::kOp).append("/").append(name),
+         .size = size,
+         .work = spec.work(),
+         .arithmetic_error = Spec::kArithmeticError,
+         .build = [spec](Operands& operands) { return spec.build(operands); },
+         .launch = launcher_for<Op>([](Queue& queue, const Op& op) { run(queue, op); })});
+  }
+
+  std::vector<Case> take() && { return std::move(cases_); }
+
+ private:
+  std::vector<Case> cases_;
+};
+
+/// Every op's cases.
+const std::vector<Case>& all_cases();
+/// Throws an `InputError` if there is none of that name.
+const Case& find_case(std::string_view name);
+
+}  // namespace quark::ops

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "runtime/stream.h"
+
+namespace quark::ops {
+
+/// Turns a sample of a bell curve (mean 0, deviation 1, within -3.5..3.5) into an element.
+using Distribution = std::function<float(float sample)>;
+
+Distribution bell(double mean, double deviation);
+
+/// Makes a case's tensors on one device. Equal seeds give equal values on all devices.
+///
+/// A type is the one that kernels see. The host gets f32 in place of a half type, holding the same
+/// rounded values. Every tensor lies between two guard bands of poison: bytes of all ones.
+class Operands {
+ public:
+  static constexpr int64_t kGuardElements = 4096;
+
+  struct Output {
+    std::string name;
+    DType dtype;     // As kernels see it.
+    Tensor guarded;  // Flat, with both bands.
+  };
+
+  Operands(Stream& stream, uint64_t seed) : stream_(stream), random_state_(seed) {}
+
+  Tensor random(DType dtype, const Shape& shape, const Distribution& distribution = bell(0, 1));
+  Tensor floats(DType dtype, const Shape& shape,
+                const std::function<float(int64_t index, float sample)>& element);
+  Tensor integers(const Shape& shape, std::span<const int32_t> values);
+  /// Random, with a deviation that keeps a product's size. It keeps its type on the host.
+  Tensor weight(DType dtype, const Shape& shape);
+  /// Like a weight, this is no longer in the processor's cache when a model comes back to it.
+  Tensor history(DType dtype, const Shape& shape, const Distribution& distribution);
+
+  /// Poisoned throughout. What the host form leaves alone, a kernel must leave alone too.
+  Tensor output(std::string name, DType dtype, const Shape& shape);
+  /// An output that is also an input, and starts out random.
+  Tensor updated(std::string name, DType dtype, const Shape& shape);
+
+  const std::vector<Output>& outputs() const { return outputs_; }
+
+  /// Starts the case over. It then gets new weights and history, but the same other tensors, as a
+  /// model's next layer would.
+  void next_layer() { next_shared_ = 0; }
+  /// Of all the weights and history so far.
+  size_t cold_bytes() const { return cold_bytes_; }
+
+ private:
+  DType stored_type(DType dtype) const;
+  Tensor poisoned(DType stored, const Shape& shape);
+  Tensor shared(const std::function<Tensor()>& make);
+  Tensor cold(DType dtype, DType stored, const Shape& shape, const Distribution& distribution);
+  Tensor new_output(std::string name, DType dtype, const Shape& shape);
+  Tensor randomize(const Tensor& tensor, DType dtype, const Distribution& distribution);
+  float next_sample();
+
+  Stream& stream_;
+  uint64_t random_state_;
+  std::vector<Output> outputs_;
+  std::vector<Tensor> shared_;
+  size_t next_shared_ = 0;
+  size_t cold_bytes_ = 0;
+};
+
+}  // namespace quark::ops

@@ -1,0 +1,167 @@
+#include <optional>
+
+#include "ops/cases/case.h"
+#include "ops/cases/presets.h"
+#include "ops/gemm/gemm.h"
+
+namespace quark::ops {
+namespace {
+
+using enum Activation;
+using enum CaseSize;
+using enum DType;
+
+enum class Residual : uint8_t { kAbsent, kInPlace, kSeparate };
+
+struct GemmSpec {
+  static constexpr std::string_view kOp = "gemm";
+  static constexpr double kArithmeticError = kProductError;
+
+  int64_t m = 0;
+  int64_t n = 0;
+  int64_t k = 0;
+  DType half = kBf16;
+  int64_t groups = 1;
+  int64_t gap = 0;  // Unused elements after each row.
+
+  bool a_squares = false;
+  bool bias = false;
+  Activation activation = kNone;
+  bool gate = false;
+  Residual residual = Residual::kAbsent;
+  std::optional<DType> out = kBf16;
+  bool next_scale = false;
+  bool next_a = false;
+  bool next_squares = false;
+  bool constant_weight = true;
+
+  Work work() const {
+    const int out_bytes = out ? size_of(*out) * (residual == Residual::kAbsent ? 1 : 2) : 0;
+    return {.flops = static_cast<double>(2 * m * n * k),
+            .bytes = static_cast<double>(2 * (m + n) * k + m * n * (out_bytes + (next_a ? 2 : 0)))};
+  }
+
+  Gemm build(Operands& make) const {
+    const Shape padded = {m, n + gap};
+    const auto trim = [&](const Tensor& matrix) {
+      return matrix.slice(1, 0, matrix.extent(1) - gap);
+    };
+    const auto by_group = [&](bool present, double mean) {
+      return present ? trim(make.random(kF32, {groups, n + gap}, bell(mean, 0.5))) : Tensor();
+    };
+
+    Gemm op{.a = trim(make.random(half, {m, k + gap})),
+            .weight = trim(make.weight(half, {n, k + gap})),
+            .bias = by_group(bias, 0),
+            .activation = activation,
+            .gate = by_group(gate, 0.5),
+            .next_scale = by_group(next_scale, 1),
+            .constant_weight = constant_weight};
+    if (a_squares)
+      op.a_squares = make.random(kF32, {m, ceil_div(k, kColumnsPerSquareSum)}, bell(20, 5));
+    if (residual == Residual::kSeparate) op.residual = trim(make.random(half, padded));
+    if (out && residual == Residual::kInPlace) {
+      op.out = op.residual = trim(make.updated("out", *out, padded));
+    } else if (out) {
+      op.out = trim(make.output("out", *out, padded));
+    }
+    if (next_a) op.next_a = trim(make.output("next_a", half, padded));
+    if (next_squares) {
+      op.next_squares = make.output("next_squares", kF32, {m, ceil_div(n, kColumnsPerSquareSum)});
+    }
+    return op;
+  }
+};
+
+/// The first product of a branch, which finishes the norm before it.
+GemmSpec branch_start(GemmSpec spec) {
+  spec.a_squares = spec.bias = true;
+  spec.activation = kSilu;
+  return spec;
+}
+
+/// A product that writes the residual stream, and begins the next norm.
+GemmSpec stream_start(GemmSpec spec) {
+  spec.out = kF32;
+  spec.next_scale = spec.next_a = spec.next_squares = true;
+  return spec;
+}
+
+GemmSpec branch_end(GemmSpec spec) {
+  spec.residual = Residual::kInPlace;
+  return stream_start(spec);
+}
+
+/// The output head, with Euler's step.
+GemmSpec euler_step(GemmSpec spec) {
+  spec.bias = spec.gate = spec.next_a = true;
+  spec.residual = Residual::kInPlace;
+  spec.out = kF32;
+  return spec;
+}
+
+void add_production(CaseList& list) {
+  using waypoint::kMlpWidth;
+  using waypoint::kWidth;
+  constexpr int64_t kPatch = 4 * waypoint::kLatentChannels;
+  for (const waypoint::Preset& preset : waypoint::kPresets) {
+    const int64_t m = preset.tokens();
+    const auto add = [&](std::string_view layer, const GemmSpec& spec) {
+      list.add(kProduction, preset.label(layer), spec);
+    };
+    add("patchify", stream_start({.m = m, .n = kWidth, .k = kPatch}));
+    add("out", branch_end({.m = m, .n = kWidth, .k = kWidth, .gate = true}));
+    add("control_in", branch_start({.m = m, .n = kWidth, .k = kWidth}));
+    add("control_out", branch_end({.m = m, .n = kWidth, .k = kWidth}));
+    add("fc1", branch_start({.m = m, .n = kMlpWidth, .k = kWidth}));
+    add("fc2", branch_end({.m = m, .n = kWidth, .k = kMlpWidth, .gate = true}));
+    add("unpatchify", euler_step({.m = m, .n = kPatch, .k = kWidth}));
+  }
+  list.add(kProduction, "embed_fc1",
+           GemmSpec{.m = 1, .n = kMlpWidth, .k = 264, .activation = kSilu});
+  list.add(
+      kProduction, "embed_fc2",
+      GemmSpec{
+          .m = 1, .n = kWidth, .k = kMlpWidth, .out = {}, .next_a = true, .next_squares = true});
+  list.add(kProduction, "embed_biases",
+           GemmSpec{.m = 1, .n = 8 * kWidth, .k = kWidth, .a_squares = true, .out = kF32});
+  list.add(
+      kProduction, "control_in_8_worlds",
+      branch_start({.m = 8 * waypoint::k360p.tokens(), .n = kWidth, .k = kWidth, .groups = 8}));
+}
+
+}  // namespace
+
+void add_gemm_cases(CaseList& list) {
+  add_production(list);
+  const auto add = [&](std::string_view name, const GemmSpec& spec) {
+    list.add(kSmall, name, spec);
+  };
+  add("one_tile", {.m = 64, .n = 64, .k = 64, .out = kF32});
+  add("many_tiles", {.m = 264, .n = 272, .k = 128, .constant_weight = false});
+  add("pipeline_wraps", branch_start({.m = 128, .n = 128, .k = 19 * 64}));
+  add("branch_end", branch_end({.m = 128, .n = 256, .k = 192, .gate = true}));
+  add("euler_step", euler_step({.m = 32, .n = 128, .k = 256}));
+  add("deep", branch_end({.m = 128, .n = 64, .k = 2048, .gate = true}));
+
+  add("ragged_deep", branch_start({.m = 45, .n = 72, .k = 2088}));
+  add("ragged_start", branch_start({.m = 135, .n = 136, .k = 200, .groups = 3, .gap = 8}));
+  add("ragged_end",
+      branch_end({.m = 70, .n = 200, .k = 72, .groups = 10, .gap = 24, .gate = true}));
+  add("f16_relu", {.m = 100,
+                   .n = 96,
+                   .k = 136,
+                   .half = kF16,
+                   .bias = true,
+                   .activation = kRelu,
+                   .residual = Residual::kSeparate,
+                   .out = kF16});
+  add("soft_clamp", {.m = 17, .n = 40, .k = 64, .activation = kSoftClamp, .out = kF32});
+
+  add("smallest", {.m = 1, .n = 8, .k = 8, .out = kF32});
+  add("one_row", {.m = 1, .n = 520, .k = 264, .activation = kSilu});
+  add("row_per_group", branch_start({.m = 3, .n = 264, .k = 128, .groups = 3}));
+  add("no_out", {.m = 2, .n = 256, .k = 1024, .out = {}, .next_a = true, .next_squares = true});
+}
+
+}  // namespace quark::ops

@@ -1,0 +1,110 @@
+#include <cmath>
+#include <numbers>
+
+#include "ops/cases/case.h"
+#include "ops/cases/presets.h"
+#include "ops/gemm/gemm.h"
+#include "ops/qkv/qkv.h"
+
+namespace quark::ops {
+namespace {
+
+using enum CaseSize;
+using enum DType;
+
+enum class FirstValues : uint8_t { kAbsent, kWritten, kMixed };
+
+/// (cos, sin) for each pair, of angles all around the circle.
+Tensor rotations(Operands& make, int64_t rows, int64_t head_size) {
+  float angle = 0;
+  return make.floats(kF32, {rows, head_size / 2}, [&](int64_t index, float sample) {
+    if (index % 2 == 1) return std::sin(angle);
+    angle = 3 * sample;
+    return std::cos(angle);
+  });
+}
+
+struct QkvSpec {
+  static constexpr std::string_view kOp = "qkv";
+  static constexpr double kArithmeticError = kProductError;
+
+  int64_t worlds = 1;
+  int64_t tokens = 0;
+  int64_t k = waypoint::kWidth;
+  int64_t heads = waypoint::kHeads;
+  int64_t key_heads = waypoint::kKeyHeads;
+  int64_t head_size = 64;
+  int64_t groups = 1;
+  FirstValues first_values = FirstValues::kMixed;
+
+  int64_t m() const { return worlds * tokens; }
+  int64_t n() const { return (heads + 2 * key_heads) * head_size; }
+
+  Work work() const {
+    const int64_t extra = first_values == FirstValues::kAbsent ? 0 : key_heads * head_size;
+    return {.flops = static_cast<double>(2 * m() * n() * k),
+            .bytes = static_cast<double>(2 * ((m() + n()) * k + m() * (n() + extra)))};
+  }
+
+  Qkv build(Operands& make) const {
+    // The worlds write the odd pages, last first, and name them in a table's second column.
+    std::vector<int32_t> table(2 * worlds);
+    for (int64_t w = 0; w < worlds; ++w)
+      table[2 * w + 1] = static_cast<int32_t>(2 * (worlds - w) - 1);
+    const Shape cache = {2 * worlds + 1, key_heads, tokens, head_size};
+
+    Qkv op{.a = make.random(kBf16, {m(), k}),
+           .weight = make.weight(kBf16, {n(), k}),
+           .a_squares = make.random(kF32, {m(), ceil_div(k, kColumnsPerSquareSum)}, bell(20, 5)),
+           .bias = make.random(kF32, {groups, n() + 8}, bell(0, 0.5)).slice(1, 8, n() + 8),
+           .token_angles = rotations(make, tokens, head_size),
+           .world_angles = rotations(make, worlds, head_size),
+           .pages = make.integers({worlds, 2}, table).select(1, 1),
+           .query_scale = static_cast<float>(std::numbers::log2e / std::sqrt(head_size)),
+           .keys = make.output("keys", kBf16, cache),
+           .values = make.output("values", kBf16, cache)};
+    if (heads > 0) op.queries = make.output("queries", kBf16, {m(), heads * head_size});
+    if (first_values == FirstValues::kWritten) {
+      op.first_values = make.output("first_values", kBf16, {m(), key_heads * head_size});
+    } else if (first_values == FirstValues::kMixed) {
+      op.first_values = make.updated("first_values", kBf16, {m(), key_heads * head_size});
+      op.value_mix = make.random(kF32, {1}, bell(0.3, 0.02));
+    }
+    return op;
+  }
+};
+
+}  // namespace
+
+void add_qkv_cases(CaseList& list) {
+  using enum FirstValues;
+  for (const waypoint::Preset& preset : waypoint::kPresets) {
+    const int64_t tokens = preset.tokens();
+    list.add(kProduction, preset.label("first_layer"),
+             QkvSpec{.tokens = tokens, .first_values = kWritten});
+    list.add(kProduction, preset.label("layer"), QkvSpec{.tokens = tokens});
+    list.add(kProduction, preset.label("no_queries"), QkvSpec{.tokens = tokens, .heads = 0});
+  }
+  list.add(kProduction, "layer_8_worlds", QkvSpec{.worlds = 8, .tokens = waypoint::k360p.tokens()});
+
+  const auto add = [&](std::string_view name, const QkvSpec& spec) {
+    list.add(kSmall, name, spec);
+  };
+  add("first_layer",
+      {.tokens = 32, .k = 256, .heads = 4, .key_heads = 2, .first_values = kWritten});
+  add("layer", {.tokens = 128, .k = 128, .heads = 4, .key_heads = 2});
+  add("no_queries", {.tokens = 64, .k = 64, .heads = 0, .key_heads = 2});
+  add("deep", {.tokens = 32, .k = 2048, .heads = 2, .key_heads = 1});
+  add("ragged_worlds",
+      {.worlds = 3, .tokens = 45, .k = 72, .heads = 3, .key_heads = 1, .groups = 3});
+  add("head_32", {.worlds = 2, .tokens = 20, .k = 96, .heads = 3, .key_heads = 3, .head_size = 32});
+  add("head_128", {.tokens = 70,
+                   .k = 64,
+                   .heads = 2,
+                   .key_heads = 1,
+                   .head_size = 128,
+                   .first_values = kAbsent});
+  add("one_token", {.worlds = 2, .tokens = 1, .k = 64, .heads = 1, .key_heads = 1});
+}
+
+}  // namespace quark::ops

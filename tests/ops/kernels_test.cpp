@@ -1,0 +1,71 @@
+// Every kernel against its op's host form. A test's name gives the device, the op and the case, as
+// in `sim_sm_80/Kernel.MatchesHost/gemm_ragged_end`; `cuda` alone is the card's own target.
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <map>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "ops/cases/compare.h"
+#include "runtime/device.h"
+#include "support/gpu.h"
+
+namespace quark::ops {
+namespace {
+
+struct Trial {
+  std::string device;
+  std::string target;
+  const Case* test_case;
+};
+
+std::ostream& operator<<(std::ostream& out, const Trial& trial) {
+  return out << trial.test_case->name;
+}
+
+std::vector<Trial> trials(const std::string& device, const std::string& target) {
+  std::vector<Trial> chosen;
+  for (const Case& candidate : all_cases()) {
+    if (device != "sim" || candidate.size == CaseSize::kSmall)
+      chosen.push_back({device, target, &candidate});
+  }
+  return chosen;
+}
+
+std::string name_of_trial(const testing::TestParamInfo<Trial>& info) {
+  std::string name = info.param.test_case->name;
+  std::ranges::replace(name, '/', '_');
+  return name;
+}
+
+/// Opening a GPU takes far longer than a case does, so devices stay open until the process ends.
+Device& device_for(const Trial& trial) {
+  static auto& devices = *new std::map<std::string, std::shared_ptr<Device>>;
+  std::shared_ptr<Device>& device = devices[trial.device + trial.target];
+  if (!device) device = open_device(trial.device, trial.target);
+  return *device;
+}
+
+using Kernel = testing::TestWithParam<Trial>;
+
+TEST_P(Kernel, MatchesHost) {
+  const Trial& trial = GetParam();
+  if (trial.device == "cuda") {
+    SKIP_WITHOUT_GPU();
+  }
+  const Comparison comparison = Reference(*trial.test_case).compare(device_for(trial));
+  EXPECT_TRUE(comparison.passed()) << comparison.report();
+}
+
+INSTANTIATE_TEST_SUITE_P(sim_sm_80, Kernel, testing::ValuesIn(trials("sim", "sm_80")),
+                         name_of_trial);
+INSTANTIATE_TEST_SUITE_P(sim_sm_90a, Kernel, testing::ValuesIn(trials("sim", "sm_90a")),
+                         name_of_trial);
+INSTANTIATE_TEST_SUITE_P(cuda, Kernel, testing::ValuesIn(trials("cuda", "")), name_of_trial);
+INSTANTIATE_TEST_SUITE_P(cuda_sm_80, Kernel, testing::ValuesIn(trials("cuda", "sm_80")),
+                         name_of_trial);
+
+}  // namespace
+}  // namespace quark::ops
