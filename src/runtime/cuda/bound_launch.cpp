@@ -1,0 +1,57 @@
+#include "runtime/cuda/bound_launch.h"
+
+#include <algorithm>
+
+#include "core/check.h"
+
+namespace quark::cuda {
+namespace {
+
+void encode(void* encoded, const ir::TensorMap& map, const Tensor& tensor) {
+  constexpr int kNoInterleave = 0;
+  constexpr int kSwizzle128 = 3;
+  constexpr int kPromoteTo256Bytes = 3;
+  constexpr int kFillWithZeros = 0;
+  const int bytes = size_of(tensor.dtype());
+  const int unsigned_type = bytes / 2;  // The driver numbers u8, u16 and u32 from 0.
+
+  const std::vector<uint64_t> extents(map.extents.begin(), map.extents.end());
+  const std::vector<uint32_t> box(map.box.begin(), map.box.end());
+  const std::vector<uint32_t> steps(box.size(), 1);
+  std::vector<uint64_t> strides(box.size());
+  for (size_t axis = 1; axis < box.size(); ++axis) strides[axis - 1] = map.strides[axis] * bytes;
+  driver().encode_tensor_map(encoded, unsigned_type, box.size(), tensor.address(), extents.data(),
+                             strides.data(), box.data(), steps.data(), kNoInterleave, kSwizzle128,
+                             kPromoteTo256Bytes, kFillWithZeros);
+}
+
+}  // namespace
+
+const Launch& launch_of(const Command& command) {
+  const auto* launch = std::get_if<Launch>(&command);
+  if (launch == nullptr) fail("a GPU runs kernels, and was given a host task");
+  return *launch;
+}
+
+BoundLaunch::BoundLaunch(Functions& functions, const Command& command) {
+  const auto& [kernel, arguments] = launch_of(command);
+  require(arguments.size() == kernel->parameters.size(), "kernel '{}' takes {} tensors, got {}",
+          kernel->name, kernel->parameters.size(), arguments.size());
+  parameters_.resize(arguments.size());
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (const std::optional<ir::TensorMap>& map = kernel->parameters[i].map) {
+      encode(&parameters_[i], *map, arguments[i]);
+    } else {
+      parameters_[i].words[0] = address_of(arguments[i]);
+    }
+    pointers_.push_back(&parameters_[i]);
+  }
+  const ir::Geometry& geometry = kernel->geometry;
+  node_ = {.function = functions.get(kernel),
+           .threads = {static_cast<unsigned>(geometry.threads), 1, 1},
+           .shared_bytes = static_cast<unsigned>(kernel->shared_bytes),
+           .parameters = pointers_.data()};
+  std::ranges::copy(geometry.blocks, node_.blocks.begin());
+}
+
+}  // namespace quark::cuda

@@ -1,0 +1,145 @@
+#include "runtime/cuda/cuda_stream.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "core/check.h"
+#include "core/parallel.h"
+#include "runtime/cuda/bound_launch.h"
+#include "runtime/cuda/cuda_graph.h"
+
+namespace quark::cuda {
+namespace {
+
+/// One core cannot keep up with the bus, least of all through a mapped file's page faults.
+void copy_on_host(std::byte* to, const std::byte* from, size_t bytes) {
+  constexpr size_t kShare = size_t{512} << 10;
+  parallel_for(static_cast<int64_t>(ceil_div(bytes, kShare)), [&](int64_t share) {
+    const size_t start = share * kShare;
+    std::memcpy(to + start, from + start, std::min(kShare, bytes - start));
+  });
+}
+
+void check_transfer(const Tensor& tensor, size_t bytes) {
+  if (tensor.is_contiguous() && tensor.span_bytes() == bytes) return;
+  fail("a transfer of {} bytes needs a contiguous tensor of that size, got {}", bytes,
+       to_string(tensor));
+}
+
+class CudaStream final : public Stream {
+ public:
+  CudaStream(std::shared_ptr<Device> device, const Context& context, Functions& functions)
+      : Stream(std::move(device)), context_(context), functions_(functions) {
+    constexpr unsigned kNonBlocking = 1;
+    const Context::Scope scope(context_);
+    StreamHandle stream = nullptr;
+    driver().create_stream(&stream, kNonBlocking);
+    stream_ = context_.own(stream, driver().destroy_stream);
+  }
+
+  // Copies may still be reading the pinned buffers.
+  ~CudaStream() override {
+    const Context::Scope scope(context_);
+    driver().synchronize_stream.attempt(stream_.get());
+  }
+
+  void submit(Command command) override {
+    const Context::Scope scope(context_);
+    const BoundLaunch launch(functions_, command);
+    const KernelNode& node = launch.node();
+    driver().launch_kernel(node.function, node.blocks[0], node.blocks[1], node.blocks[2],
+                           node.threads[0], 1, 1, node.shared_bytes, stream_.get(), node.parameters,
+                           nullptr);
+  }
+
+  void launch(const Graph& graph) override {
+    const Context::Scope scope(context_);
+    driver().launch_graph(dynamic_cast<const CudaGraph&>(graph).handle(), stream_.get());
+  }
+
+  void upload(const Tensor& to, std::span<const std::byte> from) override {
+    check_transfer(to, from.size());
+    const Context::Scope scope(context_);
+    for (size_t start = 0; start < from.size(); start += kPieceBytes) {
+      const size_t bytes = std::min(kPieceBytes, from.size() - start);
+      const Staging& staging = next_staging();
+      driver().synchronize_event(staging.copied.get());
+      copy_on_host(staging.bytes(), from.data() + start, bytes);
+      driver().upload(address_of(to) + start, staging.bytes(), bytes, stream_.get());
+      driver().record_event(staging.copied.get(), stream_.get());
+    }
+  }
+
+  void download(std::span<std::byte> to, const Tensor& from) override {
+    check_transfer(from, to.size());
+    const Context::Scope scope(context_);
+    const auto request = [&](size_t start) -> const Staging* {
+      if (start >= to.size()) return nullptr;
+      const Staging& staging = next_staging();
+      driver().download(staging.bytes(), address_of(from) + start,
+                        std::min(kPieceBytes, to.size() - start), stream_.get());
+      driver().record_event(staging.copied.get(), stream_.get());
+      return &staging;
+    };
+    const Staging* arriving = request(0);
+    for (size_t start = 0; arriving != nullptr; start += kPieceBytes) {
+      const Staging* following = request(start + kPieceBytes);
+      driver().synchronize_event(arriving->copied.get());
+      copy_on_host(to.data() + start, arriving->bytes(), std::min(kPieceBytes, to.size() - start));
+      arriving = following;
+    }
+  }
+
+  void fill(const Tensor& to, std::byte value) override {
+    check_transfer(to, to.span_bytes());
+    const Context::Scope scope(context_);
+    driver().fill(address_of(to), static_cast<unsigned char>(value), to.span_bytes(),
+                  stream_.get());
+  }
+
+  void synchronize() override {
+    const Context::Scope scope(context_);
+    driver().synchronize_stream(stream_.get());
+  }
+
+ private:
+  static constexpr size_t kPieceBytes = size_t{4} << 20;
+
+  /// Pinned memory. Transfers go through these in turn, so the host's copy of one piece overlaps
+  /// the bus's copy of another.
+  struct Staging {
+    Context::Owned<void*> memory;
+    Context::Owned<EventHandle> copied;
+
+    std::byte* bytes() const { return static_cast<std::byte*>(memory.get()); }
+  };
+
+  const Staging& next_staging() {
+    constexpr unsigned kWithoutTiming = 2;
+    Staging& staging = staging_.at(transfers_++ % staging_.size());
+    if (!staging.copied) {
+      void* memory = nullptr;
+      driver().allocate_pinned(&memory, kPieceBytes);
+      staging.memory = context_.own(memory, driver().free_pinned);
+      EventHandle event = nullptr;
+      driver().create_event(&event, kWithoutTiming);
+      staging.copied = context_.own(event, driver().destroy_event);
+    }
+    return staging;
+  }
+
+  const Context& context_;
+  Functions& functions_;
+  Context::Owned<StreamHandle> stream_;
+  std::array<Staging, 2> staging_;
+  size_t transfers_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Stream> create_stream(std::shared_ptr<Device> device, const Context& context,
+                                      Functions& functions) {
+  return std::make_unique<CudaStream>(std::move(device), context, functions);
+}
+
+}  // namespace quark::cuda
