@@ -5,6 +5,7 @@
 #include <chrono>
 #include <condition_variable>
 #include <exception>
+#include <limits>
 #include <mutex>
 #include <thread>
 #include <vector>
@@ -45,8 +46,9 @@ struct Loop {
 /// nesting nor several callers can deadlock.
 class Pool {
  public:
-  explicit Pool(int workers) {
-    for (int i = 0; i < workers; ++i) std::thread([this] { serve(); }).detach();
+  Pool() {
+    for (int index = 1; index < thread_count(); ++index)
+      std::thread(&Pool::serve, this, index).detach();
   }
 
   void run(Loop& loop) {
@@ -89,8 +91,8 @@ class Pool {
     if (--loop.helpers == 0) helper_left_.notify_all();
   }
 
-  [[noreturn]] void serve() {
-    while (true) {
+  void serve(int index) {
+    while (index < thread_count()) {
       Loop& loop = join();
       loop.drain();
       close(loop);
@@ -105,12 +107,16 @@ class Pool {
   std::atomic<bool> has_work_ = false;
 };
 
+std::atomic<int> thread_limit = std::numeric_limits<int>::max();
+
 }  // namespace
 
 int thread_count() {
-  static const int count = std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
-  return count;
+  static const auto machine = static_cast<int>(std::thread::hardware_concurrency());
+  return std::max(1, std::min(machine, thread_limit.load()));
 }
+
+void limit_threads(int most) { thread_limit = std::min(most, thread_limit.load()); }
 
 void parallel_for(int64_t count, const std::function<void(int64_t)>& task) {
   if (count <= 1 || thread_count() == 1) {
@@ -119,7 +125,7 @@ void parallel_for(int64_t count, const std::function<void(int64_t)>& task) {
   }
   // Never destroyed: at exit another thread may still be using it, and a forked child has no
   // workers to join.
-  static Pool& pool = *new Pool(thread_count() - 1);
+  static Pool& pool = *new Pool();
   Loop loop{.task = task, .count = count};
   pool.run(loop);
   if (loop.error) std::rethrow_exception(loop.error);

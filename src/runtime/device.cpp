@@ -3,6 +3,8 @@
 #include <charconv>
 
 #include "core/check.h"
+#include "core/parallel.h"
+#include "platform/process.h"
 #include "runtime/cuda/cuda_device.h"
 #include "runtime/host/host_device.h"
 
@@ -25,6 +27,7 @@ std::optional<int> cuda_ordinal(std::string_view id) {
 }  // namespace
 
 std::shared_ptr<Device> open_device(std::string_view id, std::string_view target) {
+  limit_threads(platform::usable_core_count());
   std::optional<ir::Target> chosen;
   if (!target.empty()) chosen = ir::Target::parse(target);
 
