@@ -1,0 +1,28 @@
+// Still pictures, as `Frames` with a count of one.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include "quark/core/frames.h"
+
+namespace quark::io {
+
+/// Above the largest common camera's, and checked before anything is allocated.
+inline constexpr int64_t kMaxImagePixels = int64_t{1} << 27;
+
+/// A PNG, JPEG or WebP file, told by its contents, as upright 8-bit RGB. What is transparent
+/// becomes black. An `InputError` names `origin` and the cause.
+Frames decode_image(std::string_view file, std::string_view origin);
+
+Frames read_image(const std::filesystem::path& path);
+
+/// The largest middle part of `image` that has the wanted shape, resized with antialiasing.
+Frames fit_image(const Frames& image, int height, int width);
+
+/// One of the frames as a PNG file, compressed for speed.
+std::string encode_png(const Frames& frames, int index);
+
+}  // namespace quark::io

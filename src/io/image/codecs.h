@@ -1,0 +1,46 @@
+// The decoders behind io/image.h. Each throws an `InputError` that gives only the cause.
+#pragma once
+
+#include <csetjmp>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/check.h"
+#include "io/image.h"
+
+namespace quark::io {
+
+/// A picture the way its file stores it.
+struct StoredImage {
+  int64_t height = 0;
+  int64_t width = 0;
+  std::vector<uint8_t> rgba;
+  std::string exif;
+
+  void allocate(int64_t rows, int64_t columns) {
+    require(rows * columns <= kMaxImagePixels,
+            "it is {} x {} pixels, and the limit is {} million: scale it down", columns, rows,
+            kMaxImagePixels / 1'000'000);
+    height = rows;
+    width = columns;
+    rgba.resize(4 * height * width);
+  }
+  uint8_t* row(int64_t index) { return rgba.data() + 4 * width * index; }
+};
+
+StoredImage decode_png(std::string_view file);
+StoredImage decode_jpeg(std::string_view file);
+StoredImage decode_webp(std::string_view file);
+
+/// libpng and libjpeg leave by `longjmp` when they fail. False if `work` did so: it may then own
+/// nothing that needs a destructor.
+template <class Work>
+bool completes(std::jmp_buf& exit, const Work& work) {
+  if (setjmp(exit) != 0) return false;
+  work();
+  return true;
+}
+
+}  // namespace quark::io
