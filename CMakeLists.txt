@@ -37,6 +37,19 @@ quark_layer(io quark_platform nlohmann_json::nlohmann_json ${QUARK_YAML_CPP}
 quark_layer(models quark_ops quark_io)
 quark_layer(engine quark_models)
 
+file(GLOB cli_sources CONFIGURE_DEPENDS apps/cli/*.cpp)
+add_executable(quark ${cli_sources})
+target_link_libraries(quark PRIVATE quark_engine CLI11::CLI11)
+target_compile_definitions(quark PRIVATE QUARK_VERSION="${PROJECT_VERSION}")
+# Parsing arguments takes no time, but optimising CLI11 does.
+set_source_files_properties(apps/cli/main.cpp PROPERTIES COMPILE_OPTIONS -O0)
+install(TARGETS quark)
+
+quark_tests(cli quark_io)
+if(TARGET cli_tests)
+  add_dependencies(cli_tests quark)
+endif()
+
 # The library looks for the demo in share/ beside the program's bin/, in a build tree too.
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share/quark/models)
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/models/demo ${PROJECT_BINARY_DIR}/share/quark/models/demo

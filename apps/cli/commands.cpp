@@ -1,0 +1,99 @@
+// The commands that only call the engine and print what it returns.
+#include "commands.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <nlohmann/json.hpp>
+#include <system_error>
+
+#include "core/check.h"
+#include "engine/benchmark.h"
+#include "engine/golden.h"
+#include "engine/kernel_listing.h"
+#include "engine/synth.h"
+#include "messages.h"
+#include "platform/files.h"
+#include "runtime/device.h"
+
+namespace quark::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+double gibibytes(size_t bytes) { return static_cast<double>(bytes) / (1 << 30); }
+
+}  // namespace
+
+void synth(const SynthOptions& options, const Progress& progress) {
+  engine::write_synthetic_model(options.config, options.seed, options.output, progress);
+  print_result(fmt::format("Wrote a model with synthetic weights to {}", options.output));
+}
+
+bool check(const std::string& case_folder, const ModelOptions& model_options) {
+  const engine::GoldenReport report = engine::play_golden_case(case_folder, model_options);
+  for (const engine::GoldenResult& result : report.results) {
+    print_result(fmt::format("{:<12} {:<16} {:.2e}  allowed {:.0e}  {}", result.name,
+                             result.measure, result.error, result.tolerance,
+                             result.passed() ? "ok" : "FAILED"));
+  }
+  const bool passed = std::ranges::all_of(report.results, &engine::GoldenResult::passed);
+  print_result(
+      fmt::format("{} {} on {}", case_folder, passed ? "passed" : "FAILED", report.device));
+  return passed;
+}
+
+void bench(const BenchOptions& options, const ModelOptions& model_options) {
+  const engine::BenchmarkResult result =
+      engine::run_benchmark({.preset = options.preset}, model_options);
+  if (options.json) {
+    const nlohmann::ordered_json row = {
+        {"device", result.device},   {"preset", options.preset}, {"quant", model_options.quant},
+        {"step_ms", result.step_ms}, {"p99_ms", result.p99_ms},  {"dit_ms", result.dit_ms},
+        {"vae_ms", result.vae_ms},   {"fps", result.fps},        {"gpu_bytes", result.gpu_bytes}};
+    print_result(row.dump());
+    return;
+  }
+  const auto print_row = [](std::string_view name, double value, std::string_view unit) {
+    print_result(fmt::format("  {:<14}{:10.2f} {}", name, value, unit));
+  };
+  print_result(fmt::format("{} {} on {}", options.preset, model_options.quant, result.device));
+  print_row("step, median", result.step_ms, "ms");
+  print_row("step, p99", result.p99_ms, "ms");
+  print_row("transformer", result.dit_ms, "ms");
+  print_row("decoder", result.vae_ms, "ms");
+  print_row("speed", result.fps, "frames a second");
+  if (result.gpu_bytes > 0) print_row("GPU memory", gibibytes(result.gpu_bytes), "GiB");
+}
+
+void compile(const CompileOptions& options, const ModelOptions& model_options) {
+  std::error_code error;
+  require(!fs::is_regular_file(options.output, error), "cannot write {}: it is not a folder",
+          options.output);
+  platform::StagedPath staged(options.output);
+  fs::create_directory(staged.path(), error);
+  require(!error, "cannot write {}: {}", options.output, error.message());
+
+  const auto format = options.emit == "ir" ? engine::KernelFormat::kIr : engine::KernelFormat::kPtx;
+  const auto kernels = engine::list_kernels(options.preset, format, model_options);
+  for (const engine::KernelText& kernel : kernels) {
+    platform::write_file(staged.path() / kernel.file_name, kernel.text);
+  }
+  staged.publish();
+  print_result(fmt::format("Wrote {} kernels for {} to {}", kernels.size(), model_options.target,
+                           options.output));
+}
+
+void info() {
+  const DeviceList list = list_devices();
+  for (const DeviceInfo& device : list.devices) {
+    std::string line = fmt::format("{:<8} {}", device.id, device.name);
+    if (device.memory_bytes > 0) {
+      line += fmt::format(", {}, {} multiprocessors, {:.1f} GiB", device.target->name(),
+                          device.target->multiprocessors, gibibytes(device.memory_bytes));
+    }
+    print_result(line);
+  }
+  for (const std::string& problem : list.problems) print_note(problem);
+}
+
+}  // namespace quark::cli

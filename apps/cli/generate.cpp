@@ -1,0 +1,77 @@
+#include <chrono>
+#include <filesystem>
+#include <system_error>
+#include <vector>
+
+#include "commands.h"
+#include "core/check.h"
+#include "io/controls.h"
+#include "io/image.h"
+#include "messages.h"
+#include "quark/engine/engine.h"
+#include "video_output.h"
+
+namespace quark::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// One control for each step.
+std::vector<Control> plan_steps(const GenerateOptions& options) {
+  if (!options.controls) return std::vector<Control>(options.steps.value_or(kDefaultSteps));
+  std::vector<Control> controls = io::read_controls(*options.controls);
+  if (options.steps) controls.resize(*options.steps);
+  require(!controls.empty(), "{} has no actions: add some, or give --steps", *options.controls);
+  return controls;
+}
+
+std::optional<Frames> first_picture(const GenerateOptions& options, const fs::path& model) {
+  if (options.image) return io::read_image(*options.image);
+  std::error_code ignored;
+  if (fs::exists(model / "seed.png", ignored)) return io::read_image(model / "seed.png");
+  return std::nullopt;
+}
+
+bool is_demo(const fs::path& model) {
+  try {
+    std::error_code ignored;
+    return fs::equivalent(model, demo_model_folder(), ignored);
+  } catch (const InputError&) {
+    return false;  // Other models work without it.
+  }
+}
+
+}  // namespace
+
+void generate(const GenerateOptions& options, const ModelOptions& model_options) {
+  const fs::path folder = options.model ? fs::path(*options.model) : demo_model_folder();
+  const std::vector<Control> controls = plan_steps(options);
+  const std::optional<Frames> picture = first_picture(options, folder);
+  VideoOutput output(options.output);
+
+  Engine engine(folder, model_options, options.seed);
+  const ModelInfo& model = engine.model().info();
+  if (options.image && is_demo(folder)) {
+    print_note(
+        "the demo model is a small stand-in that knows one place, and cannot continue your own "
+        "picture. Overworld/Waypoint-1.5-1B can: download it and give its folder to --model");
+  }
+  output.start({model.frame_height, model.frame_width, model.frames_per_second});
+  if (picture) engine.append_frame(io::fit_image(*picture, model.frame_height, model.frame_width));
+
+  const auto started = std::chrono::steady_clock::now();
+  for (int64_t step = 0; step < std::ssize(controls); ++step) {
+    show_progress("Generating", step, std::ssize(controls));
+    output.write(engine.gen_frame(controls[step]));
+  }
+  output.finish();
+  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - started;
+
+  const int frames = kFramesPerStep * static_cast<int>(controls.size());
+  print_result(fmt::format("Wrote {} frames of {} x {} to {}, at {:.1f} frames a second on {}{}",
+                           frames, model.frame_width, model.frame_height, options.output,
+                           frames / elapsed.count(), model.device,
+                           is_demo(folder) ? ", with the demo model (a small stand-in)" : ""));
+}
+
+}  // namespace quark::cli

@@ -1,0 +1,216 @@
+// The command line's grammar and help. CLI11 is slow to compile, so only this file includes it.
+#include <CLI/CLI.hpp>
+#include <charconv>
+#include <iostream>
+#include <limits>
+#include <new>
+
+#include "commands.h"
+#include "core/check.h"
+#include "io/controls.h"
+#include "messages.h"
+#include "platform/console.h"
+
+namespace quark::cli {
+namespace {
+
+enum ExitStatus : uint8_t { kSuccess = 0, kCheckFailed = 1, kBadInput = 2, kFailure = 3 };
+
+constexpr const char* kGenerateDetails =
+    R"(The default model is a demo: a small stand-in, not Waypoint. It knows one place and
+cannot continue your own picture. Overworld/Waypoint-1.5-1B, on Hugging Face, can.
+
+A control script is a JSON list with one action for each step. Absent fields mean no input:
+  [{"buttons": ["W", "Shift"], "repeat": 15},
+   {"mouse_dx": 0.3, "mouse_dy": 0, "scroll_wheel": 0}]
+
+Example:
+  quark generate --model Waypoint-1.5-1B --image photo.jpg --controls walk.json -o walk.mp4)";
+
+/// CLI11's own conversion takes 010 for 8, and lets -1 wrap around.
+template <class Number, class Destination>
+CLI::Option* add_number(CLI::App& command, const std::string& name, Destination& destination,
+                        Number least, Number most, const std::string& help) {
+  const auto convert = [=, &destination](const std::string& text) {
+    Number number = 0;
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+    require(error == std::errc() && *end == '\0' && number >= least && number <= most,
+            "{} must be a whole number from {} to {}, but is '{}'", name, least, most, text);
+    destination = number;
+  };
+  return command.add_option_function<std::string>(name, convert, help)->type_name("N");
+}
+
+/// An empty path is most often a shell variable that was not set.
+template <class Destination>
+CLI::Option* add_path(CLI::App& command, const std::string& name, const std::string& kind,
+                      Destination& destination, const std::string& help) {
+  const auto store = [name, &destination](const std::string& path) {
+    require(!path.empty(), "{} needs a path, but was given an empty one",
+            name.substr(name.find(',') + 1));
+    destination = path;
+  };
+  return command.add_option_function<std::string>(name, store, help)->type_name(kind);
+}
+
+void add_seed(CLI::App& command, uint64_t& seed, const std::string& help) {
+  add_number<uint64_t>(command, "--seed", seed, 0, std::numeric_limits<uint64_t>::max(), help);
+}
+
+void add_preset(CLI::App& command, std::string& preset) {
+  command.add_option("--preset", preset, "The published model's size: 360p (default) or 720p")
+      ->type_name("NAME");
+}
+
+void add_quant(CLI::App& command, ModelOptions& model) {
+  command.add_option("--quant", model.quant, "The precision of GPU kernels: bf16 (default)")
+      ->type_name("MODE");
+}
+
+void add_device_options(CLI::App& command, ModelOptions& model) {
+  command
+      .add_option("--device", model.device,
+                  "auto (default): the first usable GPU, or else the CPU\n"
+                  "cpu, cuda, cuda:N, or sim: the slow, checking GPU simulator")
+      ->type_name("NAME");
+  add_quant(command, model);
+  command.add_option("--target", model.target, "Use another GPU's kernels, such as sm_80's")
+      ->type_name("NAME");
+}
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.description(
+        "quark runs Waypoint-1.5 world models on its own GPU kernels, or on the CPU.\n"
+        "A picture and controls go in, and video comes out.\n");
+    app_.footer(
+        "Try: quark generate -o demo.mp4\n"
+        "Each command has its own --help.\n"
+        "Exit status: 0 done, 1 a check failed, 2 bad input, 3 any other failure.");
+    app_.set_version_flag("--version", "quark " QUARK_VERSION, "Print the version and exit");
+    app_.require_subcommand(0, 1);
+    add_generate();
+    add_synth();
+    add_check();
+    add_bench();
+    add_compile();
+    add("info", "List the devices, and why a GPU cannot be used", "").callback(info);
+  }
+
+  ExitStatus run(int argc, char** argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::Success& request) {
+      app_.exit(request);  // Prints the help or the version.
+      return kSuccess;
+    } catch (const CLI::ParseError& error) {
+      const std::vector<CLI::App*> chosen = app_.get_subcommands();
+      fail("{}. See 'quark {}--help'", error.what(),
+           chosen.empty() ? "" : chosen.front()->get_name() + " ");
+    }
+    if (app_.get_subcommands().empty()) {
+      std::cerr << app_.help();
+      return kBadInput;
+    }
+    return status_;
+  }
+
+ private:
+  CLI::App& add(const std::string& name, const std::string& summary, const std::string& details) {
+    return *app_.add_subcommand(name, summary)->group("Commands")->footer(details);
+  }
+
+  void add_generate() {
+    CLI::App& command =
+        add("generate", "Make a video from a picture and a control script", kGenerateDetails);
+    add_path(command, "-o,--output", "OUT", generate_.output,
+             "An .mp4 file, a .y4m file, or a new folder for numbered PNGs")
+        ->required();
+    add_path(command, "--model", "DIR", generate_.model, "A model's folder (default: the demo)");
+    add_path(command, "--image", "FILE", generate_.image,
+             "The PNG, JPEG or WebP picture to start from, cropped to fit\n"
+             "(default: the model's seed.png, if it has one)");
+    add_path(command, "--controls", "FILE", generate_.controls,
+             "A control script. After its end there is no input");
+    add_number(command, "--steps", generate_.steps, 1, io::kMaxScriptSteps,
+               fmt::format("Steps of {} frames each (default: the script's length, or {})",
+                           kFramesPerStep, kDefaultSteps));
+    add_seed(command, generate_.seed, "Picks the noise (default: 0)");
+    add_device_options(command, model_);
+    command.callback([this] { generate(generate_, model_); });
+  }
+
+  void add_synth() {
+    CLI::App& command = add("synth", "Write a model with synthetic weights, for tests and timing",
+                            "The model loads and runs like a real one, but draws only noise.");
+    add_path(command, "--config", "FILE", synth_.config, "The model's config.yaml")->required();
+    add_path(command, "-o,--output", "DIR", synth_.output, "A new or empty folder")->required();
+    add_seed(command, synth_.seed, "Picks the weights (default: 0)");
+    command.callback([this] { synth(synth_, model_.progress); });
+  }
+
+  void add_check() {
+    CLI::App& command = add("check", "Compare a device's results with a golden case's",
+                            "It prints each error, and exits with 1 if one is past its tolerance.\n"
+                            "Example: quark check tests/golden/tiny-sharp --device cuda");
+    add_path(command, "case", "DIR", case_folder_, "A folder with expected.safetensors")
+        ->required();
+    add_device_options(command, model_);
+    command.callback([this] { status_ = check(case_folder_, model_) ? kSuccess : kCheckFailed; });
+  }
+
+  void add_bench() {
+    CLI::App& command = add("bench", "Time whole steps of a full-size model",
+                            "The weights are synthetic and the cache is full. A step makes four "
+                            "frames.");
+    add_preset(command, bench_.preset);
+    add_device_options(command, model_);
+    command.add_flag("--json", bench_.json, "Print one line of JSON");
+    command.callback([this] { bench(bench_, model_); });
+  }
+
+  void add_compile() {
+    CLI::App& command = add("compile", "Write each of a model's GPU kernels to a file",
+                            "It needs no GPU.\n"
+                            "Example: quark compile --target sm_90a --emit ptx -o kernels");
+    add_path(command, "-o,--output", "DIR", compile_.output, "The folder to write to")->required();
+    command.add_option("--target", model_.target, "sm_80, sm_86, sm_89, sm_90a or sm_120")
+        ->type_name("NAME")
+        ->required();
+    command.add_option("--emit", compile_.emit, "ptx (default), or ir: quark's own form")
+        ->type_name("FORM")
+        ->check(CLI::IsMember({"ir", "ptx"}).description(""));
+    add_preset(command, compile_.preset);
+    add_quant(command, model_);
+    command.callback([this] { compile(compile_, model_); });
+  }
+
+  CLI::App app_{"", "quark"};
+  ModelOptions model_{.progress = show_progress};
+  GenerateOptions generate_;
+  SynthOptions synth_;
+  std::string case_folder_;
+  BenchOptions bench_;
+  CompileOptions compile_;
+  ExitStatus status_ = kSuccess;
+};
+
+}  // namespace
+}  // namespace quark::cli
+
+int main(int argc, char** argv) {
+  using namespace quark::cli;
+  try {
+    quark::platform::clean_up_on_interrupt();
+    return CommandLine().run(argc, argv);
+  } catch (const quark::InputError& error) {
+    print_error(error.what());
+    return kBadInput;
+  } catch (const std::bad_alloc&) {
+    print_error("this computer has too little free memory");
+  } catch (const std::exception& error) {
+    print_error(error.what());
+  }
+  return kFailure;
+}
