@@ -32,6 +32,13 @@ class Clock {
     return event.time <= (event.agent < times_.size() ? times_[event.agent] : 0);
   }
 
+  bool knows(const Clock& other) const {
+    for (Agent agent = 0; agent < other.times_.size(); ++agent) {
+      if (!knows(Event{agent, other.times_[agent]})) return false;
+    }
+    return true;
+  }
+
   void learn(Event event) {
     if (event.agent >= times_.size()) times_.resize(event.agent + 1);
     times_[event.agent] = std::max(times_[event.agent], event.time);

@@ -30,8 +30,7 @@ Warp::Warp(Block& owner, int position, Agent warpgroup)
       wgmmas{.agent = warpgroup},
       thread_registers(register_budget(cluster.kernel.geometry)) {
   wgmmas.registers.resize(cluster.code.wgmma_slots);
-  tick(now);
-  tick(progress);
+  tick();
   if (!cluster.code.starts_early) clock.learn(kPreviousKernelDone);
 }
 

@@ -71,6 +71,10 @@ struct Warp {
   /// Adds all that the warp has done and knows to `to`. What it does next is a later event.
   void release(Clock& to) {
     to.learn(clock);
+    tick();
+  }
+
+  void tick() {
     tick(now);
     tick(progress);
   }
@@ -134,8 +138,10 @@ struct Mbarrier {
   Event completed;         // Its time is the number of phases that are over.
   Event initialised;
   Event fenced = kNever;
-  Clock gathered;  // What the phases so far were told, the current one included.
-  Clock released;  // What a wait learns.
+  Clock contributions;  // The events that the current phase has counted,
+  Clock ended_by;       // and those that the one before did.
+  Clock gathered;       // What the phases so far were told, the current one included.
+  Clock released;       // What a wait learns.
 };
 
 struct Block {

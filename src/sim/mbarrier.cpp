@@ -40,9 +40,20 @@ void require_fenced(const Warp& warp, int lane, const Mbarrier& barrier) {
   }
 }
 
-/// Applies an arrival or a copy's bytes to the current phase.
+Event end_of_phase(const Mbarrier& barrier) {
+  return {barrier.completed.agent, barrier.completed.time + 1};
+}
+
+/// Whether the warp has seen the previous phase end, or all that ended it. The lanes of one op are
+/// not ordered among themselves.
+bool follows_previous_phase(const Warp& warp, const Mbarrier& barrier) {
+  return warp.clock.knows(barrier.completed) ||
+         (warp.clock.knows(barrier.ended_by) && !barrier.ended_by.knows(warp.now));
+}
+
+/// Applies an arrival or a copy's bytes to the current phase. The warp must tick after its op.
 void contribute(Warp& warp, int lane, Mbarrier& barrier, int arrivals, int64_t bytes) {
-  if (!warp.clock.knows(barrier.completed)) {
+  if (!follows_previous_phase(warp, barrier)) {
     warp.fail(lane,
               "phase {} of the mbarrier at address {} completes without this op, but may count it: "
               "a wait is missing, or the phase expects too few arrivals or bytes",
@@ -52,7 +63,8 @@ void contribute(Warp& warp, int lane, Mbarrier& barrier, int arrivals, int64_t b
     warp.fail(lane, "the mbarrier at address {} already has all {} arrivals of its phase",
               barrier.address, barrier.arrivals);
   }
-  warp.release(barrier.gathered);
+  barrier.gathered.learn(warp.clock);
+  barrier.contributions.learn(arrivals > 0 ? warp.now : end_of_phase(barrier));
   barrier.arrivals_left -= arrivals;
   barrier.bytes_left += bytes;
   if (barrier.arrivals_left == 0 && barrier.bytes_left == 0) {
@@ -60,6 +72,8 @@ void contribute(Warp& warp, int lane, Mbarrier& barrier, int arrivals, int64_t b
     ++barrier.completed.time;
     barrier.gathered.learn(barrier.completed);
     barrier.released = barrier.gathered;
+    barrier.ended_by = barrier.contributions;
+    barrier.contributions.forget();
   }
 }
 
@@ -88,6 +102,7 @@ void arrive(Warp& warp, const Instruction& instruction) {
   for (const int lane : Each(warp.active & lanes_where(warp.words[instruction.operands[1]]))) {
     contribute(warp, lane, own_barrier(warp, lane), 1, 0);
   }
+  warp.tick();
 }
 
 void arrive_remote(Warp& warp, const Instruction& instruction) {
@@ -99,12 +114,14 @@ void arrive_remote(Warp& warp, const Instruction& instruction) {
     block.stay_for({warp.progress, instruction.op, &warp});
     contribute(warp, lane, barrier, 1, 0);
   }
+  warp.tick();
 }
 
 void expect(Warp& warp, const Instruction& instruction) {
   for (const int lane : Each(warp.active)) {
     contribute(warp, lane, own_barrier(warp, lane), 1, instruction.op->attributes[0]);
   }
+  warp.tick();
 }
 
 /// One lane for each run of active lanes that wait for the same thing.
@@ -135,7 +152,7 @@ void wait(Warp& warp, const Instruction& /*instruction*/) {
       return;
     }
     const auto [agent, phases] = barrier.completed;
-    if (phases >= 2 && !warp.clock.knows({agent, phases - 1})) {
+    if (phases >= 2 && !warp.clock.knows(Event{agent, phases - 1})) {
       warp.fail(lane,
                 "the wait for phase {} of the mbarrier at address {} could pass early, since "
                 "nothing orders it after phase {}",
@@ -150,8 +167,9 @@ void wait(Warp& warp, const Instruction& /*instruction*/) {
 Event count_copied_bytes(Warp& warp, int lane, Block& block, Pointer barrier, int bytes) {
   Mbarrier& found = find_barrier(warp, lane, block, barrier);
   require_fenced(warp, lane, found);
-  const Event landed = {found.completed.agent, found.completed.time + 1};
+  const Event landed = end_of_phase(found);
   contribute(warp, lane, found, 0, -bytes);
+  warp.tick();
   return landed;
 }
 
