@@ -12,7 +12,6 @@ int main() try {
   quark::World left = executor.create_world(/*seed=*/1);
   quark::World right = executor.create_world(/*seed=*/1);
 
-  // One black pixel, stretched to the frame. From any picture, the demo cuts to the place it knows.
   const quark::Frames picture = {.count = 1, .height = 1, .width = 1, .rgb = {0, 0, 0}};
   executor.append_frame(left, picture);
   executor.append_frame(right, picture);

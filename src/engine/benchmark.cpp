@@ -16,7 +16,6 @@ namespace quark::engine {
 namespace {
 
 constexpr uint64_t kSeed = 1;
-constexpr int kMaxWorlds = 1024;
 constexpr int kGpuSteps = 200;
 constexpr int kHostSteps = 3;
 
@@ -76,8 +75,7 @@ class Timer {
 };
 
 void check_options(const BenchmarkOptions& benchmark) {
-  require(benchmark.worlds >= 1 && benchmark.worlds <= kMaxWorlds,
-          "the number of worlds must be from 1 to {}, but is {}", kMaxWorlds, benchmark.worlds);
+  checked_world_count(benchmark.worlds);
   require(benchmark.steps >= 0, "cannot time {} steps", benchmark.steps);
 }
 

@@ -10,14 +10,6 @@
 namespace quark {
 namespace {
 
-constexpr int kMaxWorlds = 1024;
-
-int checked_capacity(int max_worlds) {
-  require(max_worlds >= 1 && max_worlds <= kMaxWorlds, "max_worlds must be from 1 to {}, but is {}",
-          kMaxWorlds, max_worlds);
-  return max_worlds;
-}
-
 void check_frames(const Frames& frames) {
   require(frames.count == 1 || (frames.count > 0 && frames.count % kFramesPerStep == 0),
           "cannot append {0} frames: {1} frames make one latent frame, so give a multiple of {1}, "
@@ -45,7 +37,7 @@ void check_latent(const Latent& latent, const ModelInfo& info) {
 
 Executor::Impl::Impl(const Model& shared_model, int max_worlds)
     : model(shared_model),
-      capacity(checked_capacity(max_worlds)),
+      capacity(engine::checked_world_count(max_worlds)),
       stepper(model.loaded_, capacity) {
   for (int worlds = 1; worlds <= capacity; ++worlds) stepper.prepare(engine::kStep, worlds);
   stepper.prepare(engine::kAppendFrames, 1);

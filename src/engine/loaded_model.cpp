@@ -1,6 +1,7 @@
 #include "engine/loaded_model.h"
 
 #include <array>
+#include <mutex>
 #include <utility>
 
 #include "core/check.h"
@@ -44,6 +45,16 @@ ModelInfo describe(const Device& device, const io::Config& config) {
           .button_count = static_cast<int>(config.n_buttons)};
 }
 
+/// Executors on several threads may compile at once, and a caller is promised calls in turn.
+Progress one_at_a_time(const Progress& progress) {
+  if (!progress) return {};
+  return [progress, mutex = std::make_shared<std::mutex>()](std::string_view task, int64_t done,
+                                                            int64_t total) {
+    const std::scoped_lock lock(*mutex);
+    progress(task, done, total);
+  };
+}
+
 }  // namespace
 
 void check_quant(const ModelOptions& options) {
@@ -64,7 +75,7 @@ ModelPointer load_model(const io::Config& config, const Checkpoint& transformer,
   model->transformer =
       waypoint::load_weights(*model->device, config, transformer, options.progress);
   model->info = describe(*model->device, config);
-  model->progress = options.progress;
+  model->progress = one_at_a_time(options.progress);
   return model;
 }
 

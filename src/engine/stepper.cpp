@@ -8,6 +8,13 @@
 
 namespace quark::engine {
 
+int checked_world_count(int count) {
+  constexpr int kMost = 1024;
+  require(count >= 1 && count <= kMost, "the number of worlds must be from 1 to {}, but is {}",
+          kMost, count);
+  return count;
+}
+
 Stepper::Memory Stepper::take_memory(Arena& arena, const LoadedModel& model, int max_worlds) {
   const ModelInfo& info = model.info;
   const taehv::Geometry geometry = {info.latent_height, info.latent_width, max_worlds};

@@ -31,6 +31,9 @@ inline constexpr Program kDenoiseLatent = {.denoise = true, .commit = true};
 inline constexpr Program kAppendLatent = {.commit = true};
 inline constexpr Program kDecodeLatent = {.decode = true};
 
+/// Returns `count`, or throws an `InputError` if there cannot be so many worlds.
+int checked_world_count(int count);
+
 /// The part of a world that is on the host.
 struct WorldState {
   int32_t slot = 0;

@@ -65,8 +65,10 @@ class Keys {
     for (const YAML::Node& document : parse(yaml)) {
       if (document.IsNull()) continue;
       if (!document.IsMap()) refuse("it must hold lines of the form 'key: value'");
-      add(document);
+      for (const auto& item : document) values_.emplace(item.first.Scalar(), item.second);
     }
+    // Ignored as an unknown key, it would quietly leave the merged keys at their defaults.
+    if (values_.contains("<<")) refuse("merging with '<<' is not supported: write the keys out");
     for (const auto& item : YAML::Load(kDefaults)) {
       if (!values_.contains(item.first.Scalar())) values_.emplace(item.first.Scalar(), item.second);
     }
@@ -121,10 +123,6 @@ class Keys {
     } catch (const YAML::Exception& error) {
       refuse(fmt::format("line {} is not valid YAML: {}", error.mark.line + 1, one_line(error.msg)));
     }
-  }
-
-  void add(const YAML::Node& document) {
-    for (const auto& item : document) values_.emplace(item.first.Scalar(), item.second);
   }
 
   YAML::Node value(const std::string& key, int depth = 0) const {

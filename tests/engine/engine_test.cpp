@@ -3,11 +3,13 @@
 #include <cmath>
 #include <limits>
 #include <optional>
+#include <set>
 #include <thread>
 
 #include "engine/benchmark.h"
 #include "engine/fixtures.h"
 #include "engine/golden_case.h"
+#include "engine/kernel_listing.h"
 #include "engine/presets.h"
 #include "engine/stepper.h"
 
@@ -221,7 +223,7 @@ TEST(Executor, AFreedPlaceKeepsNothingOfItsWorld) {
 }
 
 TEST(Executor, RefusesBadBatches) {
-  EXPECT_REFUSED(Executor(small_model(), 0), "max_worlds");
+  EXPECT_REFUSED(Executor(small_model(), 0), "number of worlds");
   Executor executor(small_model(), 2);
   World world = executor.create_world();
   World foreign = Executor(small_model()).create_world();
@@ -268,6 +270,20 @@ TEST(Benchmark, TimesAStepAndItsParts) {
   EXPECT_GE(result.p99_ms, result.step_ms);
   EXPECT_DOUBLE_EQ(result.fps * result.step_ms, 4000);
   EXPECT_REFUSED(run_benchmark({.worlds = 0}, ModelOptions()), "number of worlds");
+}
+
+TEST(KernelListing, GivesEachKernelOnceUnderItsOwnName) {
+  const std::vector<KernelText> kernels =
+      list_kernels("360p", KernelFormat::kPtx, {.target = "sm_80"});
+  std::set<std::string> names;
+  std::set<std::string> texts;
+  for (const KernelText& kernel : kernels) {
+    EXPECT_TRUE(kernel.file_name.ends_with(".ptx") && names.insert(kernel.file_name).second)
+        << kernel.file_name;
+    EXPECT_TRUE(texts.insert(kernel.text).second) << kernel.file_name;
+    EXPECT_NE(kernel.text.find(".target sm_80"), std::string::npos) << kernel.file_name;
+  }
+  EXPECT_GT(kernels.size(), 20U);
 }
 
 }  // namespace

@@ -6,6 +6,8 @@
 
 #include "engine/fixtures.h"
 #include "engine/presets.h"
+#include "io/controls.h"
+#include "io/image.h"
 #include "models/host_math.h"
 #include "platform/files.h"
 
@@ -98,6 +100,34 @@ TEST(Presets, AreThePublishedConfigs) {
   EXPECT_EQ(preset_config("360p"), io::read_config(golden_case("full-360p") / "config.yaml"));
   EXPECT_EQ(preset_config("720p"), io::read_config(golden_case("full-720p") / "config.yaml"));
   EXPECT_REFUSED(preset_config("4k"), "360p or 720p");
+}
+
+// record_demo_pixels.py wrote the pixels, with these constants.
+TEST(Demo, MatchesTheReferencesPixels) {
+  constexpr int kSteps = 6;
+  constexpr int kSeed = 7;
+  constexpr int kSpacing = 23;
+  const Tensor expected =
+      FileCheckpoint(QUARK_SOURCE_DIR "/tests/engine/demo_pixels.safetensors").read("pixels");
+
+  const std::filesystem::path demo = demo_model_folder();
+  Engine engine(demo, {.device = "cpu"}, kSeed);
+  engine.append_frame(io::read_image(demo / "seed-2.png"));
+  const std::vector<Control> tour = io::read_controls(demo / "tour.json");
+  Frames grid;
+  for (int step = 0; step < kSteps; ++step) {
+    const Frames frames = engine.gen_frame(tour.at(step));
+    for (int index = 0; index < frames.count; ++index) {
+      for (int y = 0; y < frames.height; y += kSpacing) {
+        for (int x = 0; x < frames.width; x += kSpacing) {
+          const auto pixel = frames.frame(index).subspan(3 * (y * frames.width + x), 3);
+          grid.rgb.insert(grid.rgb.end(), pixel.begin(), pixel.end());
+        }
+      }
+    }
+  }
+  const uint8_t* wanted = expected.data<uint8_t>();
+  EXPECT_LE(test::worst_pixel(grid, {.rgb = {wanted, wanted + expected.element_count()}}), 1);
 }
 
 }  // namespace

@@ -91,6 +91,7 @@ TEST(Config, NamesTheKeyOfABadValue) {
     EXPECT_REFUSED(with({{key, value}}), key) << value;
   }
   EXPECT_REFUSED(parse(yaml_with() + "width: 16\n"), "'width' is given 2 times");
+  EXPECT_REFUSED(with({{"<<", "{value_residual: true}"}}), "'<<'");
 }
 
 TEST(Config, RefusesWhatIsNotAConfig) {

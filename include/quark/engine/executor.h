@@ -14,7 +14,7 @@ namespace quark {
 
 /// Runs a model for several worlds. It takes their memory and compiles the step for every batch
 /// size up front, so that a step does neither. Any thread may call it; calls take turns. A call
-/// that throws an `InputError` leaves its worlds as they were.
+/// that throws an `InputError` leaves its worlds as they were. Copies are the same executor.
 class Executor {
  public:
   explicit Executor(const Model& model, int max_worlds = 1);
