@@ -6,6 +6,7 @@
 #include "sim/handlers.h"
 #include "sim/machine.h"
 #include "sim/scalar.h"
+#include "sim/widened.h"
 
 namespace quark::sim {
 namespace {

@@ -46,21 +46,4 @@ Handler matrix_handler(const ir::Op& op);
 Handler wgmma_handler(const ir::Op& op);
 void check_wgmma_registers(Warp& warp, const Instruction& instruction);
 
-#if defined(__x86_64__) && !defined(__AVX2__)
-template <Handler kHandler>
-[[gnu::target("avx2,fma"), gnu::flatten]] void with_avx2(Warp& warp,
-                                                         const Instruction& instruction) {
-  kHandler(warp, instruction);
-}
-#endif
-
-/// The handler, compiled for wider vectors than the build assumes if this CPU has them.
-template <Handler kHandler>
-Handler widened() {
-#if defined(__x86_64__) && !defined(__AVX2__)
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return with_avx2<kHandler>;
-#endif
-  return kHandler;
-}
-
 }  // namespace quark::sim

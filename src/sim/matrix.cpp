@@ -2,7 +2,6 @@
 #include "sim/access.h"
 #include "sim/fragments.h"
 #include "sim/handlers.h"
-#include "sim/scalar.h"
 
 namespace quark::sim {
 namespace {
@@ -17,28 +16,29 @@ void load_matrix(Warp& warp, const Instruction& instruction) {
       const int lane = i * kFragmentRows + r;
       return access.at(lane, rows[lane], kFragmentRowBytes);
     };
-    warp.words[instruction.results[i]] = load_fragment(row, instruction.op->attributes[0] != 0);
+    load_fragment(warp.words[instruction.results[i]], row, instruction.op->attributes[0] != 0);
   }
 }
 
-template <auto kWiden>
 void mma(Warp& warp, const Instruction& instruction) {
   warp.require_all_lanes();
-  const auto operand = [&](int i) -> const Words& { return warp.words[instruction.operands[i]]; };
-  const LeftOperand<kWiden> a({operand(0), operand(1), operand(2), operand(3)});
-  std::array sums = {operand(6), operand(7), operand(8), operand(9)};
+  const auto operand = [&](int i) { return &warp.words[instruction.operands[i]]; };
+  const LeftOperand a({operand(0), operand(1), operand(2), operand(3)},
+                      instruction.op->operands[0].type == ir::Type::kF16x2);
+  Sums sums;
+  for (int i = 0; i < 4; ++i) {
+    sums[i] = &warp.words[instruction.results[i]];
+    *sums[i] = *operand(6 + i);
+  }
   a.multiply_add({operand(4), operand(5)}, sums);
-  for (int i = 0; i < 4; ++i) warp.words[instruction.results[i]] = sums[i];
 }
 
 }  // namespace
 
 Handler matrix_handler(const ir::Op& op) {
   switch (op.code) {
-    case ir::OpCode::kLoadMatrix: return widened<load_matrix>();
-    case ir::OpCode::kMma:
-      return op.operands[0].type == ir::Type::kF16x2 ? widened<mma<scalar::widen_f16>>()
-                                                     : widened<mma<from_bf16>>();
+    case ir::OpCode::kLoadMatrix: return load_matrix;
+    case ir::OpCode::kMma: return mma;
     default: return nullptr;
   }
 }

@@ -29,20 +29,23 @@ struct Transfer {
     for (int i = 0; i < kCount; ++i) warp.write(warp.words[load.results[i]], results[i]);
   }
 
-  static Values values_of(const Warp& warp, const Instruction& store, int lane) {
+  static Lanes<Values> stored_by(const Warp& warp, const Instruction& store) {
     const auto slots = std::span(store.operands).last(kCount);
-    Values values;
-    for (int i = 0; i < kCount; ++i) values[i] = static_cast<Element>(warp.words[slots[i]][lane]);
+    Lanes<Values> values;
+    for (int i = 0; i < kCount; ++i) {
+      const Words& words = warp.words[slots[i]];
+      for (int lane = 0; lane < kWarpSize; ++lane)
+        values[lane][i] = static_cast<Element>(words[lane]);
+    }
     return values;
   }
 
   template <class Locate>
   static void scatter(const Warp& warp, const Instruction& store, Mask lanes,
                       const Locate& locate) {
-    Lanes<Values> values;
+    const Lanes<Values> values = stored_by(warp, store);
     Lanes<std::byte*> places;
     for (const int lane : Each(lanes)) {
-      values[lane] = values_of(warp, store, lane);
       places[lane] = locate(lane);
       std::memcpy(places[lane], &values[lane], kBytes);
     }
@@ -101,13 +104,15 @@ struct Transfer {
   }
 
   static void store_remote(Warp& warp, const Instruction& store) {
+    const Lanes<Values> values = stored_by(warp, store);
     for (const int lane : Each(warp.active)) {
       Block& block = warp.cluster.reach(warp, lane, warp.words[store.operands[2]][lane]);
       const Event landed =
           count_copied_bytes(warp, lane, block, warp.pointers[store.operands[1]][lane], kBytes);
       const SharedAccess access(warp, block, Kind::kWrite, landed);
-      const Values values = values_of(warp, store, lane);
-      std::memcpy(access.at(lane, warp.pointers[store.operands[0]][lane], kBytes), &values, kBytes);
+
+      std::memcpy(access.at(lane, warp.pointers[store.operands[0]][lane], kBytes), &values[lane],
+                  kBytes);
     }
   }
 

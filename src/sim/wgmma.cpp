@@ -6,7 +6,6 @@
 #include "sim/access.h"
 #include "sim/fragments.h"
 #include "sim/handlers.h"
-#include "sim/scalar.h"
 
 namespace quark::sim {
 namespace {
@@ -16,13 +15,13 @@ using ir::OpCode;
 constexpr int kWarpRows = 16;
 constexpr int kStepBytes = 32;  // The 16 values of k.
 
-std::span<const Warp> warpgroup_of(const Warp& warp) {
+int first_of_warpgroup(const Warp& warp) { return warp.index - warp.index % kWarpsPerGroup; }
+
+void require_warpgroup(const Warp& warp) {
   warp.require_all_lanes();
-  const size_t first = warp.index - warp.index % kWarpsPerGroup;
-  if (first + kWarpsPerGroup > warp.block.warps.size()) {
+  if (first_of_warpgroup(warp) + kWarpsPerGroup > std::ssize(warp.block.warps)) {
     warp.fail(0, "needs a whole warpgroup, but the block ends within this one");
   }
-  return {&warp.block.warps[first], kWarpsPerGroup};
 }
 
 /// An operand in shared memory, of `rows` rows of which `width` bytes are used.
@@ -46,12 +45,12 @@ class SharedOperand {
   }
 
   /// The 8 x 8 matrix from that row on, in that 16-byte chunk of the rows.
-  Words fragment(int first_row, int chunk, bool transposed) const {
+  void load(Words& fragment, int first_row, int chunk, bool transposed) const {
     const int corner = start_ + first_row * kSwizzleRowBytes + chunk * kSwizzleChunkBytes;
     const auto row = [&](int r) {
       return access_.at(0, swizzled(corner + r * kSwizzleRowBytes), kSwizzleChunkBytes);
     };
-    return load_fragment(row, transposed);
+    load_fragment(fragment, row, transposed);
   }
 
  private:
@@ -74,67 +73,66 @@ void hold_registers(Warp& warp, std::span<const Slot> slots) {
   }
 }
 
-std::array<Words, 4> left_fragments(Warp& warp, const Instruction& instruction,
-                                    const SharedAccess& access) {
-  std::array<Words, 4> fragments;
+LeftOperand left_operand(Warp& warp, const Instruction& instruction, const SharedAccess& access) {
+  const bool is_f16 = static_cast<ir::Type>(instruction.op->attributes[0]) == ir::Type::kF16;
   if (instruction.op->code == OpCode::kWgmmaRegisters) {
     const std::span<const Slot> slots = std::span(instruction.operands).subspan(1);
     hold_registers(warp, slots);
-    for (int i = 0; i < 4; ++i) fragments[i] = warp.words[slots[i]];
-  } else {
-    const SharedOperand a(warp, access, instruction.operands[0], kWarpsPerGroup * kWarpRows,
-                          kStepBytes);
-    const int first_row = warp.index % kWarpsPerGroup * kWarpRows;
-    for (int i = 0; i < 4; ++i) fragments[i] = a.fragment(first_row + i % 2 * 8, i / 2, false);
+    const auto held = [&](int i) { return &warp.words[slots[i]]; };
+    return {{held(0), held(1), held(2), held(3)}, is_f16};
   }
-  return fragments;
+  const SharedOperand a(warp, access, instruction.operands[0], kWarpsPerGroup * kWarpRows,
+                        kStepBytes);
+  const int first_row = warp.index % kWarpsPerGroup * kWarpRows;
+  std::array<Words, 4> loaded;
+  for (int i = 0; i < 4; ++i) a.load(loaded[i], first_row + i % 2 * 8, i / 2, false);
+  return {{&loaded[0], &loaded[1], &loaded[2], &loaded[3]}, is_f16};
 }
 
-template <auto kWiden>
 void wgmma(Warp& warp, const Instruction& instruction) {
-  warpgroup_of(warp);
+  require_warpgroup(warp);
   const ir::Op& op = *instruction.op;
   const bool transposed = op.attributes[1] != 0;
-  const bool accumulates = op.operands.size() > instruction.operands.size();
   const int columns = 2 * static_cast<int>(instruction.results.size());
   if (warp.wgmmas.fences == 0) warp.fail(0, "needs a wgmma fence before the first wgmma");
   hold_registers(warp, instruction.results);
+  if (const bool accumulates = op.operands.size() > instruction.operands.size(); !accumulates) {
+    for (const Slot slot : instruction.results) warp.words[slot].fill(0);
+  }
 
   const SharedAccess access(warp, warp.block, History::Kind::kAsyncRead,
                             {warp.wgmmas.agent, warp.wgmmas.committed + 1});
-  const LeftOperand<kWiden> a(left_fragments(warp, instruction, access));
+  const LeftOperand a = left_operand(warp, instruction, access);
   const SharedOperand b(warp, access, instruction.operands[op.code == OpCode::kWgmmaShared ? 1 : 0],
                         transposed ? 16 : columns, transposed ? kSwizzleRowBytes : kStepBytes);
   for (int tile = 0; tile < columns / 8; ++tile) {
-    const auto right = [&](int step) {
-      return transposed ? b.fragment(8 * step, tile, true) : b.fragment(8 * tile, step, false);
-    };
-    const auto result = [&](int i) -> Words& {
-      return warp.words[instruction.results[4 * tile + i]];
-    };
-    std::array<Words, 4> sums;
-    for (int i = 0; i < 4; ++i) sums[i] = accumulates ? result(i) : Words{};
-    a.multiply_add({right(0), right(1)}, sums);
-    for (int i = 0; i < 4; ++i) result(i) = sums[i];
+    std::array<Words, 2> right;
+    for (int step = 0; step < 2; ++step) {
+      b.load(right[step], 8 * (transposed ? step : tile), transposed ? tile : step, transposed);
+    }
+    const auto sum = [&](int i) { return &warp.words[instruction.results[4 * tile + i]]; };
+    a.multiply_add({&right[0], &right[1]}, {sum(0), sum(1), sum(2), sum(3)});
   }
 }
 
 void fence(Warp& warp, const Instruction& /*instruction*/) {
-  warpgroup_of(warp);
+  require_warpgroup(warp);
   ++warp.wgmmas.fences;
 }
 
 void commit(Warp& warp, const Instruction& /*instruction*/) {
-  warpgroup_of(warp);
+  require_warpgroup(warp);
   ++warp.wgmmas.committed;
 }
 
 void wait(Warp& warp, const Instruction& instruction) {
+  require_warpgroup(warp);
   Wgmmas& wgmmas = warp.wgmmas;
   const auto allowed = static_cast<uint32_t>(instruction.op->attributes[0]);
   const uint32_t last = wgmmas.committed - std::min(allowed, wgmmas.committed);
   const auto lags = [&](const Warp& peer) { return peer.wgmmas.committed < last; };
-  if (std::ranges::any_of(warpgroup_of(warp), lags)) {
+  const auto peers = std::span(warp.block.warps).subspan(first_of_warpgroup(warp), kWarpsPerGroup);
+  if (std::ranges::any_of(peers, lags)) {
     warp.stall();
     return;
   }
@@ -144,7 +142,7 @@ void wait(Warp& warp, const Instruction& instruction) {
 
 /// A warp can only grow by what others have given up.
 void set_registers(Warp& warp, const Instruction& instruction) {
-  warpgroup_of(warp);
+  require_warpgroup(warp);
   const auto count = static_cast<int>(instruction.op->attributes[0]);
   const int growth = count - warp.thread_registers;
   if (growth > warp.block.spare_registers) {
@@ -177,10 +175,7 @@ void check_wgmma_registers(Warp& warp, const Instruction& instruction) {
 Handler wgmma_handler(const ir::Op& op) {
   switch (op.code) {
     case OpCode::kWgmmaShared:
-    case OpCode::kWgmmaRegisters:
-      return static_cast<ir::Type>(op.attributes[0]) == ir::Type::kF16
-                 ? widened<wgmma<scalar::widen_f16>>()
-                 : widened<wgmma<from_bf16>>();
+    case OpCode::kWgmmaRegisters: return wgmma;
     case OpCode::kWgmmaFence: return fence;
     case OpCode::kWgmmaCommit: return commit;
     case OpCode::kWgmmaWait: return wait;
