@@ -19,7 +19,8 @@ void start_copy(const SharedTile& to, const Gather& from, I32 row, I32 column, L
   for (int first = 0; first < to.rows; first += rows_per_round) {
     if_then(own_row + first < to.rows, [&] {
       const Chunk chunk = from(row + own_row + first, column + own_chunk * kChunkSize);
-      const Pointer place = to.row_range(first, rows_per_round).chunk_at(own_row, own_chunk);
+      const Pointer place =
+          to.row_range(first - first % 8, to.rows).chunk_at(own_row + first % 8, own_chunk);
       emit(ir::OpCode::kCopyAsync, {place.address, chunk.start.address, chunk.is_present.ir()}, {},
            {}, where);
     });

@@ -14,7 +14,7 @@ ir::Values read(const Carried& carried) {
 }
 
 // If a body changed how many values a variable holds, the verifier says so.
-void bind(const Carried& carried, std::span<const ir::Value> values) {
+void rebind(const Carried& carried, std::span<const ir::Value> values) {
   const Slots slots = carried();
   for (size_t i = 0; i < std::min(slots.size(), values.size()); ++i) *slots[i] = values[i];
 }
@@ -31,13 +31,13 @@ void branch(Bool condition, const Carried& carried, const Body& then, const Body
   std::vector<ir::Region> regions;
   for (const Body* body : {&then, &otherwise}) {
     regions.push_back(builder().region({}, [&](const ir::Values&) {
-      bind(carried, before);
+      rebind(carried, before);
       (*body)();
       return read(carried);
     }));
   }
-  bind(carried, builder().emit(ir::OpCode::kIf, {condition.ir()}, types_of(before), {},
-                               std::move(regions), where));
+  rebind(carried, builder().emit(ir::OpCode::kIf, {condition.ir()}, types_of(before), {},
+                                 std::move(regions), where));
 }
 
 }  // namespace
@@ -68,12 +68,12 @@ void for_range(I32 begin, I32 end, const Carried& carried, const std::function<v
 
   std::vector<ir::Region> regions;
   regions.push_back(builder().region(argument_types, [&](const ir::Values& arguments) {
-    bind(carried, std::span(arguments).subspan(1));
+    rebind(carried, std::span(arguments).subspan(1));
     body(I32(arguments[0]));
     return read(carried);
   }));
-  bind(carried, builder().emit(ir::OpCode::kFor, std::move(operands), types_of(initial), {},
-                               std::move(regions), where));
+  rebind(carried, builder().emit(ir::OpCode::kFor, std::move(operands), types_of(initial), {},
+                                 std::move(regions), where));
 }
 
 void while_loop(const std::function<Bool()>& condition, const Carried& carried, const Body& body,
@@ -82,15 +82,16 @@ void while_loop(const std::function<Bool()>& condition, const Carried& carried, 
   const std::vector<ir::Type> types = types_of(initial);
   std::vector<ir::Region> regions;
   regions.push_back(builder().region(types, [&](const ir::Values& arguments) {
-    bind(carried, arguments);
+    rebind(carried, arguments);
     return ir::Values{condition().ir()};
   }));
   regions.push_back(builder().region(types, [&](const ir::Values& arguments) {
-    bind(carried, arguments);
+    rebind(carried, arguments);
     body();
     return read(carried);
   }));
-  bind(carried, builder().emit(ir::OpCode::kWhile, initial, types, {}, std::move(regions), where));
+  rebind(carried,
+         builder().emit(ir::OpCode::kWhile, initial, types, {}, std::move(regions), where));
 }
 
 }  // namespace quark::lang

@@ -69,39 +69,47 @@ Tile load(const Matrix& from, const Window& window, Bool guard, Location where) 
           }};
 }
 
-PackedTile load_packed(const Matrix& from, const Window& window, Location where) {
+PackedTile load_packed(const Matrix& from, const Window& window, Bool guard, Location where) {
   const std::vector<Pointer> starts = lane_rows(from, window);
   PackedTile tile(window.rows, window.columns);
   for (int column = 0; column < window.column_fragments(); ++column) {
     const I32 first = window.lane_column(column);
     for (int row = 0; row < window.row_fragments(); ++row) {
       tile.fragment(row, column) = load_values(starts[row] + first, pair_type(starts[row].dtype), 1,
-                                               first < from.columns, where)[0];
+                                               guard & (first < from.columns), where)[0];
     }
   }
   return tile;
 }
 
-void store(const Matrix& to, const Tile& tile, Location where) {
-  const Window& window = tile.window();
-  const std::vector<Pointer> starts = lane_rows(to, window);
-  for (int row = 0; row < window.row_fragments(); ++row) {
-    const Pointer& start = starts[row];
-    const Bool row_is_inside = window.lane_row(row) < to.rows;
+Destination::Destination(const Matrix& matrix, const Window& window)
+    : rows_(matrix.rows),
+      columns_(matrix.columns),
+      window_(window),
+      starts_(lane_rows(matrix, window)) {}
+
+void Destination::store(const Tile& tile, Location where) const {
+  for (int row = 0; row < window_.row_fragments(); ++row) {
+    const Pointer& start = starts_[row];
+    const Bool row_is_inside = window_.lane_row(row) < rows_;
     int column = 0;
     // A quad's four pairs of halves fill only half a 32-byte sector, so they are regrouped.
-    for (; is_half(start.dtype) && column + kQuadSize <= window.column_fragments();
+    for (; is_half(start.dtype) && column + kQuadSize <= window_.column_fragments();
          column += kQuadSize) {
-      const I32 first = window.column + (lane_index() % kQuadSize + column) * kFragmentSize;
+      const I32 first = window_.column + (lane_index() % kQuadSize + column) * kFragmentSize;
       store_values(start + first, gather_fragments(tile, row, column, start.dtype),
-                   row_is_inside & (first < to.columns), where);
+                   row_is_inside & (first < columns_), where);
     }
-    for (; column < window.column_fragments(); ++column) {
-      const I32 first = window.lane_column(column);
+    for (; column < window_.column_fragments(); ++column) {
+      const I32 first = window_.lane_column(column);
       const auto [low, high] = tile.fragment(row, column);
-      store_floats(start + first, {low, high}, row_is_inside & (first < to.columns), where);
+      store_floats(start + first, {low, high}, row_is_inside & (first < columns_), where);
     }
   }
+}
+
+void store(const Matrix& to, const Tile& tile, Location where) {
+  Destination(to, tile.window()).store(tile, where);
 }
 
 }  // namespace quark::lang

@@ -25,10 +25,25 @@ Matrix grouped_matrix(const Argument& argument, int rows);
 /// Past the last column, or where the guard is false, there are zeros. The last row repeats.
 Tile load(const Matrix& from, const Window& window, Bool guard = true,
           Location where = Location::current());
-PackedTile load_packed(const Matrix& from, const Window& window,
+PackedTile load_packed(const Matrix& from, const Window& window, Bool guard = true,
                        Location where = Location::current());
 
-/// Converts to the matrix's type, and writes what lies inside it.
+/// Where a tile will be stored. Making it early starts the loads that its addresses need.
+class Destination {
+ public:
+  Destination(const Matrix& matrix, const Window& window);
+
+  /// Converts to the matrix's type, and writes what lies inside it.
+  void store(const Tile& tile, Location where = Location::current()) const;
+
+ private:
+  int rows_;
+  int columns_;
+  Window window_;
+  std::vector<Pointer> starts_;
+};
+
+/// To the place of the tile's own window.
 void store(const Matrix& to, const Tile& tile, Location where = Location::current());
 
 }  // namespace quark::lang

@@ -35,4 +35,8 @@ PackedTile pack(const Tile& tile, DType half) {
   return packed;
 }
 
+Tile unpack(const PackedTile& packed, const Window& window) {
+  return {window, [&](int row, int column) { return unpack(Pair{packed.fragment(row, column)}); }};
+}
+
 }  // namespace quark::lang

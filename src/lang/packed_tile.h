@@ -30,5 +30,6 @@ class PackedTile {
 };
 
 PackedTile pack(const Tile& tile, DType half);
+Tile unpack(const PackedTile& packed, const Window& window);
 
 }  // namespace quark::lang

@@ -1,26 +1,34 @@
 #include "lang/tensor_pipeline.h"
 
+#include <algorithm>
+
 #include "lang/kernel.h"
 
 namespace quark::lang {
+
+constexpr int kProducerRegisters = 32;
 
 int Roles::threads() const {
   return consumer_threads() + (donate_registers ? ir::kWarpgroupSize : ir::kWarpSize);
 }
 
-void Roles::run(const Body& produce, const std::function<void(I32)>& consume) const {
+int Roles::consumer_registers(int resident) const {
   constexpr int kRegisterFile = 65536;
   constexpr int kGranule = 8;
-  constexpr int kProducerRegisters = 32;
-  // Only what the block was launched with can be shared out.
-  const int at_launch = kRegisterFile / geometry().min_resident / threads() / kGranule * kGranule;
-  const int left_over = at_launch * threads() - kProducerRegisters * ir::kWarpgroupSize;
-  const int consumer_registers = left_over / consumer_threads() / kGranule * kGranule;
+  constexpr int kMost = 248;
+  // Each of the four schedulers has a quarter of the file, so warps count in fours.
+  const int resident_threads = round_up(resident * threads(), ir::kWarpgroupSize);
+  int registers = std::min(kMost, kRegisterFile / resident_threads / kGranule * kGranule);
+  if (donate_registers) registers += (registers - kProducerRegisters) / consumer_warpgroups;
+  return std::min(kMost, registers / kGranule * kGranule);
+}
 
+void Roles::run(const Body& produce, const std::function<void(I32)>& consume) const {
+  const int registers = consumer_registers(geometry().min_resident);
   const int consumer_warps = consumer_threads() / ir::kWarpSize;
   const I32 warp = warp_index();
   const auto consumer = [&] {
-    if (donate_registers) emit(ir::OpCode::kSetRegisters, {}, {}, {consumer_registers, 1});
+    if (donate_registers) emit(ir::OpCode::kSetRegisters, {}, {}, {registers, 1});
     consume(warp % consumer_warps);  // The remainder tells the passes its range.
   };
   const auto producer = [&] {
@@ -35,6 +43,16 @@ TensorPipeline::TensorPipeline(int stages, const Roles& roles, const BlockGroup&
       peers_(peers),
       full_(stages, 1),
       free_(stages, peers.size * roles.consumer_threads() / ir::kWarpSize) {}
+
+int TensorPipeline::stages_that_fit(int stage_bytes, int other_bytes, int resident,
+                                    const ir::Target& target) {
+  constexpr int kReservedPerBlock = 1024;
+  constexpr int kMbarrierBytes = 512;
+  constexpr int kMost = 16;
+  const int available =
+      (target.max_shared_bytes + kReservedPerBlock) / resident - kReservedPerBlock;
+  return std::min(kMost, (available - kMbarrierBytes - other_bytes) / stage_bytes);
+}
 
 void TensorPipeline::acquire(I32 step, int bytes, Location where) const {
   if_then(step >= stages_, [&] { free_[stage_of(step)].wait(step / stages_ - 1, where); });

@@ -19,6 +19,8 @@ struct Roles {
 
   int consumer_threads() const { return consumer_warpgroups * ir::kWarpgroupSize; }
   int threads() const;
+  /// What each consumer thread may use, if so many blocks share a multiprocessor.
+  int consumer_registers(int resident) const;
 
   /// Runs `produce` in one thread, and `consume` in each consumer warp with its number.
   void run(const Body& produce, const std::function<void(I32 warp)>& consume) const;
@@ -29,6 +31,10 @@ class TensorPipeline {
  public:
   /// The blocks of `peers` write each other's stages, so a stage is free once all have read it.
   TensorPipeline(int stages, const Roles& roles, const BlockGroup& peers);
+
+  /// If `resident` blocks share a multiprocessor, and each needs `other_bytes` besides.
+  static int stages_that_fit(int stage_bytes, int other_bytes, int resident,
+                             const ir::Target& target);
 
   I32 stage_of(I32 step) const { return step % stages_; }
 

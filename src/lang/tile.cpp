@@ -46,13 +46,6 @@ Tile Tile::column_range(int offset, int count) const {
           [&](int row, int column) { return fragment(row, offset / kFragmentSize + column); }};
 }
 
-Tile Tile::moved_to(I32 row, I32 column) const {
-  Tile moved = *this;
-  moved.window_.row = row;
-  moved.window_.column = column;
-  return moved;
-}
-
 std::vector<F32> Tile::registers() const {
   std::vector<F32> all;
   for (const Neighbours& pair : values_) all.insert(all.end(), pair.begin(), pair.end());

@@ -39,6 +39,7 @@ class Tile {
 
   Tile(const Window& window, F32 everywhere);
   Tile(const Window& window, const std::function<Neighbours(int row, int column)>& of_fragment);
+  static Tile zeros(const Window& window) { return {window, F32(0)}; }
   /// The same value along each row.
   static Tile by_row(const Window& window, const std::function<F32(I32 row)>& of_row);
 
@@ -47,8 +48,6 @@ class Tile {
   const Neighbours& fragment(int row, int column) const { return values_.at(index(row, column)); }
 
   Tile column_range(int offset, int count) const;
-  /// The same numbers, said to lie elsewhere.
-  Tile moved_to(I32 row, I32 column) const;
 
   /// This lane's numbers, fragment by fragment.
   std::vector<F32> registers() const;

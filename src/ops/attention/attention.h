@@ -17,6 +17,10 @@ struct Attention {
   Tensor segments;  // i32 [W, 1 + most], rows dense: a count from 1 to most, then that many pages.
   double scale = 1;
   Tensor out;  // [W T, H D]
+
+  /// No kernel of the same graph writes `segments`, or any page but the last that a world lists. The
+  /// rest may then be fetched while the kernel before is still running.
+  bool settled_history = false;
 };
 
 void run(Queue& queue, const Attention& op);

@@ -1,0 +1,18 @@
+#include "ops/attention/kernels.h"
+
+namespace quark::ops {
+
+void detail::launch_kernel(Queue& queue, const Attention& op) {
+  const auto problem = attention::Problem::of(op);
+  const bool has_wgmma = target_of(queue).has(ir::Capability::kWarpgroupMatrix);
+  const auto launch_form = has_wgmma && problem.head_size == 64 ? attention::launch_warpgroup_kernel
+                                                                : attention::launch_warp_kernel;
+  launch_form(queue, problem,
+              {{"queries", op.queries},
+               {"keys", op.keys},
+               {"values", op.values},
+               {"segments", op.segments},
+               {"out", op.out}});
+}
+
+}  // namespace quark::ops

@@ -1,0 +1,64 @@
+// What both attention kernels share: a block's view of the problem, and softmax without a maximum.
+//
+// A block serves one world and one key head. The query heads that share that key head are stacked
+// into one matrix, so each tile of keys is fetched once for all of them.
+#pragma once
+
+#include <string>
+
+#include "lang/matrix.h"
+#include "ops/attention/attention.h"
+#include "ops/launch.h"
+
+namespace quark::ops::attention {
+
+struct Problem {
+  int worlds = 0;
+  int key_heads = 0;
+  int group = 0;  // Query heads for each key head.
+  int tokens = 0;
+  int head_size = 0;
+  float log2_scale = 1;  // Turns a score into a power of two.
+  bool settled_history = false;
+
+  bool operator==(const Problem&) const = default;
+
+  static Problem of(const Attention& op);
+
+  /// Of the stacked queries.
+  int rows() const { return group * tokens; }
+  std::string name() const;
+};
+
+/// Blocks are numbered by key head along axis 1, and by world along axis 2.
+class Block {
+ public:
+  Block(const Arguments& arguments, const Problem& problem, int tile_keys)
+      : arguments_(arguments), problem_(problem), tile_keys_(tile_keys) {}
+
+  lang::Matrix queries() const;
+  lang::Matrix out() const;
+
+  /// Tiles of keys are counted through the world's pages in turn.
+  int tiles_per_page() const { return ceil_div(problem_.tokens, tile_keys_); }
+  lang::I32 tile_count() const;
+  /// Its place in the cache, seen as [pages * key heads, tokens, head size].
+  lang::I32 slab_of(lang::I32 tile) const;
+  lang::I32 first_key_of(lang::I32 tile) const { return tile % tiles_per_page() * tile_keys_; }
+
+  /// Softmax's numerators. So many eighths of them avoid the special-function units.
+  lang::Tile weights(const lang::Tile& scores, lang::I32 tile, int polynomial_eighths) const;
+
+ private:
+  lang::Matrix stacked(const lang::Pointer& start) const;
+  lang::I32 segment_entry(lang::I32 index) const;
+
+  const Arguments& arguments_;
+  const Problem& problem_;
+  int tile_keys_;
+};
+
+/// `totals` is one fragment wide, and its rows add up to the denominators.
+lang::Tile normalize(const lang::Tile& sum, const lang::Tile& totals);
+
+}  // namespace quark::ops::attention

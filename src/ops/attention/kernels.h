@@ -1,0 +1,13 @@
+#pragma once
+
+#include "ops/attention/block.h"
+
+namespace quark::ops::attention {
+
+/// With `mma.sync`, for sm_80 on and every head size.
+void launch_warp_kernel(Queue& queue, const Problem& problem, NamedTensors tensors);
+
+/// With `wgmma`, for Hopper and heads of 64.
+void launch_warpgroup_kernel(Queue& queue, const Problem& problem, NamedTensors tensors);
+
+}  // namespace quark::ops::attention

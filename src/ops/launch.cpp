@@ -1,0 +1,66 @@
+#include "ops/launch.h"
+
+#include <unordered_map>
+
+#include "core/check.h"
+#include "lang/kernel.h"
+#include "runtime/device.h"
+
+namespace quark::ops {
+namespace {
+
+const Tensor& find(NamedTensors tensors, std::string_view name) {
+  const auto* const found = std::ranges::find(tensors, name, &NamedTensor::name);
+  ensure(found != tensors.end(), "the launch has no tensor named '{}'", name);
+  return found->tensor;
+}
+
+std::string key_of(std::string_view name, int64_t variant, const ir::Target& target,
+                   NamedTensors tensors) {
+  std::string key = fmt::format("{} {} {} {} {}", name, variant, target.name(),
+                                target.multiprocessors, target.max_shared_bytes);
+  for (const NamedTensor& named : tensors) {
+    key += " " + to_string(named.tensor) + to_string(named.tensor.strides());
+  }
+  return key;
+}
+
+std::shared_ptr<const ir::Kernel> remembered(const std::string& key,
+                                             const std::function<ir::Kernel()>& build) {
+  static std::mutex mutex;
+  static std::unordered_map<std::string, std::shared_ptr<const ir::Kernel>> kernels;
+  std::unique_lock lock(mutex);
+  if (const auto found = kernels.find(key); found != kernels.end()) return found->second;
+  lock.unlock();
+  auto kernel = std::make_shared<const ir::Kernel>(build());
+  lock.lock();
+  return kernels.try_emplace(key, std::move(kernel)).first->second;
+}
+
+}  // namespace
+
+lang::Argument Arguments::operator[](std::string_view name) const {
+  const Tensor& tensor = find(tensors_, name);
+  if (!tensor) return {};
+  return {std::string(name), tensor.dtype(), tensor.shape(), tensor.strides()};
+}
+
+const ir::Target& target_of(const Queue& queue) {
+  const std::optional<ir::Target>& target = queue.device().info().target;
+  if (!target) fail("the device '{}' runs no kernels", queue.device().info().id);
+  return *target;
+}
+
+void launch_variant(Queue& queue, std::string_view name, int64_t variant, NamedTensors tensors,
+                    const std::function<void(const Arguments&)>& body) {
+  const ir::Target& target = target_of(queue);
+  Launch command{remembered(key_of(name, variant, target, tensors), [&] {
+    return lang::build_kernel(std::string(name), target, [&] { body(Arguments(tensors)); });
+  })};
+  for (const ir::Parameter& parameter : command.kernel->parameters) {
+    command.arguments.push_back(find(tensors, parameter.name));
+  }
+  queue.submit(std::move(command));
+}
+
+}  // namespace quark::ops

@@ -1,0 +1,64 @@
+// From an op's tensors to a launch of its kernel.
+#pragma once
+
+#include <algorithm>
+#include <functional>
+#include <initializer_list>
+#include <mutex>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "ir/target.h"
+#include "lang/argument.h"
+#include "runtime/stream.h"
+
+namespace quark::ops {
+
+struct NamedTensor {
+  std::string_view name;
+  const Tensor& tensor;
+};
+using NamedTensors = std::initializer_list<NamedTensor>;
+
+/// The layouts of a launch's tensors, by name.
+class Arguments {
+ public:
+  explicit Arguments(NamedTensors tensors) : tensors_(tensors) {}
+
+  /// Absent if the tensor is.
+  lang::Argument operator[](std::string_view name) const;
+
+ private:
+  NamedTensors tensors_;
+};
+
+template <class Options>
+using KernelBody = void (*)(const Arguments&, const Options&);
+
+struct NoOptions {
+  bool operator==(const NoOptions&) const = default;
+};
+
+const ir::Target& target_of(const Queue& queue);
+
+/// What `launch` is built on. `variant` tells apart the kernels of one name and layout.
+void launch_variant(Queue& queue, std::string_view name, int64_t variant, NamedTensors tensors,
+                    const std::function<void(const Arguments&)>& body);
+
+/// Submits the kernel that `body` builds, which is built once for each target, layout and options.
+/// `body` is a plain function so that it can depend on nothing else. `name` is its alone.
+template <class Options>
+void launch(Queue& queue, std::string_view name, KernelBody<Options> body, const Options& options,
+            NamedTensors tensors) {
+  static std::mutex mutex;
+  static std::vector<Options> seen;
+  std::unique_lock lock(mutex);
+  const int64_t variant = std::ranges::find(seen, options) - seen.begin();
+  if (variant == std::ssize(seen)) seen.push_back(options);
+  lock.unlock();
+  launch_variant(queue, name, variant, tensors,
+                 [&](const Arguments& arguments) { body(arguments, options); });
+}
+
+}  // namespace quark::ops

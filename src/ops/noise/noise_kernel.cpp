@@ -1,0 +1,68 @@
+#include <numbers>
+
+#include "lang/kernel.h"
+#include "lang/math.h"
+#include "ops/launch.h"
+#include "ops/noise/noise.h"
+
+namespace quark::ops {
+
+using namespace lang;
+
+namespace {
+
+using Words = std::array<U32, 4>;
+
+Words philox(Words counter, U32 key_low, U32 key_high) {
+  constexpr uint32_t kFirst = 0xD2511F53;
+  constexpr uint32_t kSecond = 0xCD9E8D57;
+  for (int round = 0; round < 10; ++round) {
+    counter = {mul_high(counter[2], kSecond) ^ counter[1] ^ key_low, counter[2] * kSecond,
+               mul_high(counter[0], kFirst) ^ counter[3] ^ key_high, counter[0] * kFirst};
+    key_low = key_low + 0x9E3779B9U;
+    key_high = key_high + 0xBB67AE85U;
+  }
+  return counter;
+}
+
+/// Near 1 the hardware's logarithm has only an absolute accuracy, which a square root would
+/// magnify.
+F32 minus_ln(F32 unit) {
+  const F32 gap = 1 - unit;
+  const F32 series = gap * fma(gap, fma(gap, fma(gap, 1.0 / 4, 1.0 / 3), 1.0 / 2), 1);
+  return select(gap < 1.0 / 32, series, log2(unit) * -std::numbers::ln2);
+}
+
+void noise_kernel(const Arguments& arguments, const NoOptions& /*options*/) {
+  const Argument streams = arguments["streams"];
+  const Argument out = arguments["out"];
+  const int count = out.extent(1);
+  const int quads = ceil_div(count, 4);
+
+  for_each_item(int64_t{out.extent(0)} * quads, [&](I32 item) {
+    const I32 world = item / quads;
+    const I32 quad = item % quads;
+    const auto stream = [&](int field) {
+      return bitcast<U32>(load_int(streams.input().advanced(world, streams.stride(0)) + field));
+    };
+    const Words words = philox({bitcast<U32>(quad), 0, stream(2), stream(3)}, stream(0), stream(1));
+    const auto write = [&](int offset, F32 value) {
+      const I32 index = quad * 4 + offset;
+      store_floats(out.output().advanced(world, count) + index, {value}, index < count);
+    };
+    for (const int first : {0, 2}) {
+      const F32 radius = sqrt(2 * minus_ln(convert<F32>((words[first] >> 8) + 1) * 0x1p-24));
+      const F32 angle = (convert<F32>(words[first + 1] >> 8) * 0x1p-23 - 1) * std::numbers::pi;
+      write(first, radius * cos(angle));
+      write(first + 1, radius * sin(angle));
+    }
+  });
+}
+
+}  // namespace
+
+void detail::launch_kernel(Queue& queue, const Noise& op) {
+  launch(queue, "noise", noise_kernel, NoOptions{}, {{"streams", op.streams}, {"out", op.out}});
+}
+
+}  // namespace quark::ops

@@ -1,0 +1,29 @@
+// What `Gemm` and `Qkv` share: r (a weight^T) + bias, on whichever main loop the target has.
+#pragma once
+
+#include <optional>
+#include <variant>
+
+#include "ops/launch.h"
+#include "ops/product/warp_loop.h"
+#include "ops/product/warpgroup_loop.h"
+
+namespace quark::ops {
+
+using MainLoop = std::variant<WarpLoop, WarpgroupLoop>;
+
+MainLoop choose_main_loop(std::string_view op, const Tensor& a, const Tensor& weight,
+                          int epilogue_columns, const ir::Target& target);
+
+/// Builds the kernel from the arguments "a", "weight", and the optional "a_squares" and "bias".
+/// `epilogue` gets tiles that are already scaled and biased.
+void build_linear(const Arguments& arguments, const MainLoop& loop, bool constant_weight,
+                  const Epilogue& epilogue);
+
+/// The window of an operand that has a row for each group of `rows`, if the operand is present.
+std::optional<lang::Tile> load_grouped(const lang::Argument& operand, int rows,
+                                       const lang::Window& window);
+/// What that takes in a window of 16 rows.
+int grouped_registers(const lang::Argument& operand, int columns);
+
+}  // namespace quark::ops

@@ -1,0 +1,53 @@
+// The ways to configure a kernel for one problem. They change its speed, never its meaning.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace quark::ops {
+
+/// One field of a configuration, and the values worth trying.
+struct Knob {
+  std::string_view name;
+  int* value;
+  std::vector<int> choices;
+};
+
+/// A view of a configuration, which its functions read and change.
+struct SearchSpace {
+  std::string problem;  // As "gemm 512x2048x8192".
+  std::vector<Knob> knobs;
+  /// Whether the configuration, as it now stands, suits the problem and the target.
+  std::function<bool()> is_valid;
+  /// An estimate of its time, in any unit. It only has to rank configurations.
+  std::function<double()> cost;
+
+  /// As "tile_rows=128 stages=4".
+  std::string describe() const;
+  /// Sets the knobs that `description` names. Throws an `InputError` unless the result is valid.
+  void apply(std::string_view description) const;
+
+  /// Describes each valid combination of the choices, cheapest first.
+  std::vector<std::string> candidates() const;
+
+  /// Sets the cheapest combination, and lets this thread's `Chooser`, if there is one, overrule it.
+  void choose() const;
+};
+
+/// While it lives, sees every search space that this thread's ops offer. Tuners and tests use it.
+class Chooser {
+ public:
+  using Function = std::function<void(const SearchSpace&)>;
+
+  explicit Chooser(Function choose);
+  Chooser(const Chooser&) = delete;
+  Chooser& operator=(const Chooser&) = delete;
+  ~Chooser();
+
+ private:
+  Function outer_;
+};
+
+}  // namespace quark::ops
