@@ -32,7 +32,7 @@ void synth(const SynthOptions& options, const Progress& progress) {
 bool check(const std::string& case_folder, const ModelOptions& model_options) {
   const engine::GoldenReport report = engine::play_golden_case(case_folder, model_options);
   for (const engine::GoldenResult& result : report.results) {
-    print_result(fmt::format("{:<12} {:<16} {:.2e}  allowed {:.0e}  {}", result.name,
+    print_result(fmt::format("{:<16} {:<16} {:.2e}  allowed {:.0e}  {}", result.name,
                              result.measure, result.error, result.tolerance,
                              result.passed() ? "ok" : "FAILED"));
   }

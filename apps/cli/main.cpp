@@ -74,7 +74,7 @@ void add_device_options(CLI::App& command, ModelOptions& model) {
                   "cpu, cuda, cuda:N, or sim: the slow, checking GPU simulator")
       ->type_name("NAME");
   add_quant(command, model);
-  command.add_option("--target", model.target, "Use another GPU's kernels, such as sm_80's")
+  command.add_option("--target", model.target, "Run the kernels of another target, such as sm_80")
       ->type_name("NAME");
 }
 
@@ -106,7 +106,10 @@ class CommandLine {
       return kSuccess;
     } catch (const CLI::ParseError& error) {
       const std::vector<CLI::App*> chosen = app_.get_subcommands();
-      fail("{}. See 'quark {}--help'", error.what(),
+      // A misspelt option is the likeliest cause of whatever else CLI11 objects to.
+      const std::vector<std::string> strays = app_.remaining(/*recurse=*/true);
+      fail("{}. See 'quark {}--help'",
+           strays.empty() ? error.what() : "unexpected argument '" + strays.front() + "'",
            chosen.empty() ? "" : chosen.front()->get_name() + " ");
     }
     if (app_.get_subcommands().empty()) {

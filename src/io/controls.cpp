@@ -73,7 +73,7 @@ class ScriptReader {
       const Json rest = Json::parse(stream_, follow, true, /*ignore_comments=*/true);
       require(rest.is_array() || rest.contains("actions"), "{} has no \"actions\" list", origin_);
     } catch (const Json::exception& error) {
-      refuse(position(), "not valid JSON: " + cause_of(error));
+      refuse(position(), fmt::format("not valid JSON near `{}`: {}", excerpt(), cause_of(error)));
     }
     return std::move(controls_);
   }
@@ -95,7 +95,7 @@ class ScriptReader {
     } else if (outer_field_ == "actions") {
       if (event != Event::array_start) refuse(position(), "\"actions\" must be a list");
     } else if (event != Event::value || parsed != 1) {
-      refuse(position(), "\"schema_version\" must be 1, the only version that this quark reads");
+      refuse(position(), "\"schema_version\" must be the number 1: this quark reads no other");
     }
     return true;
   }
@@ -184,6 +184,20 @@ class ScriptReader {
   /// Of the last byte that the parser has read.
   size_t position() const {
     return static_cast<size_t>(stream_.rdbuf()->pubseekoff(0, std::ios::cur, std::ios::in)) - 1;
+  }
+
+  /// The text around `position`, on one line.
+  std::string excerpt() const {
+    const size_t first = position() - std::min(position(), kMaxQuoted / 2);
+    std::string text;
+    for (const unsigned char c : stream_.view().substr(first, kMaxQuoted)) {
+      if (c > ' ') {
+        text += c <= '~' ? static_cast<char>(c) : '?';
+      } else if (!text.empty() && text.back() != ' ') {
+        text += ' ';
+      }
+    }
+    return text;
   }
 
   [[noreturn]] void refuse_value(const std::string& field, const Json& value,

@@ -195,7 +195,7 @@ TEST_F(Cli, CompileWritesEachKernel) {
 TEST_F(Cli, BadArgumentsAreRefused) {
   expect_refused({"play-it"}, "play-it");
   expect_refused({"generate"}, "--output is required");
-  expect_refused({"generate", "-o", "out", "--step", "1"}, "--step");
+  expect_refused({"generate", "-o", "out", "--step", "1"}, "unexpected argument '--step'");
   expect_refused({"generate", "-o", "out", "--model", ""}, "--model needs a path");
   for (const char* steps : {"0", "-1", "1.5", "ten", "99999999999"}) {
     expect_refused({"generate", "-o", "out", "--steps", steps}, "--steps must be a whole number");

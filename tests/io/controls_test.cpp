@@ -53,7 +53,8 @@ TEST(Controls, ErrorsNameTheLineAndTheAction) {
   EXPECT_REFUSED(parse("{\"actions\": [\n{},\n{},\n{\"buttons\": [\"jump\"]}]}"),
                  "s.json:4: action 3: unknown key \"jump\"");
   EXPECT_REFUSED(parse("[{},\n 7\n]"), "s.json:2: action 2: it must be an object");
-  EXPECT_REFUSED(parse("[{},\n{},\n]"), "s.json:3: not valid JSON: unexpected ']'");
+  EXPECT_REFUSED(parse("[{},\n{},\n]"),
+                 "s.json:3: not valid JSON near `[{}, {}, ]`: unexpected ']'");
 }
 
 TEST(Controls, BadValuesAreRefused) {
@@ -64,7 +65,7 @@ TEST(Controls, BadValuesAreRefused) {
       {R"({"actions": {}})", "\"actions\" must be a list"},
       {R"({"actions": [], "actions": []})", "given twice"},
       {R"({"buttons": [87]})", "unknown field \"buttons\""},
-      {R"({"actions": [], "schema_version": 2})", "must be 1"},
+      {R"({"actions": [], "schema_version": 2})", "must be the number 1"},
       {R"([{"buttons": "W"}])", "buttons must be a list"},
       {R"([{"buttons": [256]}])", "unknown key 256"},
       {R"([{"buttons": [-1]}])", "unknown key -1"},
