@@ -37,6 +37,12 @@ quark_layer(io quark_platform nlohmann_json::nlohmann_json ${QUARK_YAML_CPP}
 quark_layer(models quark_ops quark_io)
 quark_layer(engine quark_models)
 
+if(QUARK_BUILD_TESTS)
+  # These write the kernels that they test with in the kernel language.
+  target_link_libraries(sim_tests PRIVATE quark_lang)
+  target_link_libraries(runtime_tests PRIVATE quark_lang)
+endif()
+
 file(GLOB cli_sources CONFIGURE_DEPENDS apps/cli/*.cpp)
 add_executable(quark ${cli_sources})
 target_link_libraries(quark PRIVATE quark_engine CLI11::CLI11)
@@ -46,7 +52,7 @@ set_source_files_properties(apps/cli/main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 install(TARGETS quark)
 
 quark_tests(cli quark_io)
-if(TARGET cli_tests)
+if(QUARK_BUILD_TESTS)
   add_dependencies(cli_tests quark)
 endif()
 

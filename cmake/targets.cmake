@@ -16,11 +16,6 @@ target_link_libraries(quark_test_support INTERFACE quark_platform GTest::gmock G
 # The sources under src/<name> become the library quark_<name>, which links the other arguments.
 function(quark_layer name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${name}/*.cpp)
-  if(NOT sources)
-    add_library(quark_${name} INTERFACE)
-    target_link_libraries(quark_${name} INTERFACE ${ARGN})
-    return()
-  endif()
   add_library(quark_${name} STATIC ${sources})
   target_link_libraries(quark_${name} PUBLIC quark_settings ${ARGN})
   quark_tests(${name} quark_${name})
