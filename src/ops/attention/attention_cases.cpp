@@ -32,6 +32,7 @@ struct AttentionSpec {
   int64_t key_heads = waypoint::kKeyHeads;
   int64_t head_size = 64;
   Scores scores = Scores::kUsual;
+  bool settled_history = false;
 
   int64_t worlds() const { return std::ssize(ages); }
   int32_t pages_seen() const { return std::accumulate(ages.begin(), ages.end(), 0); }
@@ -62,7 +63,8 @@ struct AttentionSpec {
     Attention op{.values = make.history(kBf16, cache, bell(0, 1)),
                  .segments = segments(make),
                  .scale = 38.0 / static_cast<double>(head_size),
-                 .out = make.output("out", kBf16, rows)};
+                 .out = make.output("out", kBf16, rows),
+                 .settled_history = settled_history};
     if (scores == Scores::kUsual) {
       op.scale = std::numbers::ln2;
       op.queries = make.random(kBf16, rows, bell(0, 2 / (op.scale * std::sqrt(head_size))));
@@ -86,18 +88,19 @@ struct AttentionSpec {
 
 void add_attention_cases(CaseList& list) {
   using enum Scores;
+  const auto add_production = [&](std::string_view name, AttentionSpec spec) {
+    spec.settled_history = true;
+    list.add(kProduction, name, spec);
+  };
   for (const waypoint::Preset& preset : waypoint::kPresets) {
     const int64_t tokens = preset.tokens();
-    list.add(kProduction, preset.label("local"), AttentionSpec{.ages = {16}, .tokens = tokens});
-    list.add(kProduction, preset.label("global"), AttentionSpec{.ages = {17}, .tokens = tokens});
-    list.add(kProduction, preset.label("first_frame"),
-             AttentionSpec{.ages = {1}, .tokens = tokens});
-    list.add(kProduction, preset.label("peaked"),
-             AttentionSpec{.ages = {16}, .tokens = tokens, .scores = kPeaked});
+    add_production(preset.label("local"), {.ages = {16}, .tokens = tokens});
+    add_production(preset.label("global"), {.ages = {17}, .tokens = tokens});
+    add_production(preset.label("first_frame"), {.ages = {1}, .tokens = tokens});
+    add_production(preset.label("peaked"), {.ages = {16}, .tokens = tokens, .scores = kPeaked});
   }
-  list.add(
-      kProduction, "mixed_ages_8_worlds",
-      AttentionSpec{.ages = {17, 16, 5, 17, 9, 17, 12, 16}, .tokens = waypoint::k360p.tokens()});
+  add_production("mixed_ages_8_worlds",
+                 {.ages = {17, 16, 5, 17, 9, 17, 12, 16}, .tokens = waypoint::k360p.tokens()});
 
   const auto add = [&](std::string_view name, const AttentionSpec& spec) {
     list.add(kSmall, name, spec);
@@ -106,6 +109,8 @@ void add_attention_cases(CaseList& list) {
   add("pipeline_wraps", {.ages = {10}, .tokens = 128, .heads = 2, .key_heads = 1});
   add("long_pages", {.ages = {2}, .tokens = 256, .heads = 2, .key_heads = 1});
   add("mixed_ages", {.ages = {4, 1, 3}, .tokens = 32, .heads = 4, .key_heads = 2});
+  add("settled_history",
+      {.ages = {3, 1}, .tokens = 128, .heads = 2, .key_heads = 1, .settled_history = true});
 
   add("ragged", {.ages = {3, 2}, .tokens = 45, .heads = 3, .key_heads = 1});
   add("ragged_long", {.ages = {2}, .tokens = 150, .heads = 2, .key_heads = 2});

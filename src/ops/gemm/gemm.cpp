@@ -20,7 +20,7 @@ void run(Queue& queue, const Gemm& op) {
   check.optional("a_squares", op.a_squares)
       .type(DType::kF32)
       .shape({m, ceil_div(k, kColumnsPerSquareSum)})
-      .contiguous();
+      .aligned();
   check.optional("bias", op.bias).row_groups(m, n);
   check.optional("gate", op.gate).row_groups(m, n);
   check.optional("residual", op.residual).any_float().shape({m, n}).aligned_rows();

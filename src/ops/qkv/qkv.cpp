@@ -35,7 +35,7 @@ void run(Queue& queue, const Qkv& op) {
   check.required("a_squares", op.a_squares)
       .type(DType::kF32)
       .shape({m, ceil_div(k, kColumnsPerSquareSum)})
-      .contiguous();
+      .aligned();
   check.required("bias", op.bias).row_groups(m, n);
   check.required("token_angles", op.token_angles)
       .type(DType::kF32)
