@@ -34,8 +34,9 @@ struct Transfer {
     Lanes<Values> values;
     for (int i = 0; i < kCount; ++i) {
       const Words& words = warp.words[slots[i]];
-      for (int lane = 0; lane < kWarpSize; ++lane)
+      for (int lane = 0; lane < kWarpSize; ++lane) {
         values[lane][i] = static_cast<Element>(words[lane]);
+      }
     }
     return values;
   }
@@ -110,9 +111,8 @@ struct Transfer {
       const Event landed =
           count_copied_bytes(warp, lane, block, warp.pointers[store.operands[1]][lane], kBytes);
       const SharedAccess access(warp, block, Kind::kWrite, landed);
-
-      std::memcpy(access.at(lane, warp.pointers[store.operands[0]][lane], kBytes), &values[lane],
-                  kBytes);
+      std::byte* const place = access.at(lane, warp.pointers[store.operands[0]][lane], kBytes);
+      std::memcpy(place, &values[lane], kBytes);
     }
   }
 

@@ -102,6 +102,17 @@ TEST(OperandChecks, RangesThatTheHardwareNeeds) {
   }));
 }
 
+TEST(OperandChecks, ALoopsStepIsPositive) {
+  EXPECT_TRUE(catches("the step must be positive, but is 0", kOneWarp, [](bool right) {
+    const I32 step = load_int(in() + (right ? 3 : 0));
+    const ir::Region body = builder().region({I32::kType}, [](const ir::Values& index) {
+      keep(index[0]);
+      return ir::Values();
+    });
+    builder().emit(OpCode::kFor, {I32(0).ir(), I32(8).ir(), step.ir()}, {}, {}, {body});
+  }));
+}
+
 TEST(OperandChecks, CollectivesNeedEveryLane) {
   const std::vector<Body> collectives = {
       [] { keep(shuffle_xor(thread_index(), 1)); },
@@ -442,6 +453,13 @@ TEST(WgmmaChecks, AFenceFollowsWritesOfItsRegisters) {
     wgmma({tile.address}, tile, 8, {});
   };
   EXPECT_TRUE(faults(kWarpgroup, unfenced, "before the first wgmma"));
+}
+
+TEST(WgmmaChecks, ABlockMustOutliveItsProducts) {
+  EXPECT_TRUE(catches("may exit while this op", kWarpgroup, [](bool right) {
+    start_square(landed_rows(64));
+    finish_products(right ? 0 : 1);
+  }));
 }
 
 TEST(WgmmaChecks, Operands) {
