@@ -125,6 +125,19 @@ TEST(Cases, HaveDistinctNamesAndKnowTheirWork) {
   EXPECT_REFUSED(find_case("gemm/nonesuch"), "no case named 'gemm/nonesuch'");
 }
 
+// Only a GPU runs these, so a mistake in one would otherwise wait for it.
+TEST(Cases, OfProductionAreValid) {
+  const auto device = open_offline_device(ir::Target::parse("sm_90a"));
+  const std::unique_ptr<Stream> stream = device->create_stream();
+  for (const Case& listed : all_cases()) {
+    if (listed.size != CaseSize::kProduction) continue;
+    Operands operands(*stream, 1);
+    Recording recording(device);
+    EXPECT_NO_THROW(listed.launch(recording, listed.build(operands))) << listed.name;
+    EXPECT_FALSE(recording.commands().empty()) << listed.name;
+  }
+}
+
 TEST(CaseTimer, TimesTheLauncherThatItIsGiven) {
   const Case& timed = find_case("gemm/one_tile");
   const Timing timing =
