@@ -50,8 +50,10 @@ void Mbarrier::wait(I32 phase, Location where) const {
 
 Mbarriers::Mbarriers(int count, int arrivals, Location where)
     : storage_(shared_buffer(DType::kU8, count * kMbarrierBytes, kMbarrierBytes, where)) {
-  if_then(thread_index() < count, [&] {
-    emit(OpCode::kMbarrierInit, {(*this)[thread_index()].address()}, {}, {arrivals}, where);
+  if_then(thread_index() == 0, [&] {
+    for (int i = 0; i < count; ++i) {
+      emit(OpCode::kMbarrierInit, {(*this)[i].address()}, {}, {arrivals}, where);
+    }
   });
 }
 

@@ -80,7 +80,7 @@ void lower_ops(Writer& out, const ir::Region& region) {
 
 std::string_view lowest_version(const ir::Target& target) {
   if (target.sm >= 120) return "8.7";
-  if (target.sm >= 90) return "8.0";
+  if (target.sm >= 90) return "8.1";  // For st.async.
   if (target.sm >= 89) return "7.8";
   return target.sm >= 86 ? "7.1" : "7.0";
 }

@@ -36,7 +36,8 @@ void lower_offset(Writer& out, const ir::Op& op) {
   if (op.results[0].type == Type::kSharedPtr) {
     out.line("mad.lo.s32 {}, {}, {}, {}", result, index, scale, base);
   } else if (std::in_range<int32_t>(scale)) {
-    out.line("mad.wide.s32 {}, {}, {}, {}", result, index, scale, base);
+    out.line("mul.wide.s32 {}, {}, {}", result, index, scale);
+    out.line("add.s64 {0}, {0}, {1}", result, base);
   } else {
     out.line("cvt.s64.s32 {}, {}", result, index);
     out.line("mad.lo.s64 {0}, {0}, {1}, {2}", result, scale, base);

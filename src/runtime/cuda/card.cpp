@@ -19,7 +19,7 @@ ir::Target newest_target(int sm) {
 /// The first CUDA version with both the target's PTX and the graph calls that quark makes.
 int oldest_driver(const ir::Target& target) {
   if (target.sm >= 120) return 12080;
-  if (target.sm >= 90) return 12000;
+  if (target.sm >= 90) return 12010;
   return target.sm >= 89 ? 11080 : 11040;
 }
 
