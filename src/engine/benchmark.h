@@ -8,8 +8,6 @@
 
 namespace quark::engine {
 
-class Stepper;
-
 struct BenchmarkOptions {
   std::string preset = "360p";  // Or "720p".
   int worlds = 1;
@@ -31,8 +29,5 @@ BenchmarkResult run_benchmark(const BenchmarkOptions& benchmark, const ModelOpti
 /// Likewise, for any model. The preset is ignored.
 BenchmarkResult run_benchmark(const BenchmarkOptions& benchmark,
                               const std::shared_ptr<const LoadedModel>& model);
-
-/// Puts random keys and values in every page, so that a world can begin at any frame.
-void fill_cache(Stepper& stepper);
 
 }  // namespace quark::engine

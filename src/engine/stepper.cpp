@@ -61,6 +61,11 @@ const Graph& Stepper::prepare(Program program, int worlds) {
   return *graph;
 }
 
+void Stepper::discard_graphs() {
+  stream_->synchronize();
+  graphs_.clear();
+}
+
 void Stepper::run(Program program, std::span<WorldState* const> worlds,
                   std::span<const Control> controls) {
   const int count = static_cast<int>(worlds.size());

@@ -55,6 +55,7 @@ class Stepper {
   void record(Queue& queue, Program program, int worlds) const;
   /// Builds the graph now, and not on first use.
   const Graph& prepare(Program program, int worlds);
+  void discard_graphs();
   /// Queues one upload and one graph, and moves the worlds on. It does not wait.
   void run(Program program, std::span<WorldState* const> worlds, std::span<const Control> controls);
   void run(Program program, WorldState& world, const Control& control = {});

@@ -11,7 +11,7 @@
 #include "engine/golden_case.h"
 #include "engine/kernel_listing.h"
 #include "engine/presets.h"
-#include "engine/stepper.h"
+#include "engine/step_timer.h"
 
 namespace quark::engine {
 namespace {

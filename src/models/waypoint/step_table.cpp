@@ -13,7 +13,7 @@ namespace {
 int32_t low_word(uint64_t value) { return static_cast<int32_t>(value); }
 int32_t high_word(uint64_t value) { return static_cast<int32_t>(value >> 32); }
 
-/// As `ops::Attention` takes them: a count, and then the pages.
+/// As `ops::Attention` takes them: a count, and then the pages, the frame's own last.
 std::vector<int32_t> segments_of(const Ring& ring, const StepRow& row) {
   const std::vector<int64_t> frames = ring.visible_frames(row.frame);
   std::vector<int32_t> segments = {static_cast<int32_t>(frames.size())};

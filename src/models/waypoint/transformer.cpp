@@ -122,7 +122,8 @@ class Frame {
                                     .values = cache_[index].values,
                                     .segments = pages(index).segments,
                                     .scale = std::numbers::ln2,
-                                    .out = act_.attended});
+                                    .out = act_.attended,
+                                    .settled_history = true});
     product({.a = act_.attended,
              .weight = layer.attention_out,
              .gate = this_pass(layer.attention.gate),

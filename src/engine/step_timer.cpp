@@ -1,0 +1,85 @@
+#include "engine/step_timer.h"
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <numbers>
+
+#include "core/check.h"
+#include "core/convert.h"
+#include "engine/synthetic_checkpoint.h"
+
+namespace quark::engine {
+namespace {
+
+constexpr uint64_t kSeed = 1;
+
+/// The nearest-rank quantile.
+double quantile(std::vector<double> samples, double share) {
+  std::ranges::sort(samples);
+  return samples[static_cast<size_t>(std::ceil(share * static_cast<double>(samples.size()))) - 1];
+}
+
+}  // namespace
+
+void fill_cache(Stepper& stepper) {
+  const std::vector<waypoint::LayerCache>& cache = stepper.workspace().cache;
+  const Tensor first = cache.front().keys.select(0, 0);
+  // Of unit variance, as real keys are: a GPU draws less power on zeros, and then clocks higher.
+  const std::vector<float> values =
+      synthetic_values("cache", kSeed, first.element_count(), std::numbers::sqrt3_v<float>);
+  std::vector<std::byte> page(first.span_bytes());
+  convert_elements(values.data(), DType::kF32, page.data(), first.dtype(), std::ssize(values));
+  for (const waypoint::LayerCache& layer : cache) {
+    for (int64_t index = 0; index < layer.keys.extent(0); ++index) {
+      stepper.stream().upload(layer.keys.select(0, index), page);
+      stepper.stream().upload(layer.values.select(0, index), page);
+    }
+  }
+}
+
+StepTimer::StepTimer(const ModelPointer& model, int worlds)
+    : progress_(model->progress), stepper_(model, checked_world_count(worlds)), states_(worlds) {
+  const io::Config& config = model->config();
+  fill_cache(stepper_);
+  for (int slot = 0; slot < worlds; ++slot) {
+    WorldState& state = states_[slot];
+    state = {.slot = slot, .seed = kSeed + slot};
+    stepper_.reset(state);
+    state.frame = std::max(config.local_window, config.global_window) + slot;
+  }
+}
+
+StepTimes StepTimer::time(Program program, int steps, std::string_view task) {
+  using Clock = std::chrono::steady_clock;
+  require(steps > 0, "cannot time {} steps", steps);
+  std::vector<WorldState*> worlds;
+  for (WorldState& state : states_) worlds.push_back(&state);
+  const std::vector<Control> controls(worlds.size());
+  stepper_.discard_graphs();
+  stepper_.prepare(program, static_cast<int>(worlds.size()));
+
+  const int warm_ups = ceil_div(steps, 10);
+  std::vector<double> samples;
+  for (int step = 0; step < warm_ups + steps; ++step) {
+    const Clock::time_point start = Clock::now();
+    stepper_.run(program, worlds, controls);
+    stepper_.stream().synchronize();
+    const std::chrono::duration<double, std::milli> elapsed = Clock::now() - start;
+    if (step >= warm_ups) samples.push_back(elapsed.count());
+    if (progress_) progress_(task, step + 1, warm_ups + steps);
+  }
+  if (program.denoise) check_latents();
+  return {.median_ms = quantile(samples, 0.5), .p99_ms = quantile(samples, 0.99)};
+}
+
+// A step that computes NaNs may well be faster than one that works.
+void StepTimer::check_latents() {
+  const auto is_finite = [](float value) { return std::isfinite(value); };
+  for (int row = 0; row < std::ssize(states_); ++row) {
+    require<DeviceError>(std::ranges::all_of(stepper_.latent(row).values, is_finite),
+                         "the timed steps gave values that are not finite: run 'quark check'");
+  }
+}
+
+}  // namespace quark::engine
