@@ -10,8 +10,8 @@
 
 #include "core/check.h"
 #include "core/parallel.h"
-#include "engine/benchmark.h"
 #include "engine/presets.h"
+#include "engine/step_timer.h"
 #include "engine/synthetic_checkpoint.h"
 #include "ops/cases/compare.h"
 #include "ops/cases/timing.h"
@@ -99,7 +99,8 @@ void sweep_step(const Finalists& finalists, const Options& options) {
   const ops::Chooser chooser([&](const ops::SearchSpace& space) {
     if (choices.contains(space.problem)) space.apply(choices[space.problem]);
   });
-  const auto step_ms = [&] { return engine::run_benchmark({.steps = 12}, model).step_ms; };
+  engine::StepTimer timer(model);
+  const auto step_ms = [&] { return timer.time(engine::kStep, 15).median_ms; };
 
   fmt::print("{} step as shipped: {:.3f} ms\n", options.preset, step_ms());
   for (const auto& [problem, configurations] : finalists) choices[problem] = configurations.at(0);

@@ -88,6 +88,7 @@ constexpr std::array<OpInfo, kOpCodeCount> kOps = {{
 
     {kTensorCopy,        "tensor_copy",         "shared shared tensor_map i32 i32* ->", 0, "multicast",
                                                 kOrdered, kClusters},
+    {kPrefetchTensor,    "prefetch_tensor",     "tensor_map i32* ->", 0, "", kOrdered, kClusters},
     {kPrefetchTensorMap, "prefetch_tensor_map", "tensor_map ->", 0, "", kOrdered, kClusters},
 
     {kClusterArrive,    "cluster_arrive",    "->", 0, "relaxed", kOrdered, kClusters},

@@ -88,6 +88,7 @@ enum class OpCode : uint8_t {
   // memory, with zeros for what lies outside the tensor, and counts the whole box's bytes on the
   // barrier. If multicast, that happens in each block whose rank's bit is set in `receivers`.
   kTensorCopy,         // [multicast]
+  kPrefetchTensor,     // map, coordinates. Brings the box into the L2 cache.
   kPrefetchTensorMap,  // map
 
   // Every thread of the cluster that has not exited arrives, and then waits. Arriving releases the

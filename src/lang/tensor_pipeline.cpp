@@ -86,6 +86,12 @@ void TensorPipeline::release(I32 step, I32 steps, Location where) const {
   }
 }
 
+void prefetch(const MappedTensor& tensor, const std::vector<I32>& corner, Location where) {
+  ir::Values operands = values_of(corner);
+  operands.insert(operands.begin(), tensor.map);
+  emit(ir::OpCode::kPrefetchTensor, std::move(operands), {}, {}, where);
+}
+
 void prefetch(const MappedTensor& tensor, Location where) {
   emit(ir::OpCode::kPrefetchTensorMap, {tensor.map}, {}, {}, where);
 }

@@ -58,6 +58,9 @@ class TensorPipeline {
   Mbarriers free_;
 };
 
+/// Brings the box at `corner` into the L2 cache.
+void prefetch(const MappedTensor& tensor, const std::vector<I32>& corner,
+              Location where = Location::current());
 /// Fetches a map into the copy engine's cache, ahead of its first use.
 void prefetch(const MappedTensor& tensor, Location where = Location::current());
 

@@ -140,6 +140,7 @@ Handler copy_handler(const ir::Op& op) {
     case OpCode::kCopyCommit: return commit_copies;
     case OpCode::kCopyWait: return wait_for_copies;
     case OpCode::kTensorCopy: return copy_tensor;
+    case OpCode::kPrefetchTensor:
     case OpCode::kPrefetchTensorMap: return do_nothing;
     default: return nullptr;
   }

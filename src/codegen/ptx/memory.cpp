@@ -112,6 +112,10 @@ bool lower_memory(Writer& out, const ir::Op& op) {
     case OpCode::kCopyCommit: out.line("cp.async.commit_group"); break;
     case OpCode::kCopyWait: out.line("cp.async.wait_group {}", op.attributes[0]); break;
     case OpCode::kTensorCopy: lower_tensor_copy(out, op); break;
+    case OpCode::kPrefetchTensor:
+      out.line("cp.async.bulk.prefetch.tensor.{}d.L2.global [{}, {}]", operands.size() - 1,
+               out.source(operands[0]), out.sources(operands.subspan(1)));
+      break;
     case OpCode::kPrefetchTensorMap:
       out.line("prefetch.tensormap [{}]", out.source(operands[0]));
       break;

@@ -50,7 +50,9 @@ bool suits(const WarpgroupLoop& loop, const ProductProblem& problem, const ir::T
          column_tiles % loop.left_sharers == 0 &&
          loop.tile_columns / loop.splits >= problem.epilogue_columns &&
          (loop.splits - 1) * steps_of(loop, problem.depth) * kStepDepth < problem.depth &&
-         spare_registers(loop) >= 0 && stages_that_fit(loop, target) >= 3;
+         spare_registers(loop) >= 0 &&
+         (loop.cached_steps == 0 || (loop.resident == 2 && row_tiles == 1)) &&
+         stages_that_fit(loop, target) >= 3;
 }
 
 /// In cycles, roughly.
@@ -66,8 +68,9 @@ double estimated_cost(const WarpgroupLoop& loop, const ProductProblem& problem,
       3.2 * (loop.tile_rows / loop.left_sharers + loop.tile_columns / loop.right_sharers);
   const double step = std::max({multiplying, receiving, fetching});
   const double exchanging = loop.splits > 1 ? 500 + area / 16 : 0;
-  const double clustering = cluster_size(loop) > 2 ? 1.3 : 1 + 0.01 * cluster_size(loop);
-  return turns * clustering * loop.resident *
+  const double clustering =
+      cluster_size(loop) > 2 ? 1.1 + 0.02 * cluster_size(loop) : 1 + 0.01 * cluster_size(loop);
+  return turns * clustering * (1 + 0.1 * loop.resident + 0.001 * loop.cached_steps) *
          (steps_of(loop, problem.depth) * step + exchanging + area / loop.splits / 12 + 1000);
 }
 
@@ -90,7 +93,8 @@ WarpgroupLoop WarpgroupLoop::choose(const ProductProblem& problem, const ir::Tar
                            {"left_sharers", &loop.left_sharers, {1, 2, 4}},
                            {"right_sharers", &loop.right_sharers, {1, 2}},
                            {"splits", &loop.splits, {1, 2, 4}},
-                           {"resident", &loop.resident, {1, 2}}},
+                           {"resident", &loop.resident, {1, 2}},
+                           {"cached_steps", &loop.cached_steps, {0, 12}}},
                           [&] { return suits(loop, problem, target); },
                           [&] { return estimated_cost(loop, problem, target); }};
   space.choose();
@@ -136,6 +140,10 @@ void WarpgroupLoop::build(const Argument& left, const Argument& weight, bool con
     const int early = constant_weight ? stages : 0;
     prefetch(left_map);
     for_range(0, early, fetch_right);
+    for_range(early, constant_weight ? std::min(steps, early + cached_steps) : 0, [&](I32 step) {
+      prefetch(right_map,
+               {depth_at(step), block_column + above.index() * (tile_columns / right_sharers)});
+    });
     wait_for_previous_kernel();
     for_range(0, early, fetch_left);
     for_range(early, steps, [&](I32 step) {

@@ -17,6 +17,8 @@ struct WarpgroupLoop {
   int splits = 1;         // Blocks that divide the depth, and then the tile's columns.
   /// With 2 a block takes half a multiprocessor, so the next kernel's can wait beside it.
   int resident = 1;
+  /// Steps of constant weights, beyond the stages, to bring into the L2 cache while waiting.
+  int cached_steps = 0;
 
   bool operator==(const WarpgroupLoop&) const = default;
 
