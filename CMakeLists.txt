@@ -38,9 +38,10 @@ quark_layer(models quark_ops quark_io)
 quark_layer(engine quark_models)
 
 if(QUARK_BUILD_TESTS)
-  # These write the kernels that they test with in the kernel language.
-  target_link_libraries(sim_tests PRIVATE quark_lang)
-  target_link_libraries(runtime_tests PRIVATE quark_lang)
+  # These write the kernels that they test with in the kernel language, and simulate them.
+  foreach(layer ir lang codegen sim runtime)
+    target_link_libraries(${layer}_tests PRIVATE quark_lang quark_sim)
+  endforeach()
 endif()
 
 file(GLOB cli_sources CONFIGURE_DEPENDS apps/cli/*.cpp)

@@ -84,7 +84,8 @@ class Keys {
 
   bool flag(const std::string& key) const {
     bool result = false;
-    if (!YAML::convert<bool>::decode(value(key), result)) expected(key, "true or false", value(key));
+    if (!YAML::convert<bool>::decode(value(key), result))
+      expected(key, "true or false", value(key));
     return result;
   }
 
@@ -106,7 +107,8 @@ class Keys {
 
   std::vector<float> numbers(const std::string& key) const {
     std::vector<float> result;
-    for (const YAML::Node& item : list(key)) result.push_back(static_cast<float>(number(key, item)));
+    for (const YAML::Node& item : list(key))
+      result.push_back(static_cast<float>(number(key, item)));
     return result;
   }
 
@@ -121,7 +123,8 @@ class Keys {
     try {
       return YAML::LoadAll(yaml);
     } catch (const YAML::Exception& error) {
-      refuse(fmt::format("line {} is not valid YAML: {}", error.mark.line + 1, one_line(error.msg)));
+      refuse(
+          fmt::format("line {} is not valid YAML: {}", error.mark.line + 1, one_line(error.msg)));
     }
   }
 
@@ -200,8 +203,8 @@ void read_widths(const Keys& keys, Config& config) {
                             config.d_model, config.n_heads));
   }
   if (config.n_heads % config.n_kv_heads != 0) {
-    keys.refuse(fmt::format("n_kv_heads ({}) must divide n_heads ({})", config.n_kv_heads,
-                            config.n_heads));
+    keys.refuse(
+        fmt::format("n_kv_heads ({}) must divide n_heads ({})", config.n_kv_heads, config.n_heads));
   }
   const double mlp_width = static_cast<double>(config.d_model) * keys.positive("mlp_ratio");
   if (std::fmod(mlp_width, kWidthMultiple) != 0 || mlp_width > 16 * kMaxWidth) {
@@ -256,8 +259,9 @@ void read_conditioning(const Keys& keys, Config& config) {
   const std::vector<float> sigmas = keys.numbers("scheduler_sigmas");
   if (sigmas.size() < 2 || std::ssize(sigmas) > kMaxCount || sigmas.front() > 1 ||
       sigmas.back() < 0 || !std::ranges::is_sorted(sigmas, std::greater())) {
-    keys.refuse("scheduler_sigmas must be two or more numbers that fall from at most 1 to at "
-                "least 0");
+    keys.refuse(
+        "scheduler_sigmas must be two or more numbers that fall from at most 1 to at "
+        "least 0");
   }
   config.scheduler_sigmas = sigmas;
 }

@@ -37,10 +37,23 @@ struct StoredType {
 
 // A file may hold types that quark lacks, so long as nothing asks for those tensors.
 constexpr auto kStoredTypes = std::to_array<StoredType>({
-    {"F32", 4, DType::kF32}, {"F16", 2, DType::kF16}, {"BF16", 2, DType::kBf16},
-    {"I32", 4, DType::kI32}, {"U8", 1, DType::kU8}, {"BOOL", 1, {}}, {"I8", 1, {}},
-    {"F8_E4M3", 1, {}}, {"F8_E5M2", 1, {}}, {"F8_E8M0", 1, {}}, {"I16", 2, {}}, {"U16", 2, {}},
-    {"U32", 4, {}}, {"I64", 8, {}}, {"U64", 8, {}}, {"F64", 8, {}}, {"C64", 8, {}},
+    {"F32", 4, DType::kF32},
+    {"F16", 2, DType::kF16},
+    {"BF16", 2, DType::kBf16},
+    {"I32", 4, DType::kI32},
+    {"U8", 1, DType::kU8},
+    {"BOOL", 1, {}},
+    {"I8", 1, {}},
+    {"F8_E4M3", 1, {}},
+    {"F8_E5M2", 1, {}},
+    {"F8_E8M0", 1, {}},
+    {"I16", 2, {}},
+    {"U16", 2, {}},
+    {"U32", 4, {}},
+    {"I64", 8, {}},
+    {"U64", 8, {}},
+    {"F64", 8, {}},
+    {"C64", 8, {}},
 });
 
 const StoredType* find_type(std::string_view name) {

@@ -39,4 +39,10 @@ bool Target::has(Capability capability) const {
   return false;
 }
 
+int Target::waves(int blocks, int cluster) const {
+  // A cluster cannot span the chip's partitions, whose sizes are even but otherwise irregular.
+  const int usable = cluster > 2 ? multiprocessors * 10 / 11 : multiprocessors;
+  return (blocks + usable - 1) / usable;
+}
+
 }  // namespace quark::ir

@@ -26,6 +26,8 @@ struct Target {
 
   std::string name() const;
   bool has(Capability capability) const;
+  /// How many rounds so many blocks take, with one on each multiprocessor.
+  int waves(int blocks, int cluster) const;
 
   bool operator==(const Target&) const = default;
 };

@@ -1,6 +1,7 @@
 #include "ir/verifier.h"
 
 #include <algorithm>
+#include <bit>
 #include <span>
 
 #include "core/check.h"
@@ -171,6 +172,10 @@ class Verifier {
              list_types(op.operands), list_types(op.results));
     }
     switch (op.code) {
+      case OpCode::kBlockIndex: check_number(op, "axes", 3); break;
+      case OpCode::kSharedBuffer: check_shared_buffer(op); break;
+      case OpCode::kShuffleXor:
+      case OpCode::kShuffleLane: check_number(op, "lanes", kWarpSize); break;
       case OpCode::kLoad:
       case OpCode::kLoadInvariant:
       case OpCode::kLoadMatrix:
@@ -191,6 +196,22 @@ class Verifier {
     check_region_types(op);
   }
 
+  /// For a first attribute that picks one of `count` things.
+  void check_number(const Op& op, std::string_view things, int count) const {
+    expect(op.attributes[0] >= 0 && op.attributes[0] < count, &op,
+           "{} are numbered 0 to {}, got {}", things, count - 1, op.attributes[0]);
+  }
+
+  void check_shared_buffer(const Op& op) const {
+    const int64_t bytes = op.attributes[0];
+    const int64_t alignment = op.attributes[1];
+    expect(bytes >= 0 && bytes <= kernel_.target.max_shared_bytes, &op,
+           "a buffer of {} bytes does not fit in the shared memory of {}", bytes,
+           kernel_.target.name());
+    expect(std::has_single_bit(static_cast<uint64_t>(alignment)) && alignment <= 1024, &op,
+           "an alignment is a power of two up to 1024, got {}", alignment);
+  }
+
   void check_vector(const Op& op, std::span<const Value> values) const {
     const size_t count = values.size();
     expect(count == 1 || ((count == 2 || count == 4) && size_of(values[0].type) == 4), &op,
@@ -207,9 +228,8 @@ class Verifier {
   }
 
   void check_barrier(const Op& op) const {
-    const int64_t id = op.attributes[0];
     const int64_t threads = op.attributes[1];
-    expect(id >= 0 && id < 16, &op, "barriers are numbered 0 to 15, got {}", id);
+    check_number(op, "barriers", 16);
     expect(threads > 0 && threads % kWarpSize == 0 && threads <= kernel_.geometry.threads, &op,
            "needs whole warps of the block's {} threads, got {}", kernel_.geometry.threads,
            threads);

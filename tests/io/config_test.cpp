@@ -14,12 +14,22 @@ using Lines = std::map<std::string, std::string>;
 
 /// The required keys, with changes. A change to "" removes the key.
 std::string yaml_with(Lines lines = {}, const std::string& newline = "\n") {
-  lines.insert({{"d_model", "256"}, {"n_layers", "4"}, {"n_heads", "4"}, {"mlp_ratio", "4"},
-                {"channels", "32"}, {"height", "4"}, {"width", "8"}, {"local_window", "3"},
-                {"global_window", "6"}, {"global_pinned_dilation", "2"},
-                {"global_attn_period", "4"}, {"n_buttons", "256"},
-                {"ctrl_conditioning_period", "3"}, {"scheduler_sigmas", "[1.0, 0.5, 0]"},
-                {"base_fps", "15"}, {"taehv_ae", "true"}});
+  lines.insert({{"d_model", "256"},
+                {"n_layers", "4"},
+                {"n_heads", "4"},
+                {"mlp_ratio", "4"},
+                {"channels", "32"},
+                {"height", "4"},
+                {"width", "8"},
+                {"local_window", "3"},
+                {"global_window", "6"},
+                {"global_pinned_dilation", "2"},
+                {"global_attn_period", "4"},
+                {"n_buttons", "256"},
+                {"ctrl_conditioning_period", "3"},
+                {"scheduler_sigmas", "[1.0, 0.5, 0]"},
+                {"base_fps", "15"},
+                {"taehv_ae", "true"}});
   std::string yaml;
   for (const auto& [key, value] : lines) {
     if (!value.empty()) yaml += key + ": " + value + newline;
@@ -46,9 +56,11 @@ TEST(Config, FillsInDefaults) {
 }
 
 TEST(Config, FollowsReferences) {
-  const Config config = with({{"side", "2"}, {"patch", "\n- ${side}\n- 1"},
+  const Config config = with({{"side", "2"},
+                              {"patch", "\n- ${side}\n- 1"},
                               {"n_kv_heads", "${global_pinned_dilation}"},
-                              {"global_pinned_dilation", "${side}"}, {"other", "${oc.env:HOME}"}});
+                              {"global_pinned_dilation", "${side}"},
+                              {"other", "${oc.env:HOME}"}});
   EXPECT_EQ(config.patch_height, 2);
   EXPECT_EQ(config.patch_width, 1);
   EXPECT_EQ(config.n_kv_heads, 2);
@@ -60,8 +72,11 @@ TEST(Config, SpellingChangesNothing) {
   const Config plain = with({});
   EXPECT_EQ(parse("\xEF\xBB\xBF" + yaml_with({}, "\r\n")), plain);
   EXPECT_EQ(parse("---\n# A comment\n" + yaml_with() + "...\n"), plain);
-  EXPECT_EQ(with({{"taehv_ae", "True"}, {"rope_theta", "1e4"}, {"width", "8.0  # tokens"},
-                  {"training", "{lr: 1, betas: [0.9, 0.99]}"}}), plain);
+  EXPECT_EQ(with({{"taehv_ae", "True"},
+                  {"rope_theta", "1e4"},
+                  {"width", "8.0  # tokens"},
+                  {"training", "{lr: 1, betas: [0.9, 0.99]}"}}),
+            plain);
 }
 
 TEST(Config, TheControlPathFollowsItsPeriodAlone) {
@@ -70,24 +85,41 @@ TEST(Config, TheControlPathFollowsItsPeriodAlone) {
 }
 
 TEST(Config, RefusesByNameWhatIsNotImplemented) {
-  for (const auto& [key, value] :
-       Lines{{"prompt_conditioning", "cross_attention"}, {"gated_attn", "true"}, {"moe", "true"},
-             {"taehv_ae", "false"}, {"rope_impl", "motion"}, {"noise_conditioning", "dit"},
-             {"model_type", "llama"}}) {
+  for (const auto& [key, value] : Lines{{"prompt_conditioning", "cross_attention"},
+                                        {"gated_attn", "true"},
+                                        {"moe", "true"},
+                                        {"taehv_ae", "false"},
+                                        {"rope_impl", "motion"},
+                                        {"noise_conditioning", "dit"},
+                                        {"model_type", "llama"}}) {
     EXPECT_REFUSED(with({{key, value}}), "my.yaml: " + key + " is '" + value + "', but quark runs");
   }
 }
 
 TEST(Config, NamesTheKeyOfABadValue) {
   for (const auto& [key, value] :
-       std::vector<std::pair<std::string, std::string>>{
-           {"d_model", ""}, {"d_model", "wide"}, {"d_model", "200"}, {"n_layers", "0"},
-           {"n_layers", "1e30"}, {"n_heads", "0"}, {"n_kv_heads", "3"}, {"mlp_ratio", "0.01"},
-           {"channels", "12"}, {"patch", "2"}, {"patch", "[2]"}, {"height", "2.5"},
-           {"tokens_per_frame", "33"}, {"global_window", "1"}, {"rope_theta", ".nan"},
-           {"inference_fps", "60"}, {"value_residual", "maybe"}, {"n_buttons", "[1]"},
-           {"ctrl_conditioning_period", ""}, {"scheduler_sigmas", "[1.0]"},
-           {"scheduler_sigmas", "[0, 1]"}, {"scheduler_sigmas", "[1,0, 0,5, 0]"}}) {
+       std::vector<std::pair<std::string, std::string>>{{"d_model", ""},
+                                                        {"d_model", "wide"},
+                                                        {"d_model", "200"},
+                                                        {"n_layers", "0"},
+                                                        {"n_layers", "1e30"},
+                                                        {"n_heads", "0"},
+                                                        {"n_kv_heads", "3"},
+                                                        {"mlp_ratio", "0.01"},
+                                                        {"channels", "12"},
+                                                        {"patch", "2"},
+                                                        {"patch", "[2]"},
+                                                        {"height", "2.5"},
+                                                        {"tokens_per_frame", "33"},
+                                                        {"global_window", "1"},
+                                                        {"rope_theta", ".nan"},
+                                                        {"inference_fps", "60"},
+                                                        {"value_residual", "maybe"},
+                                                        {"n_buttons", "[1]"},
+                                                        {"ctrl_conditioning_period", ""},
+                                                        {"scheduler_sigmas", "[1.0]"},
+                                                        {"scheduler_sigmas", "[0, 1]"},
+                                                        {"scheduler_sigmas", "[1,0, 0,5, 0]"}}) {
     EXPECT_REFUSED(with({{key, value}}), key) << value;
   }
   EXPECT_REFUSED(parse(yaml_with() + "width: 16\n"), "'width' is given 2 times");

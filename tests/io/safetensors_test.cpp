@@ -92,11 +92,13 @@ TEST_F(Safetensors, RefusesADamagedHeader) {
   EXPECT_REFUSED(open(with_header("{\"x\":", "")), "not valid JSON");
   EXPECT_REFUSED(open_entry(R"({"dtype":"F32","shape":[3],"data_offsets":[0,8]})"),
                  "F32 [3], which takes 12 bytes, but it has 8");
-  EXPECT_REFUSED(open_entry(R"({"dtype":"F\n7","shape":[2],"data_offsets":[0,8]})"), "unknown type");
+  EXPECT_REFUSED(open_entry(R"({"dtype":"F\n7","shape":[2],"data_offsets":[0,8]})"),
+                 "unknown type");
   EXPECT_REFUSED(
       open_entry(R"({"dtype":"U8","shape":[4294967296,4294967296],"data_offsets":[0,0]})"),
       "impossible shape");
-  EXPECT_REFUSED(open_entry(R"({"dtype":"F32","shape":[1],"data_offsets":[4,8]})"), "follows a gap");
+  EXPECT_REFUSED(open_entry(R"({"dtype":"F32","shape":[1],"data_offsets":[4,8]})"),
+                 "follows a gap");
   for (const char* fields : {"3", "{}", R"({"dtype":4,"shape":[2],"data_offsets":[0,8]})",
                              R"({"dtype":"F32","shape":[-2],"data_offsets":[0,8]})",
                              R"({"dtype":"F32","shape":[2.0],"data_offsets":[0,8]})",

@@ -40,6 +40,15 @@ class Folder {
 
   Sum as_sum(const Value& value) const { return facts_[value.id].sum.value_or(Sum{value}); }
 
+  /// A sum that may wrap in 32 bits would not do so as part of an address, and stays whole.
+  Sum as_exact_sum(const Value& value) const {
+    const Sum sum = as_sum(value);
+    const Range base = range(sum.base);
+    const bool is_exact = std::in_range<int32_t>(base.low + sum.addend) &&
+                          std::in_range<int32_t>(base.high + sum.addend);
+    return is_exact ? sum : Sum{value};
+  }
+
   void replace(Values& values) const {
     for (Value& value : values) value = facts_[value.id].replacement.value_or(value);
   }
@@ -148,10 +157,10 @@ class Folder {
   /// immediate, which `ptxas` cannot arrange itself once an index has been widened to 64 bits.
   std::optional<Value> move_addend_outwards(const Op& op) {
     const Sum a = as_sum(op.operands[0]);
-    const Sum b = as_sum(op.operands[1]);
+    const bool is_offset = op.code == OpCode::kOffset;
+    const Sum b = is_offset ? as_exact_sum(op.operands[1]) : as_sum(op.operands[1]);
     if (a.addend == 0 && b.addend == 0) return std::nullopt;
     const Range right = range(op.operands[1]);
-    const bool is_offset = op.code == OpCode::kOffset;
     const int64_t scale = is_offset ? op.attributes[0] : 1;
 
     int64_t addend = 0;

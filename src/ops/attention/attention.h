@@ -18,8 +18,8 @@ struct Attention {
   double scale = 1;
   Tensor out;  // [W T, H D]
 
-  /// No kernel of the same graph writes `segments`, or any page but the last that a world lists. The
-  /// rest may then be fetched while the kernel before is still running.
+  /// No kernel of the same graph writes `segments`, or any page but the last that a world lists.
+  /// The rest may then be fetched while the kernel before is still running.
   bool settled_history = false;
 };
 

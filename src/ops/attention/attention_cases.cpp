@@ -107,6 +107,7 @@ void add_attention_cases(CaseList& list) {
   };
   add("one_segment", {.ages = {1}, .tokens = 128, .heads = 4, .key_heads = 2});
   add("pipeline_wraps", {.ages = {10}, .tokens = 128, .heads = 2, .key_heads = 1});
+  add("split_pipelines_wrap", {.ages = {34}, .tokens = 128, .heads = 2, .key_heads = 1});
   add("long_pages", {.ages = {2}, .tokens = 256, .heads = 2, .key_heads = 1});
   add("mixed_ages", {.ages = {4, 1, 3}, .tokens = 32, .heads = 4, .key_heads = 2});
   add("settled_history",

@@ -14,15 +14,12 @@ namespace {
 
 constexpr int kHeadSize = 64;
 
-/// A cluster is `sharers` x `splits` blocks.
 struct Options {
   Problem problem;
   int warpgroups = 2;
   int tile_keys = 128;
-  int sharers = 1;  // Blocks with different queries, which fetch their keys once for all.
   int splits = 1;  // Blocks that divide the keys. With no maximum to agree on, their sums just add.
   int polynomial_eighths = 2;
-  int take_turns = 1;
 
   bool operator==(const Options&) const = default;
 
@@ -38,50 +35,14 @@ struct Options {
     return TensorPipeline::stages_that_fit(4 * tile_keys * kHeadSize, inbox, 1, target);
   }
 
-  bool suits(const ir::Target& target) const {
-    const int registers = 3 * (kHeadSize + tile_keys) / 4 + 16;
-    return row_tiles() % sharers == 0 && stages(target) >= 3 &&
-           (warpgroups > 1 || take_turns == 0) && registers <= roles().consumer_registers(1);
-  }
-
   /// In cycles, roughly, with a full cache.
   double estimated_cost(const ir::Target& target) const {
     constexpr double kPages = 16;
-    const int turns = ceil_div(blocks(), target.multiprocessors);
     const double steps = kPages * ceil_div(problem.tokens, tile_keys) / splits;
-    const double step = tile_keys * (warpgroups == 1 ? 6.0 : 4.0 * warpgroups) + 100;
-    const double tuning = 1 + 0.002 * (std::abs(polynomial_eighths - 2) + sharers - take_turns);
-    return turns * tuning * (steps * step + 2000 + (splits > 1 ? 500 * warpgroups : 0));
+    const double step = tile_keys * (warpgroups == 1 ? 9.0 : 15.0) + 200;
+    const double tuning = 1 + 0.01 * std::abs(polynomial_eighths - 2);
+    return target.waves(blocks(), splits) * tuning * (steps * step + (splits > 1 ? 5000 : 3000));
   }
-};
-
-/// Has the warpgroups start their products in rotation, so that one's exponentials run beside
-/// another's products and not beside its exponentials.
-class Turns {
- public:
-  Turns(const Options& options, I32 warpgroup)
-      : count_(options.take_turns != 0 ? options.warpgroups : 0), warpgroup_(warpgroup) {
-    if (count_ > 0) if_then(warpgroup_ == count_ - 1, [] { barrier_arrive(1, kPair); });
-  }
-
-  void take(const Body& start_products) const {
-    for (int i = 0; i < count_; ++i) if_then(warpgroup_ == i, [&] { barrier_wait(1 + i, kPair); });
-    start_products();
-    for (int i = 0; i < count_; ++i) {
-      if_then(warpgroup_ == i, [&] { barrier_arrive(1 + (i + 1) % count_, kPair); });
-    }
-  }
-
-  /// Uses up the turn that the last warpgroup handed on.
-  void end() const {
-    if (count_ > 0) if_then(warpgroup_ == 0, [] { barrier_wait(1, kPair); });
-  }
-
- private:
-  static constexpr int kPair = 2 * ir::kWarpgroupSize;
-
-  int count_;
-  I32 warpgroup_;
 };
 
 class Kernel {
@@ -90,11 +51,10 @@ class Kernel {
       : arguments_(arguments),
         options_(options),
         block_(arguments, options.problem, options.tile_keys),
-        sharers_{options.sharers, 1},
-        split_{options.splits, options.sharers},
+        split_{options.splits, 1},
         keys_(allocate_stages()),
         values_(allocate_stages()),
-        pipeline_(options.stages(target()), options.roles(), sharers_),
+        pipeline_(options.stages(target()), options.roles(), {}),
         exchange_(split_, options.roles().consumer_threads(), options.share_registers()) {
     publish_mbarriers();
     let_next_kernel_start();
@@ -112,20 +72,19 @@ class Kernel {
       if_then(tile >= block_.tile_count() - block_.tiles_per_page(),
               [] { wait_for_previous_kernel(); });
       pipeline_.acquire(step, keys_.bytes() + values_.bytes());
-      pipeline_.start_copy(step, keys_, keys, corner, sharers_);
-      pipeline_.start_copy(step, values_, values, corner, sharers_);
+      pipeline_.start_copy(step, keys_, keys, corner, {});
+      pipeline_.start_copy(step, values_, values, corner, {});
     });
   }
 
   void consume(I32 warp) const {
-    const I32 row_tile = block_index(0) / geometry().cluster * sharers_.size + sharers_.index();
+    const I32 row_tile = block_index(0) / split_.size;
     const I32 row = row_tile * (options_.warpgroups * kWarpgroupRows) + warp * kRowsPerWarp;
     wait_for_previous_kernel();
     Tile sum = Tile::zeros({row, 0, kRowsPerWarp, kHeadSize});
     Tile totals = Tile::zeros({row, 0, kRowsPerWarp, kFragmentSize});
     const PackedTile queries = load_packed(block_.queries(), sum.window());
-    if_then(steps_ > 0, carry(sum, totals),
-            [&] { attend(queries, warp / kWarpsPerWarpgroup, sum, totals); });
+    if_then(steps_ > 0, carry(sum, totals), [&] { attend(queries, sum, totals); });
     finish(sum, totals);
   }
 
@@ -139,11 +98,11 @@ class Kernel {
     const int tokens = cache.extent(2);
     return cache.mapped({.extents = {kHeadSize, tokens, int64_t{cache.extent(0)} * cache.extent(1)},
                          .strides = {1, kHeadSize, int64_t{tokens} * kHeadSize},
-                         .box = {kHeadSize, options_.tile_keys / sharers_.size, 1}});
+                         .box = {kHeadSize, options_.tile_keys, 1}});
   }
 
   /// Each turn of the loop takes one tile's exponentials while the tile before meets its values.
-  void attend(const PackedTile& queries, I32 warpgroup, Tile& sum, Tile& totals) const {
+  void attend(const PackedTile& queries, Tile& sum, Tile& totals) const {
     const Window window{sum.window().row, 0, kRowsPerWarp, options_.tile_keys};
     const auto start_scores = [&](I32 step) {
       return start_multiply(window, queries, keys_.stage(pipeline_.stage_of(step)));
@@ -157,17 +116,14 @@ class Kernel {
       start_multiply_add_untransposed(sum, weights, values_.stage(pipeline_.stage_of(step)));
     };
 
-    const Turns turns(options_, warpgroup);
     pipeline_.wait(0);
     Tile scores = start_scores(0);
     wait_for_products(0);
     PackedTile packed = pack(weigh(scores, 0), DType::kBf16);
     for_range(1, steps_, carry(sum, totals, packed), [&](I32 step) {
       pipeline_.wait(step);
-      turns.take([&] {
-        scores = start_scores(step);
-        start_values(packed, step - 1);
-      });
+      scores = start_scores(step);
+      start_values(packed, step - 1);
       wait_for_products(1);
       const Tile weights = weigh(scores, step);
       wait_for_products(0);
@@ -176,7 +132,6 @@ class Kernel {
     });
     start_values(packed, steps_ - 1);
     wait_for_products(0);
-    turns.end();
   }
 
   void finish(const Tile& sum, const Tile& totals) const {
@@ -195,7 +150,6 @@ class Kernel {
   const Arguments& arguments_;
   const Options& options_;
   Block block_;
-  BlockGroup sharers_;
   BlockGroup split_;
   SharedTile keys_;
   SharedTile values_;
@@ -209,7 +163,7 @@ void warpgroup_kernel(const Arguments& arguments, const Options& options) {
   set_geometry({.blocks = {options.row_tiles() * options.splits, options.problem.key_heads,
                            options.problem.worlds},
                 .threads = options.roles().threads(),
-                .cluster = options.sharers * options.splits});
+                .cluster = options.splits});
   const Kernel kernel(arguments, options);
   options.roles().run([&] { kernel.produce(); }, [&](I32 warp) { kernel.consume(warp); });
 }
@@ -220,13 +174,11 @@ void launch_warpgroup_kernel(Queue& queue, const Problem& problem, NamedTensors 
   const ir::Target& target = target_of(queue);
   Options options{.problem = problem};
   const SearchSpace space{problem.name(),
-                          {{"warpgroups", &options.warpgroups, {1, 2, 4}},
+                          {{"warpgroups", &options.warpgroups, {1, 2}},
                            {"tile_keys", &options.tile_keys, {64, 128}},
-                           {"sharers", &options.sharers, {1, 2}},
                            {"splits", &options.splits, {1, 2, 4}},
-                           {"polynomial_eighths", &options.polynomial_eighths, {0, 1, 2, 3}},
-                           {"take_turns", &options.take_turns, {0, 1}}},
-                          [&] { return options.suits(target); },
+                           {"polynomial_eighths", &options.polynomial_eighths, {0, 1, 2, 3}}},
+                          [] { return true; },
                           [&] { return options.estimated_cost(target); }};
   space.choose();
   launch(queue, "attention_wgmma", warpgroup_kernel, options, tensors);

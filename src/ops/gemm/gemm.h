@@ -22,9 +22,9 @@ struct Gemm {
   Tensor gate;      // Optional [G, N].
   Tensor residual;  // Optional [M, N], any float. May be `out`.
 
-  Tensor out;          // Optional [M, N], any float: y.
-  Tensor next_scale;   // Optional [G, N].
-  Tensor next_a;       // Optional [M, N], any float: y * next_scale. Must not overlap `a`.
+  Tensor out;           // Optional [M, N], any float: y.
+  Tensor next_scale;    // Optional [G, N].
+  Tensor next_a;        // Optional [M, N], any float: y * next_scale. Must not overlap `a`.
   Tensor next_squares;  // Optional f32 [M, ceil(N / 32)], contiguous: sums of y * y.
 
   /// No kernel writes `weight`, so it may be fetched while the kernel before is still running.

@@ -140,6 +140,7 @@ void add_gemm_cases(CaseList& list) {
   add("one_tile", {.m = 64, .n = 64, .k = 64, .out = kF32});
   add("many_tiles", {.m = 264, .n = 272, .k = 128, .constant_weight = false});
   add("pipeline_wraps", branch_start({.m = 128, .n = 128, .k = 19 * 64}));
+  add("split_pipelines_wrap", {.m = 128, .n = 256, .k = 70 * 64});
   add("branch_end", branch_end({.m = 128, .n = 256, .k = 192, .gate = true}));
   add("euler_step", euler_step({.m = 32, .n = 128, .k = 256}));
   add("deep", branch_end({.m = 128, .n = 64, .k = 2048, .gate = true}));

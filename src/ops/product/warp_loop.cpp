@@ -26,6 +26,7 @@ bool suits(const WarpLoop& loop, const ProductProblem& problem, const ir::Target
   return warps >= 4 && warps <= 8 && warp_rows >= 16 && warp_rows <= 64 &&
          warp_columns >= std::max(16, problem.epilogue_columns) &&
          warp_rows * warp_columns <= 64 * 64 &&
+         warp_rows * (warp_columns + problem.epilogue_columns) <= 64 * 96 &&
          loop.tile_columns < 2 * std::max(problem.columns, 16) + problem.epilogue_columns &&
          shared_bytes(loop) <= target.max_shared_bytes;
 }

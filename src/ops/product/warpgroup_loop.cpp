@@ -21,15 +21,12 @@ Roles roles_of(const WarpgroupLoop& loop) {
   return {warpgroups, /*donate_registers=*/warpgroups > 1 && loop.tile_columns > 128};
 }
 
-int cluster_size(const WarpgroupLoop& loop) {
-  return loop.left_sharers * loop.right_sharers * loop.splits;
-}
+int cluster_size(const WarpgroupLoop& loop) { return loop.sharers * loop.splits; }
 
 int share_registers(const WarpgroupLoop& loop) { return loop.tile_columns / loop.splits / 2; }
 
 int spare_registers(const WarpgroupLoop& loop) {
-  return roles_of(loop).consumer_registers(loop.resident) - loop.tile_columns / 2 -
-         kWorkingRegisters;
+  return roles_of(loop).consumer_registers(1) - loop.tile_columns / 2 - kWorkingRegisters;
 }
 
 int steps_of(const WarpgroupLoop& loop, int depth) {
@@ -40,19 +37,14 @@ int stages_that_fit(const WarpgroupLoop& loop, const ir::Target& target) {
   const int inbox = ClusterSum::shared_bytes(loop.splits, roles_of(loop).consumer_threads(),
                                              share_registers(loop));
   return TensorPipeline::stages_that_fit((loop.tile_rows + loop.tile_columns) * kStepDepth * 2,
-                                         inbox, loop.resident, target);
+                                         inbox, 1, target);
 }
 
 bool suits(const WarpgroupLoop& loop, const ProductProblem& problem, const ir::Target& target) {
-  const int row_tiles = ceil_div(problem.rows, loop.tile_rows);
-  const int column_tiles = ceil_div(problem.columns, loop.tile_columns);
-  return cluster_size(loop) <= 8 && row_tiles % loop.right_sharers == 0 &&
-         column_tiles % loop.left_sharers == 0 &&
+  return ceil_div(problem.rows, loop.tile_rows) % loop.sharers == 0 &&
          loop.tile_columns / loop.splits >= problem.epilogue_columns &&
          (loop.splits - 1) * steps_of(loop, problem.depth) * kStepDepth < problem.depth &&
-         spare_registers(loop) >= 0 &&
-         (loop.cached_steps == 0 || (loop.resident == 2 && row_tiles == 1)) &&
-         stages_that_fit(loop, target) >= 3;
+         spare_registers(loop) >= 0 && stages_that_fit(loop, target) >= 3;
 }
 
 /// In cycles, roughly.
@@ -60,17 +52,13 @@ double estimated_cost(const WarpgroupLoop& loop, const ProductProblem& problem,
                       const ir::Target& target) {
   const int blocks = ceil_div(problem.rows, loop.tile_rows) *
                      ceil_div(problem.columns, loop.tile_columns) * loop.splits;
-  const int turns = ceil_div(blocks, target.multiprocessors);
   const double area = loop.tile_rows * loop.tile_columns;
   const double multiplying = area / 32;
+  // A multiprocessor takes in 64 bytes a cycle, whether or not another shares them.
   const double receiving = 2.0 * (loop.tile_rows + loop.tile_columns);
-  const double fetching =
-      3.2 * (loop.tile_rows / loop.left_sharers + loop.tile_columns / loop.right_sharers);
-  const double step = std::max({multiplying, receiving, fetching});
-  const double exchanging = loop.splits > 1 ? 500 + area / 16 : 0;
-  const double clustering =
-      cluster_size(loop) > 2 ? 1.1 + 0.02 * cluster_size(loop) : 1 + 0.01 * cluster_size(loop);
-  return turns * clustering * (1 + 0.1 * loop.resident + 0.001 * loop.cached_steps) *
+  const double step = std::max(multiplying, receiving) * (loop.sharers > 1 ? 0.98 : 1);
+  const double exchanging = loop.splits > 1 ? 3500 : 0;
+  return target.waves(blocks, cluster_size(loop)) *
          (steps_of(loop, problem.depth) * step + exchanging + area / loop.splits / 12 + 1000);
 }
 
@@ -90,11 +78,8 @@ WarpgroupLoop WarpgroupLoop::choose(const ProductProblem& problem, const ir::Tar
   const SearchSpace space{problem.name(),
                           {{"tile_rows", &loop.tile_rows, {64, 128}},
                            {"tile_columns", &loop.tile_columns, {32, 64, 128, 256}},
-                           {"left_sharers", &loop.left_sharers, {1, 2, 4}},
-                           {"right_sharers", &loop.right_sharers, {1, 2}},
-                           {"splits", &loop.splits, {1, 2, 4}},
-                           {"resident", &loop.resident, {1, 2}},
-                           {"cached_steps", &loop.cached_steps, {0, 12}}},
+                           {"sharers", &loop.sharers, {1, 2}},
+                           {"splits", &loop.splits, {1, 2, 4}}},
                           [&] { return suits(loop, problem, target); },
                           [&] { return estimated_cost(loop, problem, target); }};
   space.choose();
@@ -105,45 +90,38 @@ void WarpgroupLoop::build(const Argument& left, const Argument& weight, bool con
                           const Epilogue& epilogue) const {
   const Roles roles = roles_of(*this);
   // Rows vary fastest, so the blocks that need the same weights run at the same time.
-  set_geometry({.blocks = {cluster_size(*this), ceil_div(left.extent(0), tile_rows) / right_sharers,
-                           ceil_div(weight.extent(0), tile_columns) / left_sharers},
+  set_geometry({.blocks = {cluster_size(*this), ceil_div(left.extent(0), tile_rows) / sharers,
+                           ceil_div(weight.extent(0), tile_columns)},
                 .threads = roles.threads(),
-                .cluster = cluster_size(*this),
-                .min_resident = resident});
-  const BlockGroup beside{left_sharers, 1};
-  const BlockGroup above{right_sharers, left_sharers};
-  const BlockGroup peers{left_sharers * right_sharers, 1};
-  const BlockGroup split{splits, peers.size};
-  const I32 block_row = (block_index(1) * right_sharers + above.index()) * tile_rows;
-  const I32 block_column = (block_index(2) * left_sharers + beside.index()) * tile_columns;
+                .cluster = cluster_size(*this)});
+  const BlockGroup above{sharers, 1};
+  const BlockGroup split{splits, sharers};
+  const I32 block_row = (block_index(1) * sharers + above.index()) * tile_rows;
+  const I32 block_column = block_index(2) * tile_columns;
 
   const int steps = steps_of(*this, left.extent(1));
   const int stages = std::min(steps, stages_that_fit(*this, target()));
   const SharedTile lefts = SharedTile::allocate(left.dtype, tile_rows, kStepDepth, stages);
   const SharedTile rights = SharedTile::allocate(left.dtype, tile_columns, kStepDepth, stages);
-  const TensorPipeline pipeline(stages, roles, peers);
+  const TensorPipeline pipeline(stages, roles, above);
   const ClusterSum exchange(split, roles.consumer_threads(), share_registers(*this));
   publish_mbarriers();
   let_next_kernel_start();
 
   const auto produce = [&] {
-    const MappedTensor left_map = left.mapped_by_rows(tile_rows / left_sharers);
-    const MappedTensor right_map = weight.mapped_by_rows(tile_columns / right_sharers);
+    const MappedTensor left_map = left.mapped_by_rows(tile_rows);
+    const MappedTensor right_map = weight.mapped_by_rows(tile_columns / sharers);
     const auto depth_at = [&](I32 step) { return (split.index() * steps + step) * kStepDepth; };
     const auto fetch_right = [&](I32 step) {
       pipeline.acquire(step, lefts.bytes() + rights.bytes());
       pipeline.start_copy(step, rights, right_map, {depth_at(step), block_column}, above);
     };
     const auto fetch_left = [&](I32 step) {
-      pipeline.start_copy(step, lefts, left_map, {depth_at(step), block_row}, beside);
+      pipeline.start_copy(step, lefts, left_map, {depth_at(step), block_row}, {});
     };
     const int early = constant_weight ? stages : 0;
     prefetch(left_map);
     for_range(0, early, fetch_right);
-    for_range(early, constant_weight ? std::min(steps, early + cached_steps) : 0, [&](I32 step) {
-      prefetch(right_map,
-               {depth_at(step), block_column + above.index() * (tile_columns / right_sharers)});
-    });
     wait_for_previous_kernel();
     for_range(0, early, fetch_left);
     for_range(early, steps, [&](I32 step) {

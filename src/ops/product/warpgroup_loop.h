@@ -8,17 +8,12 @@
 
 namespace quark::ops {
 
-/// A cluster is `left_sharers` x `right_sharers` x `splits` blocks.
+/// A cluster is `sharers` x `splits` blocks.
 struct WarpgroupLoop {
   int tile_rows = 128;  // 64 for each consumer warpgroup.
   int tile_columns = 128;
-  int left_sharers = 1;   // Blocks side by side, which fetch their rows of `left` once for all.
-  int right_sharers = 1;  // Blocks above each other, which do so for the weights.
-  int splits = 1;         // Blocks that divide the depth, and then the tile's columns.
-  /// With 2 a block takes half a multiprocessor, so the next kernel's can wait beside it.
-  int resident = 1;
-  /// Steps of constant weights, beyond the stages, to bring into the L2 cache while waiting.
-  int cached_steps = 0;
+  int sharers = 1;  // Blocks above each other, which fetch their weights once for all.
+  int splits = 1;   // Blocks that divide the depth, and then the tile's columns.
 
   bool operator==(const WarpgroupLoop&) const = default;
 

@@ -1,0 +1,125 @@
+// NVIDIA's assembler shows, without a GPU, whether a driver would take a kernel and make good code.
+#include <gtest/gtest.h>
+
+#include <map>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "codegen/ptx/emit.h"
+#include "core/parallel.h"
+#include "engine/kernel_listing.h"
+#include "ops/cases/case.h"
+#include "platform/files.h"
+#include "platform/process.h"
+#include "runtime/device.h"
+#include "support/temp_dir.h"
+
+namespace quark::engine {
+namespace {
+
+/// A name for each distinct text.
+using Kernels = std::map<std::string, std::string>;
+
+bool has(std::string_view text, std::string_view part) { return text.find(part) != text.npos; }
+
+/// The word that follows `label`.
+std::string word_after(const std::string& text, std::string_view label) {
+  const size_t start = text.find(label) + label.size();
+  return text.substr(start, text.find_first_of(" ,(\n", start) - start);
+}
+
+Kernels of_presets(const std::string& target, const std::vector<std::string>& presets) {
+  Kernels kernels;
+  for (const std::string& preset : presets) {
+    for (KernelText& kernel : list_kernels(preset, KernelFormat::kPtx, {.target = target})) {
+      kernels.try_emplace(std::move(kernel.text), preset + " " + kernel.file_name);
+    }
+  }
+  return kernels;
+}
+
+Kernels of_small_cases(const ir::Target& target) {
+  const std::shared_ptr<Device> device = open_offline_device(target);
+  const std::unique_ptr<Stream> stream = device->create_stream();
+  Kernels kernels;
+  for (const ops::Case& test_case : ops::all_cases()) {
+    if (test_case.size != ops::CaseSize::kSmall) continue;
+    ops::Operands operands(*stream, 1);
+    Recording recording(device);
+    test_case.launch(recording, test_case.build(operands));
+    for (const Command& command : recording.commands()) {
+      kernels.try_emplace(ptx::emit(*std::get<Launch>(command).kernel), test_case.name);
+    }
+  }
+  return kernels;
+}
+
+/// The longest kernel of each name.
+Kernels sample(const Kernels& kernels) {
+  std::map<std::string, std::string> longest;
+  for (const auto& [text, name] : kernels) {
+    std::string& held = longest[word_after(text, ".entry ")];
+    if (text.size() > held.size()) held = text;
+  }
+  Kernels chosen;
+  for (const auto& [entry, text] : longest) chosen.emplace(text, kernels.at(text));
+  return chosen;
+}
+
+/// `card` is the machine code to make, which may be newer than the PTX's target.
+void expect_clean_assembly(const Kernels& kernels, const std::string& card) {
+  const std::optional<std::filesystem::path> ptxas = platform::find_program("ptxas");
+  ASSERT_FALSE(kernels.empty());
+  const std::vector<std::pair<std::string, std::string>> list(kernels.begin(), kernels.end());
+  parallel_for(std::ssize(list), [&](int64_t i) {
+    const auto& [text, name] = list[i];
+    const test::TempDir folder;
+    platform::write_file(folder / "kernel.ptx", text);
+    const auto [status, output, errors] =
+        platform::Process({ptxas->string(), "--verbose", "--gpu-name", card, "--output-file",
+                           (folder / "kernel.cubin").string(), (folder / "kernel.ptx").string()})
+            .wait();
+    const std::string log = output + errors;
+    SCOPED_TRACE(name + " for " + card + ":\n" + log);
+    ASSERT_EQ(status, 0);
+    // A serialised wgmma and an ignored setmaxnreg count only as information.
+    EXPECT_FALSE(has(log, "warning") || has(log, "Performance Loss") || has(log, "ignored"));
+    if (has(text, "mma")) {
+      EXPECT_TRUE(has(log, " 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads"));
+    }
+  });
+}
+
+class Ptxas : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (!platform::find_program("ptxas")) GTEST_SKIP() << "there is no ptxas in PATH";
+  }
+};
+
+TEST_F(Ptxas, TakesEveryPresetKernelForAmpere) {
+  expect_clean_assembly(of_presets("sm_80", {"360p", "720p"}), "sm_80");
+}
+
+TEST_F(Ptxas, TakesEveryPresetKernelForHopper) {
+  expect_clean_assembly(of_presets("sm_90a", {"360p", "720p"}), "sm_90a");
+}
+
+TEST_F(Ptxas, TakesASampleForConsumerCards) {
+  for (const std::string target : {"sm_86", "sm_89", "sm_120"}) {
+    expect_clean_assembly(sample(of_presets(target, {"360p"})), target);
+  }
+}
+
+TEST_F(Ptxas, TakesASampleOfPlainSm90ForAB200) {
+  const ir::Target b200{.sm = 90, .multiprocessors = 148, .max_shared_bytes = 232448};
+  expect_clean_assembly(sample(of_small_cases(b200)), "sm_100");
+}
+
+TEST_F(Ptxas, TakesTheSmallCases) {
+  expect_clean_assembly(of_small_cases(ir::Target::parse("sm_90a")), "sm_90a");
+}
+
+}  // namespace
+}  // namespace quark::engine
