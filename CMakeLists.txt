@@ -15,6 +15,13 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
+find_program(QUARK_CCACHE ccache)
+if(PROJECT_IS_TOP_LEVEL AND QUARK_CCACHE AND NOT DEFINED CMAKE_CXX_COMPILER_LAUNCHER)
+  # With relative paths, checkouts share their objects.
+  set(CMAKE_CXX_COMPILER_LAUNCHER
+      ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${QUARK_CCACHE})
+endif()
+
 include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 
