@@ -123,7 +123,7 @@ class Frame {
                                     .segments = pages(index).segments,
                                     .scale = std::numbers::ln2,
                                     .out = act_.attended,
-                                    .settled_history = true});
+                                    .fresh_pages = 1});
     product({.a = act_.attended,
              .weight = layer.attention_out,
              .gate = this_pass(layer.attention.gate),

@@ -18,9 +18,9 @@ struct Attention {
   double scale = 1;
   Tensor out;  // [W T, H D]
 
-  /// No kernel of the same graph writes `segments`, or any page but the last that a world lists.
-  /// The rest may then be fetched while the kernel before is still running.
-  bool settled_history = false;
+  /// If positive, no kernel of the same graph writes `segments`, or any page but the last so many
+  /// that a world lists. The rest may then be fetched while the kernel before is still running.
+  int fresh_pages = 0;
 };
 
 void run(Queue& queue, const Attention& op);

@@ -32,7 +32,7 @@ struct AttentionSpec {
   int64_t key_heads = waypoint::kKeyHeads;
   int64_t head_size = 64;
   Scores scores = Scores::kUsual;
-  bool settled_history = false;
+  int fresh_pages = 0;
 
   int64_t worlds() const { return std::ssize(ages); }
   int32_t pages_seen() const { return std::accumulate(ages.begin(), ages.end(), 0); }
@@ -64,7 +64,7 @@ struct AttentionSpec {
                  .segments = segments(make),
                  .scale = 38.0 / static_cast<double>(head_size),
                  .out = make.output("out", kBf16, rows),
-                 .settled_history = settled_history};
+                 .fresh_pages = fresh_pages};
     if (scores == Scores::kUsual) {
       op.scale = std::numbers::ln2;
       op.queries = make.random(kBf16, rows, bell(0, 2 / (op.scale * std::sqrt(head_size))));
@@ -89,7 +89,7 @@ struct AttentionSpec {
 void add_attention_cases(CaseList& list) {
   using enum Scores;
   const auto add_production = [&](std::string_view name, AttentionSpec spec) {
-    spec.settled_history = true;
+    spec.fresh_pages = 1;
     list.add(kProduction, name, spec);
   };
   for (const waypoint::Preset& preset : waypoint::kPresets) {
@@ -111,7 +111,7 @@ void add_attention_cases(CaseList& list) {
   add("long_pages", {.ages = {2}, .tokens = 256, .heads = 2, .key_heads = 1});
   add("mixed_ages", {.ages = {4, 1, 3}, .tokens = 32, .heads = 4, .key_heads = 2});
   add("settled_history",
-      {.ages = {3, 1}, .tokens = 128, .heads = 2, .key_heads = 1, .settled_history = true});
+      {.ages = {3, 1}, .tokens = 128, .heads = 2, .key_heads = 1, .fresh_pages = 2});
 
   add("ragged", {.ages = {3, 2}, .tokens = 45, .heads = 3, .key_heads = 1});
   add("ragged_long", {.ages = {2}, .tokens = 150, .heads = 2, .key_heads = 2});

@@ -19,7 +19,7 @@ Problem Problem::of(const Attention& op) {
           .tokens = static_cast<int>(op.keys.extent(2)),
           .head_size = static_cast<int>(op.keys.extent(3)),
           .log2_scale = static_cast<float>(op.scale / std::numbers::ln2),
-          .settled_history = op.settled_history};
+          .fresh_pages = op.fresh_pages};
 }
 
 std::string Problem::name() const {

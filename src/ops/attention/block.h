@@ -19,7 +19,7 @@ struct Problem {
   int tokens = 0;
   int head_size = 0;
   float log2_scale = 1;  // Turns a score into a power of two.
-  bool settled_history = false;
+  int fresh_pages = 0;
 
   bool operator==(const Problem&) const = default;
 

@@ -58,7 +58,7 @@ class Kernel {
         exchange_(split_, options.roles().consumer_threads(), options.share_registers()) {
     publish_mbarriers();
     let_next_kernel_start();
-    if (!options.problem.settled_history) wait_for_previous_kernel();
+    if (options.problem.fresh_pages <= 0) wait_for_previous_kernel();
     first_tile_ = block_.tile_count() * split_.index() / split_.size;
     steps_ = block_.tile_count() * (split_.index() + 1) / split_.size - first_tile_;
   }
@@ -69,7 +69,7 @@ class Kernel {
     for_range(0, steps_, [&](I32 step) {
       const I32 tile = first_tile_ + step;
       const std::vector<I32> corner = {0, block_.first_key_of(tile), block_.slab_of(tile)};
-      if_then(tile >= block_.tile_count() - block_.tiles_per_page(),
+      if_then(tile >= block_.tile_count() - options_.problem.fresh_pages * block_.tiles_per_page(),
               [] { wait_for_previous_kernel(); });
       pipeline_.acquire(step, keys_.bytes() + values_.bytes());
       pipeline_.start_copy(step, keys_, keys, corner, {});
