@@ -11,7 +11,9 @@ from __future__ import annotations
 
 import argparse
 import json
+import os
 import re
+import signal
 import subprocess
 import sys
 import tempfile
@@ -20,6 +22,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 ROOT = Path(__file__).resolve().parents[1]
 GOLDEN = ROOT / "tests" / "golden"
@@ -40,6 +43,16 @@ class Result:
         return [json.loads(line) for line in self.output.splitlines() if line.startswith("{")]
 
 
+def run_whole(command: Command, log: IO[str], timeout: float) -> int:
+    """At the timeout its children die too, or they would share the GPU with what is timed next."""
+    with subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True) as process:
+        try:
+            return process.wait(timeout)
+        except BaseException:
+            os.killpg(process.pid, signal.SIGKILL)
+            raise
+
+
 class Suite:
     def __init__(self, programs: Path, logs: Path, timeout: float) -> None:
         self.programs, self.logs, self.timeout = programs, logs, timeout
@@ -51,8 +64,7 @@ class Suite:
         start = time.monotonic()
         with tempfile.TemporaryFile("w+") as log:
             try:
-                done = subprocess.run(command, stdout=log, stderr=log, timeout=self.timeout)
-                passed, problem = done.returncode == 0, ""
+                passed, problem = run_whole(command, log, self.timeout) == 0, ""
             except (OSError, subprocess.TimeoutExpired) as error:
                 passed, problem = False, f"{error}\n"
             log.seek(0)

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/check.h"
+#include "engine/tuner.h"
 #include "ops/cases/compare.h"
 #include "ops/cases/timing.h"
 #include "runtime/device.h"
@@ -22,6 +23,7 @@ struct Options {
   std::string target;
   bool check = false;
   bool list = false;
+  int candidates = 0;
 };
 
 bool is_chosen(const Case& candidate, const std::vector<std::string>& filters) {
@@ -47,6 +49,13 @@ bool time_case(const Case& timed, quark::Device& device, bool check) {
   return true;
 }
 
+void sweep_case(const Case& swept, quark::Device& device, int candidates) {
+  for (const auto& trial : quark::engine::try_candidates(swept, device, candidates)) {
+    fmt::print("  {:8.2f} us  estimated #{:<3} {}\n", trial.microseconds, trial.estimated_rank + 1,
+               trial.configuration);
+  }
+}
+
 int run(const Options& options) {
   std::vector<Case> cases = quark::ops::all_cases();
   std::erase_if(cases,
@@ -63,8 +72,10 @@ int run(const Options& options) {
   fmt::print("{:<36} {:>12} {:>9} {:>9}\n", "case", "microseconds", "TFLOP/s", "GB/s");
   bool all_right = true;
   for (const Case& timed : cases) {
+    if (info.target && !timed.runs_on(*info.target)) continue;
     try {
       all_right &= time_case(timed, *device, options.check);
+      if (options.candidates > 0) sweep_case(timed, *device, options.candidates);
     } catch (const quark::Error& error) {
       fmt::print("{:<36} failed: {}\n", timed.name, error.what());
       all_right = false;
@@ -83,6 +94,7 @@ int main(int argc, char** argv) try {
   app.add_option("--device", options.device, "auto, cpu or cuda[:N]");
   app.add_option("--target", options.target, "Use an older target's kernels, such as sm_80");
   app.add_flag("--check", options.check, "Compare each case with the CPU first");
+  app.add_option("--sweep", options.candidates, "Also check and time so many configurations");
   app.add_flag("--list", options.list, "Print the cases' names and stop");
   CLI11_PARSE(app, argc, argv);
   return run(options);

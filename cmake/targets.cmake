@@ -2,10 +2,13 @@
 
 add_library(quark_settings INTERFACE)
 target_include_directories(quark_settings INTERFACE include src)
+# Messages name files from the project's root, also where ccache has made their paths relative.
+file(RELATIVE_PATH source_from_build ${CMAKE_BINARY_DIR} ${PROJECT_SOURCE_DIR}/src)
+string(REGEX REPLACE "src$" "" source_from_build ${source_from_build})
 target_compile_options(quark_settings INTERFACE
   -Wall -Wextra -Wshadow -Wno-missing-field-initializers
   $<$<BOOL:${QUARK_WARNINGS_AS_ERRORS}>:-Werror>
-  -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
+  -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/= -fmacro-prefix-map=${source_from_build}=)
 
 # The headers in tests/support, and what every test needs.
 add_library(quark_test_support INTERFACE)

@@ -3,11 +3,9 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <nlohmann/json.hpp>
 #include <system_error>
 
 #include "core/check.h"
-#include "engine/benchmark.h"
 #include "engine/golden.h"
 #include "engine/kernel_listing.h"
 #include "engine/synth.h"
@@ -16,13 +14,8 @@
 #include "runtime/device.h"
 
 namespace quark::cli {
-namespace {
 
 namespace fs = std::filesystem;
-
-double gibibytes(size_t bytes) { return static_cast<double>(bytes) / (1 << 30); }
-
-}  // namespace
 
 void synth(const SynthOptions& options, const Progress& progress) {
   engine::write_synthetic_model(options.config, options.seed, options.output, progress);
@@ -40,29 +33,6 @@ bool check(const std::string& case_folder, const ModelOptions& model_options) {
   print_result(
       fmt::format("{} {} on {}", case_folder, passed ? "passed" : "FAILED", report.device));
   return passed;
-}
-
-void bench(const BenchOptions& options, const ModelOptions& model_options) {
-  const engine::BenchmarkResult result =
-      engine::run_benchmark({.preset = options.preset}, model_options);
-  if (options.json) {
-    const nlohmann::ordered_json row = {
-        {"device", result.device},   {"preset", options.preset}, {"quant", model_options.quant},
-        {"step_ms", result.step_ms}, {"p99_ms", result.p99_ms},  {"dit_ms", result.dit_ms},
-        {"vae_ms", result.vae_ms},   {"fps", result.fps},        {"gpu_bytes", result.gpu_bytes}};
-    print_result(row.dump());
-    return;
-  }
-  const auto print_row = [](std::string_view name, double value, std::string_view unit) {
-    print_result(fmt::format("  {:<14}{:10.2f} {}", name, value, unit));
-  };
-  print_result(fmt::format("{} {} on {}", options.preset, model_options.quant, result.device));
-  print_row("step, median", result.step_ms, "ms");
-  print_row("step, p99", result.p99_ms, "ms");
-  print_row("transformer", result.dit_ms, "ms");
-  print_row("decoder", result.vae_ms, "ms");
-  print_row("speed", result.fps, "frames a second");
-  if (result.gpu_bytes > 0) print_row("GPU memory", gibibytes(result.gpu_bytes), "GiB");
 }
 
 void compile(const CompileOptions& options, const ModelOptions& model_options) {

@@ -34,9 +34,18 @@ bool check(const std::string& case_folder, const ModelOptions& model_options);
 
 struct BenchOptions {
   std::string preset = "360p";
+  int worlds = 1;
+  int steps = 0;
+  bool kernels = false;
   bool json = false;
 };
 void bench(const BenchOptions& options, const ModelOptions& model_options);
+
+struct TuneOptions {
+  std::string preset = "360p";
+  std::optional<int> candidates;
+};
+void tune(const TuneOptions& options, const ModelOptions& model_options);
 
 struct CompileOptions {
   std::string preset = "360p";

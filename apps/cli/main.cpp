@@ -63,7 +63,10 @@ void add_preset(CLI::App& command, std::string& preset) {
 }
 
 void add_quant(CLI::App& command, ModelOptions& model) {
-  command.add_option("--quant", model.quant, "The precision of GPU kernels: bf16 (default)")
+  command
+      .add_option("--quant", model.quant,
+                  "The precision of GPU kernels: bf16 (default), or fp8 on Hopper.\n"
+                  "Or by part, the rest in bf16: linear=fp8,kv_cache=fp8,attn_compute=fp8")
       ->type_name("MODE");
 }
 
@@ -94,6 +97,7 @@ class CommandLine {
     add_synth();
     add_check();
     add_bench();
+    add_tune();
     add_compile();
     add("info", "List the devices, and why a GPU cannot be used", "").callback(info);
   }
@@ -169,8 +173,25 @@ class CommandLine {
                             "frames.");
     add_preset(command, bench_.preset);
     add_device_options(command, model_);
+    add_number(command, "--worlds", bench_.worlds, 1, 1024, "Worlds in each step (default: 1)");
+    add_number(command, "--steps", bench_.steps, 1, 1'000'000,
+               "Steps to time (default: 200 on a GPU, or else 3)");
+    command.add_flag("--kernels", bench_.kernels,
+                     "Also time each kernel, against the card's limits");
     command.add_flag("--json", bench_.json, "Print one line of JSON");
     command.callback([this] { bench(bench_, model_); });
+  }
+
+  void add_tune() {
+    CLI::App& command =
+        add("tune", "Search for this GPU's fastest kernels, and keep them",
+            "Each candidate is checked against the CPU before it is timed. Later runs on\n"
+            "this card and driver use the winners. Delete the saved file to undo it.");
+    add_preset(command, tune_.preset);
+    add_device_options(command, model_);
+    add_number(command, "--candidates", tune_.candidates, 1, 10'000,
+               "How many to try for each kernel (default: 24)");
+    command.callback([this] { tune(tune_, model_); });
   }
 
   void add_compile() {
@@ -195,6 +216,7 @@ class CommandLine {
   SynthOptions synth_;
   std::string case_folder_;
   BenchOptions bench_;
+  TuneOptions tune_;
   CompileOptions compile_;
   ExitStatus status_ = kSuccess;
 };

@@ -14,4 +14,6 @@ void print_result(std::string_view text);
 void print_note(std::string_view line);
 void print_error(std::string_view line);
 
+inline double gibibytes(size_t bytes) { return static_cast<double>(bytes) / (1 << 30); }
+
 }  // namespace quark::cli

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "core/check.h"
+#include "core/fp8.h"
 #include "core/half.h"
 
 namespace quark {
@@ -16,6 +17,10 @@ constexpr int64_t kChunk = 1024;
 void widen(const std::byte* from, DType type, float* to, int64_t count) {
   if (type == DType::kF32) {
     std::memcpy(to, from, count * sizeof(float));
+    return;
+  }
+  if (type == DType::kE4m3) {
+    for (int64_t i = 0; i < count; ++i) to[i] = from_e4m3(static_cast<uint8_t>(from[i]));
     return;
   }
   std::array<uint16_t, kChunk> halves;
@@ -30,6 +35,10 @@ void widen(const std::byte* from, DType type, float* to, int64_t count) {
 void narrow(const float* from, std::byte* to, DType type, int64_t count) {
   if (type == DType::kF32) {
     std::memcpy(to, from, count * sizeof(float));
+    return;
+  }
+  if (type == DType::kE4m3) {
+    for (int64_t i = 0; i < count; ++i) to[i] = std::byte{to_e4m3(from[i])};
     return;
   }
   std::array<uint16_t, kChunk> halves;

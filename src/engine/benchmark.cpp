@@ -1,5 +1,6 @@
 #include "engine/benchmark.h"
 
+#include "core/check.h"
 #include "engine/presets.h"
 #include "engine/step_timer.h"
 #include "engine/synthetic_checkpoint.h"
@@ -17,16 +18,28 @@ BenchmarkResult run_benchmark(const BenchmarkOptions& benchmark, const ModelPoin
   const int usual_steps = is_gpu ? kGpuSteps : kHostSteps;
   const int steps = benchmark.steps != 0 ? benchmark.steps : usual_steps;
   const int part_steps = ceil_div(steps, 4);
+  const std::chrono::duration<double> period(1.0 * kFramesPerStep / model->info.frames_per_second);
+  require(is_gpu || !benchmark.kernels,
+          "kernels can only be timed on a GPU, but the device is '{}'", model->info.device);
 
   StepTimer timer(model, benchmark.worlds);
   const StepTimes whole = timer.time(kStep, steps);
-  return {.device = model->info.device_name,
-          .step_ms = whole.median_ms,
-          .p99_ms = whole.p99_ms,
-          .dit_ms = timer.time(kGenerateLatent, part_steps, "Timing the transformer").median_ms,
-          .vae_ms = timer.time(kDecodeLatent, part_steps, "Timing the decoder").median_ms,
-          .fps = kFramesPerStep * 1000 / whole.median_ms,
-          .gpu_bytes = is_gpu ? model->device->allocated_bytes() : 0};
+  BenchmarkResult result{
+      .device = model->info.device_name,
+      .step_ms = whole.median_ms,
+      .p99_ms = whole.p99_ms,
+      .dit_ms = timer.time(kGenerateLatent, part_steps, "Timing the transformer").median_ms,
+      .vae_ms = timer.time(kDecodeLatent, part_steps, "Timing the decoder").median_ms,
+      .fps = kFramesPerStep * 1000 / whole.median_ms,
+      .gpu_bytes = is_gpu ? model->device->allocated_bytes() : 0,
+      .latency_ms = timer.time_paced(ceil_div(steps, 10), period).median_ms,
+      .real_time_worlds =
+          static_cast<int>(benchmark.worlds * period.count() * 1000 / whole.median_ms)};
+  if (benchmark.kernels) {
+    result.kernels = profile_step(timer.stepper(), benchmark.worlds);
+    result.limits = measure_limits(*model->device);
+  }
+  return result;
 }
 
 BenchmarkResult run_benchmark(const BenchmarkOptions& benchmark, const ModelOptions& options) {

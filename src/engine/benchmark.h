@@ -3,7 +3,9 @@
 #include <cstddef>
 #include <memory>
 #include <string>
+#include <vector>
 
+#include "engine/kernel_profile.h"
 #include "quark/engine/model.h"
 
 namespace quark::engine {
@@ -12,6 +14,7 @@ struct BenchmarkOptions {
   std::string preset = "360p";  // Or "720p".
   int worlds = 1;
   int steps = 0;  // How many to time. 0 picks a count that suits the device.
+  bool kernels = false;
 };
 
 struct BenchmarkResult {
@@ -22,6 +25,12 @@ struct BenchmarkResult {
   double vae_ms = 0;
   double fps = 0;  // Pictures a second, for one world.
   size_t gpu_bytes = 0;
+  double latency_ms = 0;  // As `step_ms`, at the model's frame rate and under `Schedule::kLatency`.
+  /// How many worlds would keep the model's frame rate, if time grew in proportion from this batch.
+  int real_time_worlds = 0;
+
+  std::vector<KernelTime> kernels;  // These two only if asked for.
+  CardLimits limits;
 };
 
 /// Times whole steps with a full cache, on synthetic weights. Each step waits for its pixels.

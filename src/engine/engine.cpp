@@ -4,11 +4,12 @@
 
 namespace quark {
 
-Engine::Engine(const std::filesystem::path& folder, const ModelOptions& options, uint64_t seed)
-    : Engine(Model(folder, options), seed) {}
+Engine::Engine(const std::filesystem::path& folder, const ModelOptions& options, uint64_t seed,
+               Schedule schedule)
+    : Engine(Model(folder, options), seed, schedule) {}
 
-Engine::Engine(const Model& model, uint64_t seed)
-    : executor_(model), world_(executor_.create_world(seed)) {}
+Engine::Engine(const Model& model, uint64_t seed, Schedule schedule)
+    : executor_(model, 1, schedule), world_(executor_.create_world(seed)) {}
 
 const Model& Engine::model() const { return executor_.model(); }
 

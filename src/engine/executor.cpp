@@ -1,6 +1,7 @@
 #include "quark/engine/executor.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <utility>
 
@@ -35,12 +36,25 @@ void check_latent(const Latent& latent, const ModelInfo& info) {
 
 }  // namespace
 
-Executor::Impl::Impl(const Model& shared_model, int max_worlds)
+Executor::Impl::Impl(const Model& shared_model, int max_worlds, Schedule chosen)
     : model(shared_model),
       capacity(engine::checked_world_count(max_worlds)),
+      schedule(chosen),
       stepper(model.loaded_, capacity) {
-  for (int worlds = 1; worlds <= capacity; ++worlds) stepper.prepare(engine::kStep, worlds);
+  for (int worlds = 1; worlds <= capacity; ++worlds) {
+    stepper.prepare(scheduled(engine::kStep), worlds);
+    if (schedule == Schedule::kLatency) stepper.prepare(engine::kCommit, worlds);
+  }
   stepper.prepare(engine::kAppendFrames, 1);
+  stepper.prepare(engine::kCommit, 1);
+}
+
+engine::Program Executor::Impl::scheduled(engine::Program program) const {
+  return schedule == Schedule::kLatency ? program.without_commit() : program;
+}
+
+void Executor::Impl::after_advancing(std::span<engine::WorldState* const> worlds) {
+  if (schedule == Schedule::kLatency) stepper.commit_pending(worlds);
 }
 
 engine::WorldState& Executor::Impl::state_of(const World* world) const {
@@ -49,8 +63,8 @@ engine::WorldState& Executor::Impl::state_of(const World* world) const {
   return world->impl().state;
 }
 
-Executor::Executor(const Model& model, int max_worlds)
-    : impl_(std::make_shared<Impl>(model, max_worlds)) {}
+Executor::Executor(const Model& model, int max_worlds, Schedule schedule)
+    : impl_(std::make_shared<Impl>(model, max_worlds, schedule)) {}
 
 const Model& Executor::model() const { return impl_->model; }
 
@@ -72,9 +86,10 @@ std::vector<Frames> Executor::step(std::span<World* const> worlds,
   if (states.empty()) return {};
 
   const std::scoped_lock lock(impl_->mutex);
-  impl_->stepper.run(engine::kStep, states, controls);
+  impl_->stepper.run(impl_->scheduled(engine::kStep), states, controls);
   std::vector<Frames> frames(states.size());
   for (int row = 0; row < std::ssize(frames); ++row) frames[row] = impl_->stepper.frames(row);
+  impl_->after_advancing(states);
   return frames;
 }
 
@@ -97,6 +112,7 @@ Frames Executor::append_frame(World& world, const Frames& frames, const Control&
     rendered.count += part.count;
     rendered.rgb.insert(rendered.rgb.end(), part.rgb.begin(), part.rgb.end());
   }
+  impl_->after_advancing(std::array{&state});
   return rendered;
 }
 
@@ -106,6 +122,7 @@ void Executor::append_latent(World& world, const Latent& latent, const Control& 
   const std::scoped_lock lock(impl_->mutex);
   impl_->stepper.set_latent(latent);
   impl_->stepper.run(engine::kAppendLatent, state, control);
+  impl_->after_advancing(std::array{&state});
 }
 
 Latent Executor::gen_latent(World& world, const Control& control, const Latent* noise) {
@@ -115,9 +132,12 @@ Latent Executor::gen_latent(World& world, const Control& control, const Latent* 
     check_latent(*noise, model().info());
     impl_->stepper.set_latent(*noise);
   }
-  impl_->stepper.run(noise != nullptr ? engine::kDenoiseLatent : engine::kGenerateLatent, state,
-                     control);
-  return impl_->stepper.latent(0);
+  impl_->stepper.run(
+      impl_->scheduled(noise != nullptr ? engine::kDenoiseLatent : engine::kGenerateLatent), state,
+      control);
+  Latent latent = impl_->stepper.latent(0);
+  impl_->after_advancing(std::array{&state});
+  return latent;
 }
 
 Frames Executor::decode(World& world, const Latent& latent) {

@@ -8,9 +8,11 @@
 
 namespace quark::engine {
 
-Tolerances tolerances_for(const Device& device) {
+Tolerances tolerances_for(const Device& device, const waypoint::Precision& precision) {
   const bool rounds = is_half(device.activation_type(DType::kBf16));
-  return rounds ? Tolerances{.latent = 1e-2, .worst_pixel = 3, .mean_pixel = 0.5}
+  return rounds ? Tolerances{.latent = precision.any() ? 5e-2 : 1e-2,
+                             .worst_pixel = 3,
+                             .mean_pixel = 0.5}
                 : Tolerances{.latent = 1e-4, .worst_pixel = 1, .mean_pixel = 0.5};
 }
 
@@ -27,6 +29,7 @@ double relative_error(std::span<const float> actual, std::span<const float> expe
 }
 
 GoldenReport play_golden_case(const std::filesystem::path& folder, const ModelOptions& options) {
+  waypoint::Precision::parse(options.quant);  // Even where the case has no use for it.
   std::error_code ignored;
   require(std::filesystem::is_directory(folder, ignored),
           "{} is not a folder: name a golden case, such as tests/golden/tiny", folder.string());

@@ -19,7 +19,7 @@ class AutoencoderCase {
  public:
   AutoencoderCase(const Checkpoint& expected, const Shape& latent, const ModelOptions& options)
       : expected_(expected),
-        device_(open_device_for(options)),
+        device_(open_device(options.device, options.target)),
         stream_(device_->create_stream()),
         tolerances_(tolerances_for(*device_)),
         weights_(taehv::load_weights(

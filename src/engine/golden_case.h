@@ -6,6 +6,7 @@
 
 #include "engine/golden.h"
 #include "models/checkpoint.h"
+#include "models/waypoint/precision.h"
 #include "runtime/device.h"
 
 namespace quark::engine {
@@ -16,7 +17,7 @@ struct Tolerances {
   double worst_pixel;
   double mean_pixel;
 };
-Tolerances tolerances_for(const Device& device);
+Tolerances tolerances_for(const Device& device, const waypoint::Precision& precision = {});
 
 /// The L2 norm of the difference, over that of `expected`.
 double relative_error(std::span<const float> actual, std::span<const float> expected);

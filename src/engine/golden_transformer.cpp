@@ -74,10 +74,11 @@ GoldenReport play_transformer_case(const std::filesystem::path& folder, const Ch
       load_synthetic_model(config, golden.seed, options, kUnusedAutoencoder, golden.rules);
   Stepper stepper(model, 1);
   stepper.prepare(kDenoiseLatent, 1);
-  stepper.prepare(kAppendLatent, 1);
+  stepper.prepare(kCommit, 1);
 
   GoldenReport report{.device = model->info.device_name};
   WorldState world;
+  stepper.reset(world);
   const int64_t frames = *golden.generated_frames.rbegin() + 1;
   for (int64_t frame = 0; frame < frames; ++frame) {
     const bool generates = golden.generated_frames.contains(frame);
@@ -86,9 +87,10 @@ GoldenReport play_transformer_case(const std::filesystem::path& folder, const Ch
     stepper.run(generates ? kDenoiseLatent : kAppendLatent, world, case_control(frame, config));
     if (generates) {
       const Tensor wanted = to_f32(expected.read(latent_name(frame)));
-      report.results.push_back({latent_name(frame), "relative error",
-                                relative_error(stepper.latent(0).values, values_of(wanted)),
-                                tolerances_for(*model->device).latent});
+      report.results.push_back(
+          {latent_name(frame), "relative error",
+           relative_error(stepper.latent(0).values, values_of(wanted)),
+           tolerances_for(*model->device, model->transformer.precision).latent});
     }
     if (options.progress) options.progress("Playing frames", frame + 1, frames);
   }

@@ -15,9 +15,9 @@ namespace quark::engine {
 
 std::vector<KernelText> list_kernels(std::string_view preset, KernelFormat format,
                                      const ModelOptions& options) {
-  check_quant(options);
   const std::shared_ptr<Device> device = open_offline_device(ir::Target::parse(options.target));
-  const ModelPointer model = allocate_model(device, preset_config(preset));
+  const ModelPointer model =
+      allocate_model(device, preset_config(preset), waypoint::Precision::parse(options.quant));
   const Stepper stepper(model, 1);
   Recording recording(device);
   stepper.record(recording, kStep, 1);
@@ -25,6 +25,7 @@ std::vector<KernelText> list_kernels(std::string_view preset, KernelFormat forma
                                                        {kFramesPerStep, model->info.frame_height,
                                                         model->info.frame_width, 3}));
   stepper.record(recording, kAppendFrames, 1);
+  stepper.record(recording, kCommit, 1);
 
   const bool as_ir = format == KernelFormat::kIr;
   std::vector<KernelText> listing;

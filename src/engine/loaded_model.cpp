@@ -6,6 +6,7 @@
 
 #include "core/check.h"
 #include "engine/model_files.h"
+#include "engine/tuning_cache.h"
 
 namespace quark::engine {
 namespace {
@@ -57,25 +58,18 @@ Progress one_at_a_time(const Progress& progress) {
 
 }  // namespace
 
-void check_quant(const ModelOptions& options) {
-  require(options.quant == "bf16", "unknown quant '{}': the only one is bf16", options.quant);
-}
-
-std::shared_ptr<Device> open_device_for(const ModelOptions& options) {
-  check_quant(options);
-  return open_device(options.device, options.target);
-}
-
 ModelPointer load_model(const io::Config& config, const Checkpoint& transformer,
                         const Checkpoint& autoencoder, const ModelOptions& options) {
+  const auto precision = waypoint::Precision::parse(options.quant);
   auto model = std::make_shared<LoadedModel>();
-  model->device = open_device_for(options);
+  model->device = open_device(options.device, options.target);
   // The small one first, so that a fault in it shows at once.
   model->autoencoder = taehv::load_weights(*model->device, config.channels, autoencoder);
   model->transformer =
-      waypoint::load_weights(*model->device, config, transformer, options.progress);
+      waypoint::load_weights(*model->device, config, precision, transformer, options.progress);
   model->info = describe(*model->device, config);
   model->progress = one_at_a_time(options.progress);
+  model->choices = read_choices(model->device->info());
   return model;
 }
 
@@ -86,10 +80,11 @@ ModelPointer load_model(const std::filesystem::path& folder, const ModelOptions&
   return load_model(config, transformer, autoencoder, options);
 }
 
-ModelPointer allocate_model(const std::shared_ptr<Device>& device, const io::Config& config) {
+ModelPointer allocate_model(const std::shared_ptr<Device>& device, const io::Config& config,
+                            const waypoint::Precision& precision) {
   return std::make_shared<LoadedModel>(
       LoadedModel{.device = device,
-                  .transformer = waypoint::allocate_weights(*device, config),
+                  .transformer = waypoint::allocate_weights(*device, config, precision),
                   .autoencoder = taehv::allocate_weights(*device, config.channels, {}),
                   .info = describe(*device, config)});
 }

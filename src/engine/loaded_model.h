@@ -5,6 +5,7 @@
 
 #include "models/taehv/weights.h"
 #include "models/waypoint/weights.h"
+#include "ops/search_space.h"
 #include "quark/engine/model.h"
 
 namespace quark::engine {
@@ -16,20 +17,18 @@ struct LoadedModel {
   taehv::Weights autoencoder;
   ModelInfo info;
   Progress progress;
+  ops::Choices choices;  // What tuning has found for the device.
 
   const io::Config& config() const { return transformer.config; }
 };
 using ModelPointer = std::shared_ptr<const LoadedModel>;
-
-/// Throws an `InputError` for a precision that quark does not have.
-void check_quant(const ModelOptions& options);
-std::shared_ptr<Device> open_device_for(const ModelOptions& options);
 
 ModelPointer load_model(const io::Config& config, const Checkpoint& transformer,
                         const Checkpoint& autoencoder, const ModelOptions& options);
 ModelPointer load_model(const std::filesystem::path& folder, const ModelOptions& options);
 
 /// A model whose weights have no values, to record ops with.
-ModelPointer allocate_model(const std::shared_ptr<Device>& device, const io::Config& config);
+ModelPointer allocate_model(const std::shared_ptr<Device>& device, const io::Config& config,
+                            const waypoint::Precision& precision = {});
 
 }  // namespace quark::engine

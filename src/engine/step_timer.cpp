@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cmath>
 #include <numbers>
+#include <thread>
 
 #include "core/check.h"
 #include "core/convert.h"
@@ -11,6 +12,8 @@
 
 namespace quark::engine {
 namespace {
+
+using Clock = std::chrono::steady_clock;
 
 constexpr uint64_t kSeed = 1;
 
@@ -33,7 +36,7 @@ void fill_cache(Stepper& stepper) {
   for (const waypoint::LayerCache& layer : cache) {
     for (int64_t index = 0; index < layer.keys.extent(0); ++index) {
       stepper.stream().upload(layer.keys.select(0, index), page);
-      stepper.stream().upload(layer.values.select(0, index), page);
+      stepper.stream().upload(layer.values.select(0, index).spanned_bytes(), page);
     }
   }
 }
@@ -47,26 +50,38 @@ StepTimer::StepTimer(const ModelPointer& model, int worlds)
     state = {.slot = slot, .seed = kSeed + slot};
     stepper_.reset(state);
     state.frame = std::max(config.local_window, config.global_window) + slot;
+    worlds_.push_back(&state);
   }
 }
 
 StepTimes StepTimer::time(Program program, int steps, std::string_view task) {
-  using Clock = std::chrono::steady_clock;
+  return measure(program, steps, task, [] {});
+}
+
+StepTimes StepTimer::time_paced(int steps, std::chrono::duration<double> period) {
+  Clock::time_point due = Clock::now();
+  return measure(kStep.without_commit(), steps, "Timing a paced player", [&] {
+    stepper_.commit_pending(worlds_);
+    due = std::max(due + std::chrono::duration_cast<Clock::duration>(period), Clock::now());
+    std::this_thread::sleep_until(due);
+  });
+}
+
+StepTimes StepTimer::measure(Program program, int steps, std::string_view task,
+                             const std::function<void()>& afterwards) {
   require(steps > 0, "cannot time {} steps", steps);
-  std::vector<WorldState*> worlds;
-  for (WorldState& state : states_) worlds.push_back(&state);
-  const std::vector<Control> controls(worlds.size());
-  stepper_.discard_graphs();
-  stepper_.prepare(program, static_cast<int>(worlds.size()));
+  const std::vector<Control> controls(worlds_.size());
+  stepper_.prepare(program, static_cast<int>(worlds_.size()));
 
   const int warm_ups = ceil_div(steps, 10);
   std::vector<double> samples;
   for (int step = 0; step < warm_ups + steps; ++step) {
     const Clock::time_point start = Clock::now();
-    stepper_.run(program, worlds, controls);
+    stepper_.run(program, worlds_, controls);
     stepper_.stream().synchronize();
     const std::chrono::duration<double, std::milli> elapsed = Clock::now() - start;
     if (step >= warm_ups) samples.push_back(elapsed.count());
+    afterwards();
     if (progress_) progress_(task, step + 1, warm_ups + steps);
   }
   if (program.denoise) check_latents();

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <chrono>
+#include <functional>
 #include <string_view>
 #include <vector>
 
@@ -20,17 +22,24 @@ class StepTimer {
  public:
   explicit StepTimer(const ModelPointer& model, int worlds = 1);
 
+  Stepper& stepper() { return stepper_; }
+
   /// Times `steps` runs of a program, after a tenth as many to warm up. Each waits for its result
-  /// on the device. The graph is recorded anew, on this thread, so it has the kernels that the ops
-  /// would choose now. Throws a `DeviceError` if the latents are not finite.
+  /// on the device. Throws a `DeviceError` if the latents are not finite.
   StepTimes time(Program program, int steps, std::string_view task = "Timing steps");
+  /// Likewise, for steps that begin a `period` apart and commit once their pixels are ready.
+  StepTimes time_paced(int steps, std::chrono::duration<double> period);
 
  private:
+  /// `afterwards` follows each run, and is not timed.
+  StepTimes measure(Program program, int steps, std::string_view task,
+                    const std::function<void()>& afterwards);
   void check_latents();
 
   Progress progress_;
   Stepper stepper_;
   std::vector<WorldState> states_;
+  std::vector<WorldState*> worlds_;
 };
 
 }  // namespace quark::engine

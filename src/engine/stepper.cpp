@@ -3,10 +3,19 @@
 #include <vector>
 
 #include "core/check.h"
+#include "ops/copy/copy.h"
 #include "ops/noise/noise.h"
 #include "runtime/transfer.h"
 
 namespace quark::engine {
+namespace {
+
+waypoint::StepRow pending_row(const WorldState& world) {
+  if (!world.pending) return {.slot = world.slot, .frame = world.frame, .is_idle = true};
+  return {.slot = world.slot, .frame = world.frame - 1, .control = *world.pending};
+}
+
+}  // namespace
 
 int checked_world_count(int count) {
   constexpr int kMost = 1024;
@@ -18,24 +27,29 @@ int checked_world_count(int count) {
 Stepper::Memory Stepper::take_memory(Arena& arena, const LoadedModel& model, int max_worlds) {
   const ModelInfo& info = model.info;
   const taehv::Geometry geometry = {info.latent_height, info.latent_width, max_worlds};
+  const auto latents = [&](int count) {
+    return arena.take(DType::kF32,
+                      {count, info.latent_channels, info.latent_height, info.latent_width});
+  };
   return {.transformer = waypoint::Workspace::take(arena, model.transformer, max_worlds),
           .encoder = {arena, model.autoencoder, geometry},
           .decoder = {arena, model.autoencoder, geometry},
-          .latents = arena.take(DType::kF32, {max_worlds, info.latent_channels, info.latent_height,
-                                              info.latent_width}),
+          .latents = latents(2 * max_worlds),
+          .pending = latents(max_worlds),
           .pixels = arena.take(DType::kU8, {max_worlds * taehv::kFramesPerLatent, info.frame_height,
                                             info.frame_width, 3})};
 }
 
 Stepper::Stepper(ModelPointer model, int max_worlds)
     : model_(std::move(model)),
+      choices_(model_->choices),
       memory_(Arena::lay_out(
           *model_->device, [&](Arena& arena) { return take_memory(arena, *model_, max_worlds); })),
-      table_(*model_->device, model_->config(), max_worlds),
+      table_(*model_->device, model_->config(), 2 * max_worlds),
       stream_(model_->device->create_stream()) {}
 
 void Stepper::record(Queue& queue, Program program, int worlds) const {
-  ensure(program.commit || !program.denoise, "a denoised frame is always committed");
+  const ops::Chooser tuned(choices_);
   const waypoint::StepInputs inputs = table_.inputs(worlds);
   const Tensor latents = memory_.latents.slice(0, 0, worlds);
   if (program.encode) memory_.encoder.encode(queue, inputs.slots, latents);
@@ -43,12 +57,28 @@ void Stepper::record(Queue& queue, Program program, int worlds) const {
     ops::run(queue, ops::Noise{.streams = inputs.noise_streams,
                                .out = latents.reshape({worlds, latents.element_count() / worlds})});
   }
-  if (program.denoise) {
-    waypoint::generate(queue, model_->transformer, memory_.transformer, inputs, latents);
-  } else if (program.commit) {
-    waypoint::commit(queue, model_->transformer, memory_.transformer, inputs, latents);
+  record_transformer(queue, program, worlds);
+  if (program.advance) {
+    ops::run(queue, ops::CopyRows{.from = latents, .to = memory_.pending, .to_rows = inputs.slots});
   }
   if (program.decode) decode_rows(queue, 0, worlds);
+}
+
+void Stepper::record_transformer(Queue& queue, Program program, int worlds) const {
+  const Tensor pending = memory_.latents.slice(0, worlds, 2 * worlds);
+  if (program.commit) {
+    ops::run(queue,
+             ops::CopyRows{
+                 .from = memory_.pending, .from_rows = table_.inputs(worlds).slots, .to = pending});
+  }
+  if (program.denoise) {
+    const int frames = program.commit ? 2 * worlds : worlds;
+    waypoint::denoise(queue, model_->transformer, memory_.transformer, table_.inputs(frames),
+                      memory_.latents.slice(0, 0, frames), worlds);
+  } else if (program.commit) {
+    waypoint::commit(queue, model_->transformer, memory_.transformer, table_.inputs(worlds),
+                     pending);
+  }
 }
 
 const Graph& Stepper::prepare(Program program, int worlds) {
@@ -61,27 +91,34 @@ const Graph& Stepper::prepare(Program program, int worlds) {
   return *graph;
 }
 
-void Stepper::discard_graphs() {
+void Stepper::choose(ops::Choices choices) {
   stream_->synchronize();
   graphs_.clear();
+  choices_ = std::move(choices);
 }
 
 void Stepper::run(Program program, std::span<WorldState* const> worlds,
                   std::span<const Control> controls) {
   const int count = static_cast<int>(worlds.size());
+  if (program.advance && !program.commit) commit_pending(worlds);
   std::vector<waypoint::StepRow> rows;
-  rows.reserve(count);
+  rows.reserve(2 * worlds.size());
   for (int row = 0; row < count; ++row) {
     rows.push_back({worlds[row]->slot, worlds[row]->frame, worlds[row]->seed, controls[row]});
   }
+  for (int row = 0; program.commit && row < count; ++row) rows.push_back(pending_row(*worlds[row]));
   table_.write(*stream_, rows);
   stream_->launch(prepare(program, count));
 
   for (int row = 0; row < count; ++row) {
     WorldState& world = *worlds[row];
-    if (program.commit) ++world.frame;
+    if (program.advance) {
+      ++world.frame;
+      world.pending = controls[row];
+    }
     // Once in a world's life, and so outside the graph.
     if (program.decode && !std::exchange(world.has_decoded, true)) {
+      const ops::Chooser tuned(choices_);
       for (int i = 0; i < taehv::kPrimingDecodes; ++i) decode_rows(*stream_, row, row + 1);
     }
   }
@@ -92,10 +129,23 @@ void Stepper::run(Program program, WorldState& world, const Control& control) {
   run(program, {&worlds, 1}, {&control, 1});
 }
 
+void Stepper::commit_pending(std::span<WorldState* const> worlds) {
+  std::vector<waypoint::StepRow> rows;
+  for (const WorldState* world : worlds) {
+    if (world->pending) rows.push_back(pending_row(*world));
+  }
+  if (rows.empty()) return;
+  table_.write(*stream_, rows);
+  stream_->launch(prepare(kCommit, static_cast<int>(rows.size())));
+  for (WorldState* world : worlds) world->pending.reset();
+}
+
 void Stepper::reset(WorldState& world) {
   // Old keys and values can stay: a page is written before any frame's table lists it.
   memory_.encoder.forget(*stream_, world.slot);
   memory_.decoder.forget(*stream_, world.slot);
+  stream_->fill(memory_.pending.select(0, world.slot), std::byte{0});
+  world.pending.reset();
   world.frame = 0;
   world.has_decoded = false;
 }

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <utility>
 
@@ -15,21 +16,34 @@ namespace quark::engine {
 
 /// Which stages to run, in this order. Each works on a batch's latents, which stay on the device.
 struct Program {
-  bool encode = false;   // From the frames given to `set_frames`. One world only.
-  bool noise = false;    // From each world's seed.
-  bool denoise = false;  // Needs `commit`.
-  bool commit = false;
+  bool encode = false;  // From the frames given to `set_frames`. One world only.
+  bool noise = false;   // From each world's seed.
+  bool commit =
+      false;  // The worlds' pending frames. It rides along with `denoise`, if that is set.
+  bool denoise = false;
+  bool advance =
+      false;  // Makes the latents the worlds' latest frames, whose commit is then pending.
   bool decode = false;
 
   auto operator<=>(const Program&) const = default;
+
+  /// For a caller that commits between steps.
+  constexpr Program without_commit() const {
+    Program program = *this;
+    program.commit = false;
+    return program;
+  }
 };
 
-inline constexpr Program kStep = {.noise = true, .denoise = true, .commit = true, .decode = true};
-inline constexpr Program kAppendFrames = {.encode = true, .commit = true, .decode = true};
-inline constexpr Program kGenerateLatent = {.noise = true, .denoise = true, .commit = true};
-inline constexpr Program kDenoiseLatent = {.denoise = true, .commit = true};
-inline constexpr Program kAppendLatent = {.commit = true};
+inline constexpr Program kStep = {
+    .noise = true, .commit = true, .denoise = true, .advance = true, .decode = true};
+inline constexpr Program kGenerateLatent = {
+    .noise = true, .commit = true, .denoise = true, .advance = true};
+inline constexpr Program kDenoiseLatent = {.commit = true, .denoise = true, .advance = true};
+inline constexpr Program kAppendFrames = {.encode = true, .advance = true, .decode = true};
+inline constexpr Program kAppendLatent = {.advance = true};
 inline constexpr Program kDecodeLatent = {.decode = true};
+inline constexpr Program kCommit = {.commit = true};
 
 /// Returns `count`, or throws an `InputError` if there cannot be so many worlds.
 int checked_world_count(int count);
@@ -40,6 +54,8 @@ struct WorldState {
   uint64_t seed = 0;
   int64_t frame = 0;
   bool has_decoded = false;
+  /// The control of the latest frame, until that is committed. Its latent waits on the device.
+  std::optional<Control> pending;
 };
 
 /// The device's side of an `Executor`: the worlds' memory, scratch memory, and a graph for each
@@ -55,10 +71,14 @@ class Stepper {
   void record(Queue& queue, Program program, int worlds) const;
   /// Builds the graph now, and not on first use.
   const Graph& prepare(Program program, int worlds);
-  void discard_graphs();
-  /// Queues one upload and one graph, and moves the worlds on. It does not wait.
+  /// Discards the graphs. The next ones get these configurations, in place of the model's.
+  void choose(ops::Choices choices);
+  /// Queues one upload and one graph, and moves the worlds on. It does not wait. If the program
+  /// advances without a commit, pending frames are committed first.
   void run(Program program, std::span<WorldState* const> worlds, std::span<const Control> controls);
   void run(Program program, WorldState& world, const Control& control = {});
+  /// Queues the commits of those of the worlds that have one pending.
+  void commit_pending(std::span<WorldState* const> worlds);
   /// A slot must be reset before its first use, too.
   void reset(WorldState& world);
 
@@ -77,15 +97,18 @@ class Stepper {
     waypoint::Workspace transformer;
     taehv::Encoder encoder;
     taehv::Decoder decoder;
-    Tensor latents;
+    Tensor latents;  // A batch's new frames, and then its pending ones.
+    Tensor pending;  // By slot.
     Tensor pixels;
   };
   static Memory take_memory(Arena& arena, const LoadedModel& model, int max_worlds);
 
+  void record_transformer(Queue& queue, Program program, int worlds) const;
   void decode_rows(Queue& queue, int first, int end) const;
   Tensor pixel_rows(int first, int end) const;
 
   ModelPointer model_;
+  ops::Choices choices_;
   Memory memory_;
   waypoint::StepTable table_;
   std::map<std::pair<Program, int>, std::unique_ptr<Graph>> graphs_;

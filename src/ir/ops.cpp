@@ -15,8 +15,11 @@ constexpr TypeSet kIntegers = set_of(Type::kI32) | set_of(Type::kU32);
 constexpr TypeSet kNumbers = kIntegers | set_of(Type::kF32);
 constexpr TypeSet kBits = kIntegers | set_of(Type::kBool);
 constexpr TypeSet kPairs = set_of(Type::kF16x2) | set_of(Type::kBf16x2);
-constexpr TypeSet kWords = kNumbers | kPairs;
-constexpr TypeSet kStorable = kWords | set_of(Type::kU8) | set_of(Type::kF16) | set_of(Type::kBf16);
+constexpr TypeSet kPackable = kPairs | set_of(Type::kE4m3x4);
+constexpr TypeSet kPacked = kPackable | set_of(Type::kE5m2x4);
+constexpr TypeSet kWords = kNumbers | kPacked;
+constexpr TypeSet kStorable =
+    kWords | set_of(Type::kU8) | set_of(Type::kE4m3) | set_of(Type::kF16) | set_of(Type::kBf16);
 constexpr TypeSet kPointers = set_of(Type::kGlobalPtr) | set_of(Type::kSharedPtr);
 
 // clang-format off
@@ -42,6 +45,7 @@ constexpr std::array<OpInfo, kOpCodeCount> kOps = {{
     {kXor,           "xor",            "T T -> T", kBits},
     {kShiftLeft,     "shift_left",     "T T -> T", kIntegers},
     {kShiftRight,    "shift_right",    "T T -> T", kIntegers},
+    {kPickBytes,     "pick_bytes",     "u32 u32 u32 -> u32"},
     {kEqual,         "equal",          "T T -> bool", kNumbers},
     {kNotEqual,      "not_equal",      "T T -> bool", kNumbers},
     {kLess,          "less",           "T T -> bool", kNumbers},
@@ -60,8 +64,8 @@ constexpr std::array<OpInfo, kOpCodeCount> kOps = {{
     {kFloor,         "floor",          "f32 -> f32"},
     {kConvert,       "convert",        "any -> any"},
     {kBitcast,       "bitcast",        "any -> T", kWords},
-    {kPack,          "pack",           "f32 f32 -> T", kPairs},
-    {kUnpack,        "unpack",         "T -> f32 f32", kPairs},
+    {kPack,          "pack",           "f32* -> T", kPackable},
+    {kUnpack,        "unpack",         "T -> f32*", kPackable},
 
     {kLoad,          "load",           "ptr bool -> T*", kStorable, "", kReads},
     {kLoadInvariant, "load_invariant", "global bool -> T*", kStorable},
@@ -88,8 +92,9 @@ constexpr std::array<OpInfo, kOpCodeCount> kOps = {{
 
     {kTensorCopy,        "tensor_copy",         "shared shared tensor_map i32 i32* ->", 0, "multicast",
                                                 kOrdered, kClusters},
-    {kPrefetchTensor,    "prefetch_tensor",     "tensor_map i32* ->", 0, "", kOrdered, kClusters},
     {kPrefetchTensorMap, "prefetch_tensor_map", "tensor_map ->", 0, "", kOrdered, kClusters},
+    {kPrefetch,          "prefetch",            "global ->", 0, "bytes", kOrdered, kClusters},
+    {kProxyFence,        "proxy_fence",         "->", 0, "", kOrdered, kClusters},
 
     {kClusterArrive,    "cluster_arrive",    "->", 0, "relaxed", kOrdered, kClusters},
     {kClusterWait,      "cluster_wait",      "->", 0, "", kOrdered, kClusters},
@@ -99,10 +104,10 @@ constexpr std::array<OpInfo, kOpCodeCount> kOps = {{
     {kGridWait,         "grid_wait",         "->", 0, "", kOrdered, kClusters},
     {kLaunchDependents, "launch_dependents", "->", 0, "", kOrdered, kClusters},
 
-    {kWgmmaShared,    "wgmma_shared",    "shared shared f32* -> f32*", 0, "element transposed",
-                                         kOrdered, kWarpgroupMatrix},
-    {kWgmmaRegisters, "wgmma_registers", "shared T T T T f32* -> f32*", kPairs, "element transposed",
-                                         kOrdered, kWarpgroupMatrix},
+    {kWgmmaShared,    "wgmma_shared",    "shared shared f32* -> f32*", 0,
+                                         "element transposed extension", kOrdered, kWarpgroupMatrix},
+    {kWgmmaRegisters, "wgmma_registers", "shared T T T T f32* -> f32*", kPacked,
+                                         "element transposed extension", kOrdered, kWarpgroupMatrix},
     {kWgmmaFence,     "wgmma_fence",     "->", 0, "", kOrdered, kWarpgroupMatrix},
     {kWgmmaCommit,    "wgmma_commit",    "->", 0, "", kOrdered, kWarpgroupMatrix},
     {kWgmmaWait,      "wgmma_wait",      "->", 0, "pending", kOrdered, kWarpgroupMatrix},

@@ -37,6 +37,7 @@ enum class OpCode : uint8_t {
   kXor,
   kShiftLeft,   // By 0 to 31.
   kShiftRight,  // By 0 to 31; arithmetic for i32.
+  kPickBytes,   // low, high, selector -> byte i is byte (selector >> 4 i) & 7 of the two
   kEqual,
   kNotEqual,
   kLess,
@@ -54,10 +55,12 @@ enum class OpCode : uint8_t {
   kCos,
 
   kFloor,
-  kConvert,  // To or from f32. Rounds to nearest, ties to even; integers saturate, NaN gives 0.
+  // To or from f32. Rounds to nearest, ties to even. Integers and e4m3 saturate, and as an integer
+  // NaN gives 0.
+  kConvert,
   kBitcast,  // Between 32-bit types.
-  kPack,     // low, high -> pair, rounding as kConvert does
-  kUnpack,   // pair -> low, high
+  kPack,     // 2 or 4 numbers, lowest first -> word, rounding as kConvert does
+  kUnpack,   // word -> its numbers
 
   // One access moves 1 value, or 2 or 4 of a 32-bit type, and must be aligned to its whole size.
   kLoad,           // pointer, guard -> values. Zeros where the guard is false.
@@ -88,8 +91,9 @@ enum class OpCode : uint8_t {
   // memory, with zeros for what lies outside the tensor, and counts the whole box's bytes on the
   // barrier. If multicast, that happens in each block whose rank's bit is set in `receivers`.
   kTensorCopy,         // [multicast]
-  kPrefetchTensor,     // map, coordinates. Brings the box into the L2 cache.
   kPrefetchTensorMap,  // map
+  kPrefetch,           // pointer. Brings a multiple of 16 bytes into the L2 cache. [bytes]
+  kProxyFence,         // Lets wgmma ops see this thread's earlier stores to shared memory.
 
   // Every thread of the cluster that has not exited arrives, and then waits. Arriving releases the
   // thread's writes, or if relaxed only what kMbarrierInitFence covers.
@@ -104,13 +108,17 @@ enum class OpCode : uint8_t {
   kGridWait,          // Until that kernel has finished and its writes are visible.
   kLaunchDependents,  // Lets the next kernel start.
 
-  // wgmma.m64nNk16 with f32 sums: N is twice the number of results, and without `c` the product
-  // stands alone. An operand in shared memory is rows of 128 bytes under the 128-byte swizzle; its
-  // pointer is the unswizzled address of its first element, in a row that is a multiple of 8. Rows
-  // of `b` are columns of the product, or if transposed steps of k (N is then 64). Until a wait
-  // retires the op, only further wgmma ops may touch the registers of `a`, `c` and `d`.
-  kWgmmaShared,     // a, b, c... -> d... [element: the Type f16 or bf16, transposed]
-  kWgmmaRegisters,  // b, a x4, c... -> d... [element, transposed]
+  // wgmma.m64nN with f32 sums, over 32 bytes of k: N is twice the number of results, and without
+  // `c` the product stands alone. An operand in shared memory is rows of 128 bytes under the
+  // 128-byte swizzle; its pointer is the unswizzled address of its first element, in a row that is
+  // a multiple of 8. `element` is its Type: f16, bf16 or e4m3. Rows of `b` are columns of the
+  // product. For halves they may instead be steps of k: `b` is then transposed, and its columns
+  // from 64 on, up to 64 more, lie `extension` bytes after the first. Until a wait retires the op,
+  // only further wgmma ops may touch the registers of `a`, `c` and `d`.
+  //
+  // With fp8, each product and `c` is cut off 13 bits below the largest of them, and so is the sum.
+  kWgmmaShared,     // a, b, c... -> d... [element, transposed, extension]
+  kWgmmaRegisters,  // b, a x4, c... -> d... [element, transposed, extension]
   kWgmmaFence,      // Must stand between other ops' writes of registers and a wgmma that uses them.
   kWgmmaCommit,     // Closes the group of wgmma ops.
   kWgmmaWait,       // Waits until at most so many groups are unfinished. [pending]

@@ -10,6 +10,7 @@ namespace quark::ir {
 enum class Capability : uint8_t {
   kAny,
   kWarpMatrix,       // mma.sync, ldmatrix and cp.async: sm_80 on.
+  kFp8,              // Conversions from and to e4m3: sm_89 on.
   kClusters,         // Clusters, mbarriers, tensor copies and dependent launch: sm_90 on.
   kWarpgroupMatrix,  // wgmma and setmaxnreg: sm_90a alone.
 };

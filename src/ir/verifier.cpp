@@ -167,6 +167,9 @@ class Verifier {
     if (!kernel_.target.has(about.capability)) {
       expect(false, &op, "{} lacks this op", kernel_.target.name());
     }
+    if (!op.results.empty() && is_fp8(op.results[0].type)) {
+      expect(kernel_.target.has(Capability::kFp8), &op, "{} has no fp8", kernel_.target.name());
+    }
     if (!signature_of(op.code).accepts(op)) {
       expect(false, &op, "needs the types '{}', got '{} -> {}'", about.signature,
              list_types(op.operands), list_types(op.results));
@@ -183,6 +186,8 @@ class Verifier {
       case OpCode::kStore: check_vector(op, std::span(op.operands).subspan(2)); break;
       case OpCode::kStoreRemote: check_vector(op, std::span(op.operands).subspan(3)); break;
       case OpCode::kConvert: check_conversion(op); break;
+      case OpCode::kPack: check_packing(op, op.results[0].type, op.operands); break;
+      case OpCode::kUnpack: check_packing(op, op.operands[0].type, op.results); break;
       case OpCode::kBitcast:
         expect(size_of(op.operands[0].type) == 4, &op, "needs a 32-bit operand");
         break;
@@ -227,6 +232,11 @@ class Verifier {
            name_of(to));
   }
 
+  void check_packing(const Op& op, Type word, const Values& numbers) const {
+    expect(std::ssize(numbers) == elements_of(word), &op, "{} holds {} numbers, got {}",
+           name_of(word), elements_of(word), numbers.size());
+  }
+
   void check_barrier(const Op& op) const {
     const int64_t threads = op.attributes[1];
     check_number(op, "barriers", 16);
@@ -249,8 +259,11 @@ class Verifier {
     const size_t columns = 2 * op.results.size();
     expect(columns >= 8 && columns <= 256 && columns % 8 == 0, &op,
            "N is a multiple of 8 up to 256, got {}", columns);
-    expect(op.attributes[1] == 0 || columns == 64, &op, "a transposed b needs N = 64, got {}",
-           columns);
+    const bool bytes = is_fp8(static_cast<Type>(op.attributes[0]));
+    expect(op.attributes[1] == 0 || (!bytes && columns >= 64 && columns <= 128), &op,
+           "a transposed b needs halves, and N from 64 to 128, got {}", columns);
+    expect(op.code == OpCode::kWgmmaShared || is_fp8(op.operands[1].type) == bytes, &op,
+           "cannot multiply fp8 with halves");
     const size_t added = accumulators(op).size();
     expect(added == 0 || added == op.results.size(), &op, "has {} accumulators for {} results",
            added, op.results.size());

@@ -35,14 +35,15 @@ std::vector<U32> transpose_in_quad(std::vector<U32> values) {
   return values;
 }
 
-/// One row of four fragments, rearranged so that each lane has a whole fragment's 16 bytes of it.
-ir::Values gather_fragments(const Tile& tile, int row, int first_column, DType half) {
-  std::vector<U32> words;
-  for (int column = first_column; column < first_column + kQuadSize; ++column) {
-    const auto [low, high] = tile.fragment(row, column);
-    words.emplace_back(emit(ir::OpCode::kBitcast, {pack(low, high, half).value}, {U32::kType})[0]);
-  }
-  return values_of(transpose_in_quad(words));
+U32 pack_bits(const std::vector<F32>& numbers, DType narrow) {
+  return U32(reinterpret(pack(numbers, narrow), U32::kType));
+}
+
+/// A lane's neighbours in one fragment, and then in the fragment below, as e4m3.
+U32 pack_with_row_below(const Tile& tile, int row, int column) {
+  const Tile::Neighbours& upper = tile.fragment(row, column);
+  const Tile::Neighbours& lower = tile.fragment(row + 1, column);
+  return pack_bits({upper[0], upper[1], lower[0], lower[1]}, DType::kE4m3);
 }
 
 }  // namespace
@@ -71,11 +72,14 @@ Tile load(const Matrix& from, const Window& window, Bool guard, Location where) 
 
 PackedTile load_packed(const Matrix& from, const Window& window, Bool guard, Location where) {
   const std::vector<Pointer> starts = lane_rows(from, window);
-  PackedTile tile(window.rows, window.columns);
-  for (int column = 0; column < window.column_fragments(); ++column) {
-    const I32 first = window.lane_column(column);
+  const DType dtype = starts.at(0).dtype;
+  PackedTile tile(window.rows, window.columns, size_of(dtype));
+  const int width = tile.fragment_columns();
+  for (int column = 0; column < window.columns / width; ++column) {
+    const I32 first =
+        window.column + lane_index() % kQuadSize * (width / kQuadSize) + column * width;
     for (int row = 0; row < window.row_fragments(); ++row) {
-      tile.fragment(row, column) = load_values(starts[row] + first, pair_type(starts[row].dtype), 1,
+      tile.fragment(row, column) = load_values(starts[row] + first, packed_type(dtype), 1,
                                                guard & (first < from.columns), where)[0];
     }
   }
@@ -83,33 +87,91 @@ PackedTile load_packed(const Matrix& from, const Window& window, Bool guard, Loc
 }
 
 Destination::Destination(const Matrix& matrix, const Window& window)
-    : rows_(matrix.rows),
-      columns_(matrix.columns),
-      window_(window),
-      starts_(lane_rows(matrix, window)) {}
+    : columns_(matrix.columns), window_(window), starts_(lane_rows(matrix, window)) {
+  for (int fragment = 0; fragment < window.row_fragments(); ++fragment) {
+    const I32 row = window.lane_row(fragment);
+    rows_inside_.push_back(matrix.has_row ? (row < matrix.rows) & matrix.has_row(row)
+                                          : row < matrix.rows);
+  }
+}
 
+// A quad's narrow neighbours fill only part of a 32-byte sector. So quads trade them, until each
+// lane has a whole row of one fragment.
 void Destination::store(const Tile& tile, Location where) const {
-  for (int row = 0; row < window_.row_fragments(); ++row) {
-    const Pointer& start = starts_[row];
-    const Bool row_is_inside = window_.lane_row(row) < rows_;
-    int column = 0;
-    // A quad's four pairs of halves fill only half a 32-byte sector, so they are regrouped.
-    for (; is_half(start.dtype) && column + kQuadSize <= window_.column_fragments();
-         column += kQuadSize) {
-      const I32 first = window_.column + (lane_index() % kQuadSize + column) * kFragmentSize;
-      store_values(start + first, gather_fragments(tile, row, column, start.dtype),
-                   row_is_inside & (first < columns_), where);
-    }
-    for (; column < window_.column_fragments(); ++column) {
-      const I32 first = window_.lane_column(column);
+  const DType dtype = starts_.at(0).dtype;
+  int column = 0;
+  if (is_half(dtype)) column = store_halves(tile, where);
+  if (dtype == DType::kE4m3) column = store_bytes(tile, where);
+  for (; column < window_.column_fragments(); ++column) {
+    const I32 first = window_.lane_column(column);
+    for (int row = 0; row < window_.row_fragments(); ++row) {
       const auto [low, high] = tile.fragment(row, column);
-      store_floats(start + first, {low, high}, row_is_inside & (first < columns_), where);
+      store_floats(starts_[row] + first, {low, high}, rows_inside_[row] & (first < columns_),
+                   where);
     }
   }
 }
 
+int Destination::store_halves(const Tile& tile, Location where) const {
+  const int end = window_.column_fragments() / kQuadSize * kQuadSize;
+  for (int row = 0; row < window_.row_fragments(); ++row) {
+    for (int first = 0; first < end; first += kQuadSize) {
+      std::vector<U32> words;
+      for (int column = first; column < first + kQuadSize; ++column) {
+        const auto [low, high] = tile.fragment(row, column);
+        words.push_back(pack_bits({low, high}, starts_[row].dtype));
+      }
+      store_fragment_row(row, first, values_of(transpose_in_quad(words)), where);
+    }
+  }
+  return end;
+}
+
+int Destination::store_bytes(const Tile& tile, Location where) const {
+  const int end = window_.column_fragments() / kQuadSize * kQuadSize;
+  for (int row = 0; row < window_.row_fragments(); row += 2) {
+    for (int first = 0; first < end; first += kQuadSize) {
+      std::vector<U32> words;
+      for (int column = first; column < first + kQuadSize; ++column) {
+        words.push_back(pack_with_row_below(tile, row, column));
+      }
+      words = transpose_in_quad(words);
+      for (const int below : {0, 1}) {
+        const U32 halves = below != 0 ? 0x7632 : 0x5410;
+        store_fragment_row(row + below, first,
+                           {pick_bytes(words[0], words[1], halves).ir(),
+                            pick_bytes(words[2], words[3], halves).ir()},
+                           where);
+      }
+    }
+  }
+  return end;
+}
+
+void Destination::store_fragment_row(int row, int first_fragment, const ir::Values& words,
+                                     Location where) const {
+  const I32 first = window_.column + (lane_index() % kQuadSize + first_fragment) * kFragmentSize;
+  store_values(starts_[row] + first, words, rows_inside_[row] & (first < columns_), where);
+}
+
 void store(const Matrix& to, const Tile& tile, Location where) {
   Destination(to, tile.window()).store(tile, where);
+}
+
+void store_transposed(const Pointer& start, int64_t stride, const Tile& tile, Bool guard,
+                      Location where) {
+  // The lanes of four neighbouring rows transpose their bytes. The i-th then has byte i of each.
+  const I32 row = lane_index() / kQuadSize;
+  const U32 within_pairs = select(row % 2 == 0, U32(0x6240), 0x3715);
+  const U32 across_pairs = select(row / 2 % 2 == 0, U32(0x5410), 0x3276);
+  const Pointer own = start.advanced(lane_index() % kQuadSize * 2 + row % 2, stride) +
+                      (row / 2 % 2 * kFragmentSize + row / 4 * 4);
+  for (int column = 0; column < tile.window().column_fragments(); ++column) {
+    U32 word = pack_with_row_below(tile, 0, column);
+    word = pick_bytes(word, shuffle_xor(word, kQuadSize), within_pairs);
+    word = pick_bytes(word, shuffle_xor(word, 2 * kQuadSize), across_pairs);
+    store_values(own.advanced(column * kFragmentSize, stride), {word.ir()}, guard, where);
+  }
 }
 
 }  // namespace quark::lang

@@ -15,6 +15,7 @@ struct Matrix {
   int rows = 0;
   int columns = 0;  // A multiple of 8.
   std::function<Pointer(I32 row)> start_of;
+  std::function<Bool(I32 row)> has_row;  // Optional. Stores skip the rows that it denies.
 };
 
 Matrix input_matrix(const Argument& argument);
@@ -37,13 +38,23 @@ class Destination {
   void store(const Tile& tile, Location where = Location::current()) const;
 
  private:
-  int rows_;
+  /// These two take four fragments at a time, and return how many columns of them they stored.
+  int store_halves(const Tile& tile, Location where) const;
+  int store_bytes(const Tile& tile, Location where) const;
+  void store_fragment_row(int row, int first_fragment, const ir::Values& words,
+                          Location where) const;
+
   int columns_;
   Window window_;
   std::vector<Pointer> starts_;
+  std::vector<Bool> rows_inside_;
 };
 
 /// To the place of the tile's own window.
 void store(const Matrix& to, const Tile& tile, Location where = Location::current());
+
+/// Stores 16 rows of a tile as e4m3, with the 16 numbers of column c at `start + c * stride`.
+void store_transposed(const Pointer& start, int64_t stride, const Tile& tile, Bool guard,
+                      Location where = Location::current());
 
 }  // namespace quark::lang

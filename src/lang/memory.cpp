@@ -6,15 +6,10 @@
 namespace quark::lang {
 namespace {
 
-ir::Type element_type(DType dtype) {
-  switch (dtype) {
-    case DType::kF16: return ir::Type::kF16;
-    case DType::kBf16: return ir::Type::kBf16;
-    case DType::kI32: return ir::Type::kI32;
-    case DType::kU8: return ir::Type::kU8;
-    case DType::kF32: break;
-  }
-  return ir::Type::kF32;
+/// How many of a run of `count` elements share a register.
+int packing(DType dtype, int64_t count) {
+  const int most = is_narrow_float(dtype) ? elements_of(packed_type(dtype)) : 1;
+  return count % most == 0 ? most : 1;
 }
 
 /// How many of `count` values each access moves.
@@ -75,9 +70,10 @@ void store_values(const Pointer& to, const ir::Values& values, Bool guard, Locat
 
 std::vector<F32> load_floats(const Pointer& from, int count, Bool guard, Location where) {
   std::vector<F32> floats;
-  if (is_half(from.dtype) && count % 2 == 0) {
-    for (const ir::Value pair : load_values(from, pair_type(from.dtype), count / 2, guard, where)) {
-      for (const F32 half : unpack({pair}, where)) floats.push_back(half);
+  if (const int each = packing(from.dtype, count); each > 1) {
+    for (const ir::Value word :
+         load_values(from, packed_type(from.dtype), count / each, guard, where)) {
+      for (const F32 number : unpack(word, where)) floats.push_back(number);
     }
   } else {
     for (const ir::Value value : load_values(from, element_type(from.dtype), count, guard, where)) {
@@ -97,9 +93,9 @@ I32 load_int(const Pointer& from, Location where) {
 
 void store_floats(const Pointer& to, const std::vector<F32>& values, Bool guard, Location where) {
   ir::Values stored;
-  if (is_half(to.dtype) && values.size() % 2 == 0) {
-    for (size_t i = 0; i < values.size(); i += 2) {
-      stored.push_back(pack(values[i], values[i + 1], to.dtype, where).value);
+  if (const int each = packing(to.dtype, std::ssize(values)); each > 1) {
+    for (auto first = values.begin(); first != values.end(); first += each) {
+      stored.push_back(pack({first, first + each}, to.dtype, where));
     }
   } else {
     for (const F32 value : values) {

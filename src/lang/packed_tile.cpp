@@ -4,8 +4,11 @@
 
 namespace quark::lang {
 
-PackedTile::PackedTile(int rows, int columns)
-    : rows_(rows), columns_(columns), pairs_(index(0, columns / kFragmentSize)) {}
+PackedTile::PackedTile(int rows, int columns, int element_bytes)
+    : rows_(rows),
+      columns_(columns),
+      element_bytes_(element_bytes),
+      words_(index(0, columns / fragment_columns())) {}
 
 ir::Values PackedTile::left_operand(int row, int column) const {
   return {fragment(row, column), fragment(row + 1, column), fragment(row, column + 1),
@@ -13,14 +16,14 @@ ir::Values PackedTile::left_operand(int row, int column) const {
 }
 
 PackedTile PackedTile::column_range(int offset, int count) const {
-  PackedTile part(rows_, count);
-  std::copy_n(&pairs_.at(index(0, offset / kFragmentSize)), part.pairs_.size(),
-              part.pairs_.begin());
+  PackedTile part(rows_, count, element_bytes_);
+  std::copy_n(&words_.at(index(0, offset / fragment_columns())), part.words_.size(),
+              part.words_.begin());
   return part;
 }
 
 void PackedTile::add_slots(Slots& slots) {
-  for (ir::Value& pair : pairs_) slots.push_back(&pair);
+  for (ir::Value& word : words_) slots.push_back(&word);
 }
 
 PackedTile pack(const Tile& tile, DType half) {
@@ -29,14 +32,17 @@ PackedTile pack(const Tile& tile, DType half) {
   for (int column = 0; column < window.column_fragments(); ++column) {
     for (int row = 0; row < window.row_fragments(); ++row) {
       const auto [low, high] = tile.fragment(row, column);
-      packed.fragment(row, column) = pack(low, high, half).value;
+      packed.fragment(row, column) = pack({low, high}, half);
     }
   }
   return packed;
 }
 
 Tile unpack(const PackedTile& packed, const Window& window) {
-  return {window, [&](int row, int column) { return unpack(Pair{packed.fragment(row, column)}); }};
+  return {window, [&](int row, int column) {
+            const std::vector<F32> pair = unpack(packed.fragment(row, column));
+            return Tile::Neighbours{pair[0], pair[1]};
+          }};
 }
 
 }  // namespace quark::lang

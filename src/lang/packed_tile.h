@@ -6,16 +6,18 @@
 
 namespace quark::lang {
 
-/// A tile of f16 or bf16 as tensor cores take it: each lane's two neighbours share a register.
+/// A tile as tensor cores take it. A fragment is 8 rows of 16 bytes, of which each lane has 4 in a
+/// register: two halves, or four numbers of fp8.
 class PackedTile {
  public:
-  PackedTile(int rows, int columns);
+  PackedTile(int rows, int columns, int element_bytes = 2);
 
   int rows() const { return rows_; }
   int columns() const { return columns_; }
-  ir::Value& fragment(int row, int column) { return pairs_.at(index(row, column)); }
-  ir::Value fragment(int row, int column) const { return pairs_.at(index(row, column)); }
-  /// The four registers of the 16 x 16 left operand that starts at that fragment.
+  int fragment_columns() const { return 16 / element_bytes_; }
+  ir::Value& fragment(int row, int column) { return words_.at(index(row, column)); }
+  ir::Value fragment(int row, int column) const { return words_.at(index(row, column)); }
+  /// The four registers of the left operand, 2 x 2 fragments, that starts at that fragment.
   ir::Values left_operand(int row, int column) const;
 
   PackedTile column_range(int offset, int count) const;
@@ -26,9 +28,11 @@ class PackedTile {
 
   int rows_;
   int columns_;
-  ir::Values pairs_;
+  int element_bytes_;
+  ir::Values words_;
 };
 
+/// These two are for halves, whose fragments match a tile's.
 PackedTile pack(const Tile& tile, DType half);
 Tile unpack(const PackedTile& packed, const Window& window);
 

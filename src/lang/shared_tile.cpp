@@ -1,11 +1,20 @@
 #include "lang/shared_tile.h"
 
+#include "lang/kernel.h"
+#include "lang/sync.h"
+
 namespace quark::lang {
 
-SharedTile SharedTile::allocate(DType half, int rows, int columns, int stages, Location where) {
+SharedTile SharedTile::allocate(DType dtype, int rows, int columns, int stages, int spare_rows,
+                                Location where) {
   constexpr int kSwizzlePeriodBytes = 1024;
-  return {shared_buffer(half, int64_t{stages} * rows * columns, kSwizzlePeriodBytes, where), rows,
-          columns};
+  return {shared_buffer(dtype, int64_t{stages} * (rows + spare_rows) * columns, kSwizzlePeriodBytes,
+                        where),
+          rows, columns, spare_rows};
+}
+
+SharedTile SharedTile::stage(I32 index) const {
+  return row_range(index * (rows + spare_rows), rows);
 }
 
 SharedTile SharedTile::row_range(I32 first, int count) const {
@@ -16,6 +25,19 @@ Pointer SharedTile::chunk_at(I32 row, I32 chunk) const {
   // Two rows of 32 columns fit in the banks side by side.
   const I32 permutation = columns == 32 ? row / 2 % 4 : row % 8;
   return base + (row * columns + (chunk ^ permutation) * kChunkSize);
+}
+
+void SharedTile::fill_spare_rows_with_ones(int stages) const {
+  const int run = 16 / size_of(base.dtype);
+  const int runs_per_stage = spare_rows * columns / run;
+  for (int first = 0; first < stages * runs_per_stage; first += geometry().threads) {
+    const I32 index = thread_index() + first;
+    store_floats(
+        stage(index / runs_per_stage).base + (index % runs_per_stage * run + rows * columns),
+        std::vector<F32>(run, 1), index < stages * runs_per_stage);
+  }
+  emit(ir::OpCode::kProxyFence, {}, {});
+  sync_block();
 }
 
 }  // namespace quark::lang

@@ -4,24 +4,30 @@
 
 namespace quark::lang {
 
-/// Rows of f16 or bf16 in shared memory. The 16-byte chunks of a row are permuted by its number, so
-/// that a column of chunks touches every bank. For 64 columns this is the 128-byte swizzle that
+/// Rows of 64, 128 or 256 bytes in shared memory. The 16-byte chunks of a row are permuted by its
+/// number, so that a column of chunks touches every bank. For 128 bytes this is the swizzle that
 /// tensor copies write and `wgmma` reads.
 struct SharedTile {
   Pointer base;
   int rows = 0;
-  int columns = 0;  // 32, 64 or 128.
+  int columns = 0;
+  int spare_rows = 0;  // After each stage's own.
 
   /// Room for `stages` tiles, of which this is the first.
-  static SharedTile allocate(DType half, int rows, int columns, int stages,
+  static SharedTile allocate(DType dtype, int rows, int columns, int stages, int spare_rows = 0,
                              Location where = Location::current());
 
   int bytes() const { return rows * columns * size_of(base.dtype); }
-  SharedTile stage(I32 index) const { return row_range(index * rows, rows); }
+  SharedTile stage(I32 index) const;
   /// `first` is a multiple of 8, the permutation's period.
   SharedTile row_range(I32 first, int count) const;
-  /// The chunk that holds columns 8 `chunk` to 8 `chunk` + 7.
+  /// For `wgmma`, which finds the permutation from the address.
+  SharedTile from_column(int first) const { return {base + first, rows, columns}; }
+  /// Of halves, the chunk that holds columns 8 `chunk` to 8 `chunk` + 7.
   Pointer chunk_at(I32 row, I32 chunk) const;
+
+  /// Sets every stage's spare rows to ones, for `wgmma` to read. All of the block must call it.
+  void fill_spare_rows_with_ones(int stages) const;
 };
 
 /// The elements of f16 or bf16 in 16 bytes.

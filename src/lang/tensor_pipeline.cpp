@@ -38,11 +38,11 @@ void Roles::run(const Body& produce, const std::function<void(I32)>& consume) co
   if_else(warp < consumer_warps, consumer, producer);
 }
 
-TensorPipeline::TensorPipeline(int stages, const Roles& roles, const BlockGroup& peers)
+TensorPipeline::TensorPipeline(int stages, int reading_warpgroups, const BlockGroup& peers)
     : stages_(stages),
       peers_(peers),
       full_(stages, 1),
-      free_(stages, peers.size * roles.consumer_threads() / ir::kWarpSize) {}
+      free_(stages, peers.size * reading_warpgroups * ir::kWarpgroupSize / ir::kWarpSize) {}
 
 int TensorPipeline::stages_that_fit(int stage_bytes, int other_bytes, int resident,
                                     const ir::Target& target) {
@@ -86,10 +86,18 @@ void TensorPipeline::release(I32 step, I32 steps, Location where) const {
   }
 }
 
-void prefetch(const MappedTensor& tensor, const std::vector<I32>& corner, Location where) {
-  ir::Values operands = values_of(corner);
-  operands.insert(operands.begin(), tensor.map);
-  emit(ir::OpCode::kPrefetchTensor, std::move(operands), {}, {}, where);
+void prefetch_share(const Argument& contiguous, Location where) {
+  constexpr int kPieceBytes = 8192;
+  if (!contiguous) return;
+  const auto [across, down, deep] = geometry().blocks;
+  const int64_t pieces = element_count(contiguous.shape) * size_of(contiguous.dtype) / kPieceBytes;
+  const I32 block = (block_index(2) * down + block_index(1)) * across + block_index(0);
+  const int blocks = across * down * deep;
+  const Pointer start = contiguous.input().as(DType::kU8);
+  for_range(0, (pieces + blocks - 1 - block) / blocks, [&](I32 turn) {
+    emit(ir::OpCode::kPrefetch, {start.advanced(turn * blocks + block, kPieceBytes).address}, {},
+         {kPieceBytes}, where);
+  });
 }
 
 void prefetch(const MappedTensor& tensor, Location where) {

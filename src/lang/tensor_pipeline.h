@@ -29,8 +29,9 @@ struct Roles {
 /// A ring of stages. Step i of `steps` uses stage i % `stages`.
 class TensorPipeline {
  public:
-  /// The blocks of `peers` write each other's stages, so a stage is free once all have read it.
-  TensorPipeline(int stages, const Roles& roles, const BlockGroup& peers);
+  /// So many warpgroups read each stage. The blocks of `peers` write each other's stages, so a
+  /// stage is free once it has been read in all of them.
+  TensorPipeline(int stages, int reading_warpgroups, const BlockGroup& peers);
 
   /// If `resident` blocks share a multiprocessor, and each needs `other_bytes` besides.
   static int stages_that_fit(int stage_bytes, int other_bytes, int resident,
@@ -58,9 +59,9 @@ class TensorPipeline {
   Mbarriers free_;
 };
 
-/// Brings the box at `corner` into the L2 cache.
-void prefetch(const MappedTensor& tensor, const std::vector<I32>& corner,
-              Location where = Location::current());
+/// In one thread of each block: brings the block's share of a tensor, if there is one, into the L2
+/// cache.
+void prefetch_share(const Argument& contiguous, Location where = Location::current());
 /// Fetches a map into the copy engine's cache, ahead of its first use.
 void prefetch(const MappedTensor& tensor, Location where = Location::current());
 

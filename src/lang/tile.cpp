@@ -127,12 +127,4 @@ Tile row_sum(const Tile& a) {
 
 Tile row_mean(const Tile& a) { return row_sum(a) * (1.0 / a.window().columns); }
 
-Tile fold_columns(const Tile& narrow, const Tile& a) {
-  Tile sums = narrow;
-  for (int offset = 0; offset < a.window().columns; offset += kFragmentSize) {
-    sums = sums + a.column_range(offset, kFragmentSize);
-  }
-  return sums;
-}
-
 }  // namespace quark::lang

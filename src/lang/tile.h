@@ -82,8 +82,4 @@ Tile join_columns(const Tile& left, const Tile& right);
 Tile row_sum(const Tile& a);
 Tile row_mean(const Tile& a);
 
-/// Adds `a`'s fragments, left to right, to a tile that is one fragment wide. It needs no shuffles,
-/// so a loop can keep sums this way and take `row_sum` once at its end.
-Tile fold_columns(const Tile& narrow, const Tile& a);
-
 }  // namespace quark::lang

@@ -26,19 +26,42 @@ ir::Value detail::constant(ir::Type type, double value, Location where) {
   return emit(ir::OpCode::kConstant, {}, {type}, {bits}, where)[0];
 }
 
-ir::Type pair_type(DType half) {
-  require<KernelError>(is_half(half), "a pair holds f16 or bf16, got {}", name_of(half));
-  return half == DType::kF16 ? ir::Type::kF16x2 : ir::Type::kBf16x2;
+ir::Type element_type(DType dtype) {
+  switch (dtype) {
+    case DType::kE4m3: return ir::Type::kE4m3;
+    case DType::kF16: return ir::Type::kF16;
+    case DType::kBf16: return ir::Type::kBf16;
+    case DType::kI32: return ir::Type::kI32;
+    case DType::kU8: return ir::Type::kU8;
+    case DType::kF32: break;
+  }
+  return ir::Type::kF32;
 }
 
-Pair pack(F32 low, F32 high, DType half, Location where) {
-  return {emit(ir::OpCode::kPack, {low.ir(), high.ir()}, {pair_type(half)}, {}, where)[0]};
+ir::Type packed_type(DType narrow) {
+  require<KernelError>(is_narrow_float(narrow), "only f16, bf16 and e4m3 are packed, got {}",
+                       name_of(narrow));
+  if (narrow == DType::kE4m3) return ir::Type::kE4m3x4;
+  return narrow == DType::kF16 ? ir::Type::kF16x2 : ir::Type::kBf16x2;
 }
 
-std::array<F32, 2> unpack(Pair pair, Location where) {
-  const ir::Values halves =
-      emit(ir::OpCode::kUnpack, {pair.value}, {ir::Type::kF32, ir::Type::kF32}, {}, where);
-  return {F32(halves[0]), F32(halves[1])};
+ir::Value pack(const std::vector<F32>& numbers, DType narrow, Location where) {
+  return emit(ir::OpCode::kPack, values_of(numbers), {packed_type(narrow)}, {}, where)[0];
+}
+
+std::vector<F32> unpack(ir::Value packed, Location where) {
+  const ir::Values numbers = emit(ir::OpCode::kUnpack, {packed},
+                                  std::vector(elements_of(packed.type), F32::kType), {}, where);
+  return std::vector<F32>(numbers.begin(), numbers.end());
+}
+
+ir::Value reinterpret(ir::Value word, ir::Type type, Location where) {
+  return emit(ir::OpCode::kBitcast, {word}, {type}, {}, where)[0];
+}
+
+U32 pick_bytes(U32 low, U32 high, U32 selector, Location where) {
+  return U32(emit(ir::OpCode::kPickBytes, {low.ir(), high.ir(), selector.ir()}, {U32::kType}, {},
+                  where)[0]);
 }
 
 }  // namespace quark::lang

@@ -100,14 +100,17 @@ using I32 = Scalar<ir::Type::kI32>;
 using U32 = Scalar<ir::Type::kU32>;
 using F32 = Scalar<ir::Type::kF32>;
 
-/// Two f16 or bf16 numbers in one register.
-struct Pair {
-  ir::Value value;
-};
+/// A register of f16, bf16 or e4m3 holds two or four numbers.
+ir::Type element_type(DType dtype);
+ir::Type packed_type(DType narrow);
+ir::Value pack(const std::vector<F32>& numbers, DType narrow, Location where = Location::current());
+std::vector<F32> unpack(ir::Value packed, Location where = Location::current());
+/// The same 32 bits as another type.
+ir::Value reinterpret(ir::Value word, ir::Type type, Location where = Location::current());
 
-ir::Type pair_type(DType half);
-Pair pack(F32 low, F32 high, DType half, Location where = Location::current());
-std::array<F32, 2> unpack(Pair pair, Location where = Location::current());
+/// Each of the selector's four lowest hex digits picks a byte: 0 to 3 of `low`, or 4 to 7 of
+/// `high`.
+U32 pick_bytes(U32 low, U32 high, U32 selector, Location where = Location::current());
 
 /// Between F32 and an integer type, rounding to nearest.
 template <class To, ir::Type From>
@@ -117,7 +120,7 @@ To convert(Scalar<From> x, Location where = Location::current()) {
 
 template <class To, ir::Type From>
 To bitcast(Scalar<From> x, Location where = Location::current()) {
-  return To(emit(ir::OpCode::kBitcast, {x.ir()}, {To::kType}, {}, where)[0]);
+  return To(reinterpret(x.ir(), To::kType, where));
 }
 
 template <ir::Type T>

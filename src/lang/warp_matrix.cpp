@@ -18,7 +18,7 @@ ir::Values load_block(const SharedTile& from, int row, int column, Order order, 
                             .chunk_at((order == Order::kDown ? fast : slow) * kFragmentSize +
                                           lane_index() % kFragmentSize,
                                       (order == Order::kDown ? slow : fast) + column / kChunkSize);
-  return emit(ir::OpCode::kLoadMatrix, {start.address}, std::vector(4, pair_type(start.dtype)),
+  return emit(ir::OpCode::kLoadMatrix, {start.address}, std::vector(4, packed_type(start.dtype)),
               {transposed ? 1 : 0}, where);
 }
 

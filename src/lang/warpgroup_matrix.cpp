@@ -2,39 +2,41 @@
 
 #include <functional>
 
-#include "lang/warp_matrix.h"
-
 namespace quark::lang {
 namespace {
 
 using ir::OpCode;
 
+constexpr int kDepthBytes = 32;
+
 struct Instruction {
   OpCode code;
+  const SharedTile& right;
   bool transposed;
-  DType half;
   std::function<ir::Values(int k)> operands_at;
 };
 
-/// One instruction for each 16 of `depth`, as one group. Without `sums` the first overwrites.
+/// As many instructions as `depth` takes, as one group. Without `sums` the first overwrites.
 Tile start(const Instruction& instruction, int depth, const Window& window, ir::Values sums,
            Location where) {
-  const ir::Type element = instruction.half == DType::kF16 ? ir::Type::kF16 : ir::Type::kBf16;
+  const SharedTile& right = instruction.right;
+  const auto element = static_cast<int64_t>(element_type(right.base.dtype));
+  const bool is_extended = instruction.transposed && window.columns > right.columns;
   emit(OpCode::kWgmmaFence, {}, {}, {}, where);
-  for (int k = 0; k < depth; k += kMmaDepth) {
+  for (int k = 0; k < depth; k += kDepthBytes / size_of(right.base.dtype)) {
     ir::Values operands = instruction.operands_at(k);
     operands.insert(operands.end(), sums.begin(), sums.end());
+    const int to_spare_rows = right.bytes() / right.rows * (right.rows - k);
     sums = emit(instruction.code, std::move(operands), std::vector(window.columns / 2, F32::kType),
-                {static_cast<int64_t>(element), instruction.transposed ? 1 : 0}, where);
+                {element, instruction.transposed ? 1 : 0, is_extended ? to_spare_rows : 0}, where);
   }
   emit(OpCode::kWgmmaCommit, {}, {}, {}, where);
   return Tile::from_registers(window, std::vector<F32>(sums.begin(), sums.end()));
 }
 
 Instruction from_registers(const PackedTile& left, const SharedTile& right, bool transposed) {
-  return {OpCode::kWgmmaRegisters, transposed, right.base.dtype,
-          [&left, &right, transposed](int k) {
-            ir::Values operands = left.left_operand(0, k / kFragmentSize);
+  return {OpCode::kWgmmaRegisters, right, transposed, [&left, &right, transposed](int k) {
+            ir::Values operands = left.left_operand(0, k / left.fragment_columns());
             operands.insert(operands.begin(),
                             right.base.advanced(k, transposed ? right.columns : 1).address);
             return operands;
@@ -48,8 +50,8 @@ void start_multiply_add(Tile& sum, const SharedTile& left, const SharedTile& rig
   const auto operands_at = [&](int k) {
     return ir::Values{(left.base + k).address, (right.base + k).address};
   };
-  sum = start({OpCode::kWgmmaShared, false, right.base.dtype, operands_at}, left.columns,
-              sum.window(), values_of(sum.registers()), where);
+  sum = start({OpCode::kWgmmaShared, right, false, operands_at}, left.columns, sum.window(),
+              values_of(sum.registers()), where);
 }
 
 Tile start_multiply(const Window& window, const PackedTile& left, const SharedTile& right,

@@ -1,7 +1,8 @@
 // Products on the tensor cores of four warps together, with `wgmma`: Hopper.
 //
 // Each warp has 16 of a product's 64 rows. The `start_` functions only start a product; products
-// finish in order, and their tiles must be left alone until `wait_for_products` says so.
+// finish in order, and their tiles must be left alone until `wait_for_products` says so. Where
+// a product has more columns than its right operand, the rest come from that one's spare rows.
 #pragma once
 
 #include "lang/packed_tile.h"

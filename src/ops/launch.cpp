@@ -45,6 +45,10 @@ lang::Argument Arguments::operator[](std::string_view name) const {
   return {std::string(name), tensor.dtype(), tensor.shape(), tensor.strides()};
 }
 
+double bytes_of(const Tensor& tensor) {
+  return tensor ? static_cast<double>(tensor.element_count() * size_of(tensor.dtype())) : 0;
+}
+
 const ir::Target& target_of(const Queue& queue) {
   const std::optional<ir::Target>& target = queue.device().info().target;
   if (!target) fail("the device '{}' runs no kernels", queue.device().info().id);
@@ -52,13 +56,18 @@ const ir::Target& target_of(const Queue& queue) {
 }
 
 void launch_variant(Queue& queue, std::string_view name, int64_t variant, NamedTensors tensors,
-                    const std::function<void(const Arguments&)>& body) {
+                    const Summary& summary, const std::function<void(const Arguments&)>& body) {
   const ir::Target& target = target_of(queue);
   Launch command{remembered(key_of(name, variant, target, tensors), [&] {
     return lang::build_kernel(std::string(name), target, [&] { body(Arguments(tensors)); });
   })};
   for (const ir::Parameter& parameter : command.kernel->parameters) {
     command.arguments.push_back(find(tensors, parameter.name));
+  }
+  command.summary = summary;
+  if (summary.label.empty()) command.summary.label = name;
+  if (summary.work.bytes == 0) {
+    for (const NamedTensor& named : tensors) command.summary.work.bytes += bytes_of(named.tensor);
   }
   queue.submit(std::move(command));
 }

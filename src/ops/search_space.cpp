@@ -58,6 +58,15 @@ void SearchSpace::apply(std::string_view description) const {
   require(is_valid(), "{} cannot run as '{}'", problem, describe());
 }
 
+void SearchSpace::apply_if_valid(std::string_view description) const {
+  const std::string before = describe();
+  try {
+    apply(description);
+  } catch (const InputError&) {
+    apply(before);
+  }
+}
+
 std::vector<std::string> SearchSpace::candidates() const {
   std::multimap<double, std::string> by_cost;
   for_each_combination(knobs, [&] {
@@ -84,6 +93,13 @@ void SearchSpace::choose() const {
 }
 
 Chooser::Chooser(Function choose) : outer_(std::exchange(current_chooser(), std::move(choose))) {}
+
+Chooser::Chooser(const Choices& choices)
+    : Chooser([this, &choices](const SearchSpace& space) {
+        if (const auto found = choices.find(space.problem); found != choices.end())
+          space.apply_if_valid(found->second);
+        if (outer_) outer_(space);
+      }) {}
 
 Chooser::~Chooser() { current_chooser() = std::move(outer_); }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -29,6 +30,9 @@ struct SearchSpace {
   /// Sets the knobs that `description` names. Throws an `InputError` unless the result is valid.
   void apply(std::string_view description) const;
 
+  /// Likewise, but where that would throw this changes nothing.
+  void apply_if_valid(std::string_view description) const;
+
   /// Describes each valid combination of the choices, cheapest first.
   std::vector<std::string> candidates() const;
 
@@ -36,12 +40,17 @@ struct SearchSpace {
   void choose() const;
 };
 
+/// Descriptions of configurations, by problem.
+using Choices = std::map<std::string, std::string>;
+
 /// While it lives, sees every search space that this thread's ops offer. Tuners and tests use it.
 class Chooser {
  public:
   using Function = std::function<void(const SearchSpace&)>;
 
   explicit Chooser(Function choose);
+  /// Applies those of the choices that are still valid, and then shows the chooser that it hides.
+  explicit Chooser(const Choices& choices);
   Chooser(const Chooser&) = delete;
   Chooser& operator=(const Chooser&) = delete;
   ~Chooser();

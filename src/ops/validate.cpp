@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/square_sums.h"
 #include "runtime/device.h"
 
 namespace quark::ops {
@@ -27,13 +28,41 @@ Operand& Operand::type(DType dtype) {
 }
 
 Operand& Operand::any_float() {
-  if (tensor_ && !is_float(tensor_.dtype())) refuse("be f32, f16 or bf16", to_string(tensor_));
+  if (tensor_ && !is_float(tensor_.dtype()))
+    refuse("be f32, f16, bf16 or e4m3", to_string(tensor_));
   return *this;
 }
 
 Operand& Operand::activation_type() {
   if (!tensor_ || !runs_kernels(tensor_)) return type(DType::kF32);
   if (!is_half(tensor_.dtype())) refuse("be f16 or bf16", to_string(tensor_));
+  return *this;
+}
+
+Operand& Operand::product_type() {
+  const bool is_fp8 = tensor_ && tensor_.dtype() == DType::kE4m3 && runs_kernels(tensor_) &&
+                      tensor_.device().info().target->has(ir::Capability::kWarpgroupMatrix);
+  return is_fp8 ? *this : activation_type();
+}
+
+Operand& Operand::attention_type() {
+  if (!tensor_ || !runs_kernels(tensor_)) return type(DType::kF32);
+  if (tensor_.dtype() != DType::kBf16 && tensor_.dtype() != DType::kE4m3) {
+    refuse("be bf16 or e4m3", to_string(tensor_));
+  }
+  return *this;
+}
+
+Operand& Operand::square_sums_of(int64_t rows, int64_t columns) {
+  if (!tensor_ || !runs_kernels(tensor_) || tensor_.dtype() != DType::kBf16) type(DType::kF32);
+  return shape(square_sums_shape(rows, columns)).aligned();
+}
+
+Operand& Operand::pages() {
+  shape({kAny, kAny, kAny, kAny});
+  if (!tensor_ || !is_transposed(tensor_)) return aligned();
+  if (runs_kernels(tensor_)) type(DType::kE4m3).extent_multiple(2, 16);
+  Operand(op_, name_, tensor_.permute({0, 1, 3, 2})).aligned();
   return *this;
 }
 

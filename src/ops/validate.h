@@ -14,6 +14,9 @@ namespace quark::ops {
 /// In a required shape, an extent that is free.
 inline constexpr int64_t kAny = -1;
 
+/// Whether pages have the tokens of each channel side by side.
+inline bool is_transposed(const Tensor& pages) { return pages.stride(3) != 1; }
+
 /// One operand's requirements, to be chained. An absent optional operand meets them all.
 class Operand {
  public:
@@ -24,6 +27,14 @@ class Operand {
   Operand& any_float();
   /// f32 on the host, and f16 or bf16 in kernels.
   Operand& activation_type();
+  /// Likewise, or e4m3 on Hopper.
+  Operand& product_type();
+  /// f32 on the host, and bf16 or e4m3 in kernels.
+  Operand& attention_type();
+  /// For a matrix of that shape. f32, or in kernels also bf16.
+  Operand& square_sums_of(int64_t rows, int64_t columns);
+  /// [pages, heads, tokens, size], contiguous as it stands or with its last two axes swapped.
+  Operand& pages();
   /// Any float at any address on the host, where it may lie in a mapped file. In kernels, of
   /// `input`'s type, with aligned rows.
   Operand& weight_for(const Tensor& input);
@@ -59,6 +70,21 @@ class Validator {
   template <class... Args>
   void that(bool holds, fmt::format_string<Args...> message, Args&&... args) const {
     if (!holds) fail("{}: {}", op_, fmt::format(message, std::forward<Args>(args)...));
+  }
+
+  /// The operands that `Gemm` and `Qkv` have in common, but for the number of the weight's rows.
+  template <class Op>
+  void product(const Op& op) const {
+    required("a", op.a).product_type().shape({kAny, kAny}).extent_multiple(1, 8).aligned_rows();
+    const int64_t m = op.a.extent(0);
+    required("weight", op.weight)
+        .shape({kAny, op.a.extent(1)})
+        .extent_multiple(0, 8)
+        .weight_for(op.a);
+    optional("a_squares", op.a_squares).square_sums_of(m, op.a.extent(1));
+    optional("a_scales", op.a_scales).type(DType::kF32).shape({m}).contiguous();
+    optional("weight_scales", op.weight_scales).row_groups(1, op.weight.extent(0));
+    optional("bias", op.bias).row_groups(m, op.weight.extent(0));
   }
 
   void head_size(int64_t size) const;

@@ -19,6 +19,7 @@ struct DeviceInfo {
   /// What its kernels are built for. The `cpu` device has none: it runs ops' host forms.
   std::optional<ir::Target> target;
   size_t memory_bytes = 0;  // 0 where it is the host's.
+  std::string driver;       // Its version, for a GPU.
 };
 
 /// Memory, and a way to run commands. Any thread may use a device.

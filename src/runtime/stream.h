@@ -6,6 +6,7 @@
 #include <functional>
 #include <memory>
 #include <span>
+#include <string>
 #include <utility>
 #include <variant>
 #include <vector>
@@ -18,10 +19,24 @@ namespace ir {
 struct Kernel;
 }
 
+/// The least that a kernel must do.
+struct Work {
+  double flops = 0;
+  double bytes = 0;
+  bool fp8 = false;  // The type that it multiplies in.
+};
+
+/// What a profile says of a launch.
+struct Summary {
+  std::string label;
+  Work work;
+};
+
 /// For devices that have a target.
 struct Launch {
   std::shared_ptr<const ir::Kernel> kernel;
   std::vector<Tensor> arguments;  // One for each of the kernel's parameters.
+  Summary summary;
 };
 
 /// For the `cpu` device.

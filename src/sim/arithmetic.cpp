@@ -98,16 +98,16 @@ void checked_angle(Warp& warp, const Instruction& instruction) {
   map<kFunction>(warp, instruction);
 }
 
-template <auto kWiden>
+template <class Bits, auto kWiden>
 void unpack(Warp& warp, const Instruction& instruction) {
-  const Words pairs = warp.words[instruction.operands[0]];
-  for (int half = 0; half < 2; ++half) {
+  const Words packed = warp.words[instruction.operands[0]];
+  for (size_t part = 0; part < sizeof(uint32_t) / sizeof(Bits); ++part) {
     Words result;
     for (int lane = 0; lane < kWarpSize; ++lane) {
-      const auto bits = static_cast<uint16_t>(pairs[lane] >> (16 * half));
+      const auto bits = static_cast<Bits>(packed[lane] >> (8 * sizeof(Bits) * part));
       result[lane] = std::bit_cast<uint32_t>(kWiden(bits));
     }
-    warp.write(warp.words[instruction.results[half]], result);
+    warp.write(warp.words[instruction.results[part]], result);
   }
 }
 
@@ -157,6 +157,7 @@ void block_position(Warp& warp, const Instruction& instruction) {
 Handler conversion(Type from, Type to) {
   using namespace scalar;
   switch (from) {
+    case Type::kE4m3: return lanewise<from_e4m3>();
     case Type::kF16: return lanewise<widen_f16>();
     case Type::kBf16: return lanewise<from_bf16>();
     case Type::kI32: return lanewise<from_integer<int32_t>>();
@@ -164,12 +165,12 @@ Handler conversion(Type from, Type to) {
     default: return lanewise<from_integer<uint32_t>>();
   }
   switch (to) {
+    case Type::kE4m3: return lanewise<to_e4m3>();
     case Type::kF16: return lanewise<to_f16>();
     case Type::kBf16: return lanewise<to_bf16>();
     case Type::kI32: return lanewise<to_integer<int32_t>>();
     case Type::kU32: return lanewise<to_integer<uint32_t>>();
     case Type::kU8: return lanewise<to_integer<uint8_t>>();
-
     default: return nullptr;
   }
 }
@@ -204,6 +205,7 @@ Handler arithmetic_handler(const ir::Op& op) {
     case OpCode::kShiftRight:
       return is_signed ? widened<checked_shift<scalar::shift_right<int32_t>>>()
                        : widened<checked_shift<scalar::shift_right<uint32_t>>>();
+    case OpCode::kPickBytes: return lanewise<pick_bytes>();
     case OpCode::kEqual: return by_type<equal<float>, equal<uint32_t>>(type);
     case OpCode::kNotEqual: return by_type<not_equal<float>, not_equal<uint32_t>>(type);
     case OpCode::kLess: return by_type<less<float>, less<int32_t>, less<uint32_t>>(type);
@@ -224,9 +226,12 @@ Handler arithmetic_handler(const ir::Op& op) {
     case OpCode::kConvert: return conversion(type, result);
     case OpCode::kBitcast: return move_word;
     case OpCode::kPack:
+      if (result == Type::kE4m3x4) return lanewise<pack_e4m3>();
       return result == Type::kF16x2 ? lanewise<pack<to_f16>>() : lanewise<pack<to_bf16>>();
     case OpCode::kUnpack:
-      return type == Type::kF16x2 ? widened<unpack<widen_f16>>() : widened<unpack<from_bf16>>();
+      if (type == Type::kE4m3x4) return widened<unpack<uint8_t, from_e4m3>>();
+      return type == Type::kF16x2 ? widened<unpack<uint16_t, widen_f16>>()
+                                  : widened<unpack<uint16_t, from_bf16>>();
 
     case OpCode::kShuffleXor:
     case OpCode::kShuffleLane: return shuffle;

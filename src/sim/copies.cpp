@@ -132,6 +132,19 @@ void copy_tensor(Warp& warp, const Instruction& copy) {
   }
 }
 
+void prefetch(Warp& warp, const Instruction& instruction) {
+  const auto bytes = static_cast<int>(instruction.op->attributes[0]);
+  for (const int lane : Each(warp.active)) {
+    global_bytes(warp, lane, warp.pointers[instruction.operands[0]][lane], bytes, kCopyBytes);
+  }
+}
+
+void proxy_fence(Warp& warp, const Instruction& /*instruction*/) {
+  warp.require_all_lanes();
+  warp.tick(warp.now);
+  warp.proxy_fences.push_back(warp.now);
+}
+
 }  // namespace
 
 Handler copy_handler(const ir::Op& op) {
@@ -140,7 +153,8 @@ Handler copy_handler(const ir::Op& op) {
     case OpCode::kCopyCommit: return commit_copies;
     case OpCode::kCopyWait: return wait_for_copies;
     case OpCode::kTensorCopy: return copy_tensor;
-    case OpCode::kPrefetchTensor:
+    case OpCode::kPrefetch: return prefetch;
+    case OpCode::kProxyFence: return proxy_fence;
     case OpCode::kPrefetchTensorMap: return do_nothing;
     default: return nullptr;
   }

@@ -3,8 +3,20 @@
 #include <algorithm>
 
 #include "core/shape.h"
+#include "sim/machine.h"
 
 namespace quark::sim {
+namespace {
+
+bool reaches_wgmma(const Access& write, const Clock& reader) {
+  const auto covers = [&](Event fence) {
+    return fence.agent == write.done.agent && fence.time > write.done.time && reader.knows(fence);
+  };
+  return write.op->code == ir::OpCode::kTensorCopy ||
+         std::ranges::any_of(write.warp->proxy_fences, covers);
+}
+
+}  // namespace
 
 History::History(int bytes) : nodes_(1), cells_(ceil_div(bytes, kCellBytes), kUnwritten) {}
 
@@ -48,7 +60,7 @@ std::optional<History::Conflict> History::find_conflict(NodeId id) const {
   const Access& writer = nodes_[write].access;
   if (write == kUnwritten && kind_ != Kind::kWrite) return Conflict{Hazard::kUnwritten, {}};
   if (!clock_->knows(writer.done)) return Conflict{Hazard::kAfterWrite, writer};
-  if (kind_ == Kind::kAsyncRead && writer.op->code != ir::OpCode::kTensorCopy) {
+  if (kind_ == Kind::kAsyncRead && !reaches_wgmma(writer, *clock_)) {
     return Conflict{Hazard::kWrongProxy, writer};
   }
   if (kind_ != Kind::kWrite) return std::nullopt;

@@ -26,7 +26,7 @@ class History {
  public:
   enum class Kind : uint8_t {
     kRead,
-    kAsyncRead,  // By a wgmma, which sees only what tensor copies wrote.
+    kAsyncRead,  // By a wgmma, which sees stores only after a proxy fence.
     kWrite,
   };
 

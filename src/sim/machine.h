@@ -115,6 +115,7 @@ struct Warp {
   Event now;
   Event progress;  // Says only how far the warp has got, and orders none of its accesses.
   Clock clock;
+  std::vector<Event> proxy_fences;  // The first event after each.
   AsyncCopies copies;
   Wgmmas wgmmas;
   bool asleep = false;  // At a named barrier.

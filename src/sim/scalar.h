@@ -2,11 +2,13 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <cstdint>
 #include <limits>
 
+#include "core/fp8.h"
 #include "core/half.h"
 
 namespace quark::sim::scalar {
@@ -49,6 +51,13 @@ T shift_right(T a, uint32_t by) {
   return a >> (by & 31);
 }
 
+inline uint32_t pick_bytes(uint32_t low, uint32_t high, uint32_t selector) {
+  const uint64_t bytes = uint64_t{high} << 32 | low;
+  uint32_t picked = 0;
+  for (int i = 0; i < 4; ++i) picked |= (bytes >> 8 * (selector >> 4 * i & 7) & 0xFF) << 8 * i;
+  return picked;
+}
+
 inline uint32_t select(uint32_t condition, uint32_t a, uint32_t b) {
   return (a & -condition) | (b & (condition - 1));
 }
@@ -83,6 +92,10 @@ T to_integer(float x) {
 template <auto kNarrow>
 uint32_t pack(float low, float high) {
   return kNarrow(low) | (uint32_t{kNarrow(high)} << 16);
+}
+
+inline uint32_t pack_e4m3(float a, float b, float c, float d) {
+  return std::bit_cast<uint32_t>(std::array{to_e4m3(a), to_e4m3(b), to_e4m3(c), to_e4m3(d)});
 }
 
 /// `from_f16` without its branch, which keeps loops over it from being vectorised.

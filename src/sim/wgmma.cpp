@@ -4,6 +4,7 @@
 #include <span>
 
 #include "sim/access.h"
+#include "sim/fp8_product.h"
 #include "sim/fragments.h"
 #include "sim/handlers.h"
 
@@ -13,7 +14,7 @@ namespace {
 using ir::OpCode;
 
 constexpr int kWarpRows = 16;
-constexpr int kStepBytes = 32;  // The 16 values of k.
+constexpr int kStepBytes = 32;  // Of k.
 
 int first_of_warpgroup(const Warp& warp) { return warp.index - warp.index % kWarpsPerGroup; }
 
@@ -27,13 +28,14 @@ void require_warpgroup(const Warp& warp) {
 /// An operand in shared memory, of `rows` rows of which `width` bytes are used.
 class SharedOperand {
  public:
-  SharedOperand(const Warp& warp, const SharedAccess& access, Slot slot, int rows, int width)
+  SharedOperand(const Warp& warp, const SharedAccess& access, Slot slot, int rows, int width,
+                int64_t offset = 0)
       : access_(access) {
     const Pointers& pointers = warp.pointers[slot];
     for (int lane = 0; lane < kWarpSize; ++lane) {
       if (pointers[lane] != pointers[0]) warp.fail(lane, "lanes disagree on an operand's address");
     }
-    start_ = shared_address(warp, 0, pointers[0], width, kSwizzleChunkBytes);
+    start_ = shared_address(warp, 0, pointers[0] + offset, width, kSwizzleChunkBytes);
     const int column = start_ % kSwizzlePeriod;
     if (column + width > kSwizzleRowBytes) {
       warp.fail(0,
@@ -41,7 +43,8 @@ class SharedOperand {
                 "multiple of 8",
                 width, start_);
     }
-    shared_address(warp, 0, pointers[0] + -column, rows * kSwizzleRowBytes, kSwizzlePeriod);
+    shared_address(warp, 0, pointers[0] + (offset - column), rows * kSwizzleRowBytes,
+                   kSwizzlePeriod);
   }
 
   /// The 8 x 8 matrix from that row on, in that 16-byte chunk of the rows.
@@ -73,27 +76,54 @@ void hold_registers(Warp& warp, std::span<const Slot> slots) {
   }
 }
 
-LeftOperand left_operand(Warp& warp, const Instruction& instruction, const SharedAccess& access) {
-  const bool is_f16 = static_cast<ir::Type>(instruction.op->attributes[0]) == ir::Type::kF16;
+std::array<Words, 4> left_fragments(Warp& warp, const Instruction& instruction,
+                                    const SharedAccess& access) {
+  std::array<Words, 4> fragments;
   if (instruction.op->code == OpCode::kWgmmaRegisters) {
     const std::span<const Slot> slots = std::span(instruction.operands).subspan(1);
     hold_registers(warp, slots);
-    const auto held = [&](int i) { return &warp.words[slots[i]]; };
-    return {{held(0), held(1), held(2), held(3)}, is_f16};
+    for (int i = 0; i < 4; ++i) fragments[i] = warp.words[slots[i]];
+    return fragments;
   }
   const SharedOperand a(warp, access, instruction.operands[0], kWarpsPerGroup * kWarpRows,
                         kStepBytes);
   const int first_row = warp.index % kWarpsPerGroup * kWarpRows;
-  std::array<Words, 4> loaded;
-  for (int i = 0; i < 4; ++i) a.load(loaded[i], first_row + i % 2 * 8, i / 2, false);
-  return {{&loaded[0], &loaded[1], &loaded[2], &loaded[3]}, is_f16};
+  for (int i = 0; i < 4; ++i) a.load(fragments[i], first_row + i % 2 * 8, i / 2, false);
+  return fragments;
+}
+
+template <class Left>
+void multiply_add(Warp& warp, const Instruction& instruction, const SharedAccess& access,
+                  const Left& a) {
+  constexpr int kTilesInRow = kSwizzleRowBytes / kSwizzleChunkBytes;
+  const auto& [element, transposed, extension] = instruction.op->attributes;
+  const int tiles = static_cast<int>(instruction.results.size()) / 4;
+  const Slot slot = instruction.operands[instruction.op->code == OpCode::kWgmmaShared ? 1 : 0];
+  const auto add = [&](int tile, const std::array<Words, 2>& b) {
+    const auto sum = [&](int i) { return &warp.words[instruction.results[4 * tile + i]]; };
+    a.multiply_add({&b[0], &b[1]}, {sum(0), sum(1), sum(2), sum(3)});
+  };
+  std::array<Words, 2> right;
+  if (transposed == 0) {
+    const SharedOperand b(warp, access, slot, 8 * tiles, kStepBytes);
+    for (int tile = 0; tile < tiles; ++tile) {
+      for (int step = 0; step < 2; ++step) b.load(right[step], 8 * tile, step, false);
+      add(tile, right);
+    }
+    return;
+  }
+  for (int first = 0; first < tiles; first += kTilesInRow) {
+    const SharedOperand b(warp, access, slot, 16, kSwizzleRowBytes, first > 0 ? extension : 0);
+    for (int tile = first; tile < std::min(tiles, first + kTilesInRow); ++tile) {
+      for (int step = 0; step < 2; ++step) b.load(right[step], 8 * step, tile - first, true);
+      add(tile, right);
+    }
+  }
 }
 
 void wgmma(Warp& warp, const Instruction& instruction) {
   require_warpgroup(warp);
   const ir::Op& op = *instruction.op;
-  const bool transposed = op.attributes[1] != 0;
-  const int columns = 2 * static_cast<int>(instruction.results.size());
   if (warp.wgmmas.fences == 0) warp.fail(0, "needs a wgmma fence before the first wgmma");
   hold_registers(warp, instruction.results);
   if (const bool accumulates = op.operands.size() > instruction.operands.size(); !accumulates) {
@@ -102,16 +132,14 @@ void wgmma(Warp& warp, const Instruction& instruction) {
 
   const SharedAccess access(warp, warp.block, History::Kind::kAsyncRead,
                             {warp.wgmmas.agent, warp.wgmmas.committed + 1});
-  const LeftOperand a = left_operand(warp, instruction, access);
-  const SharedOperand b(warp, access, instruction.operands[op.code == OpCode::kWgmmaShared ? 1 : 0],
-                        transposed ? 16 : columns, transposed ? kSwizzleRowBytes : kStepBytes);
-  for (int tile = 0; tile < columns / 8; ++tile) {
-    std::array<Words, 2> right;
-    for (int step = 0; step < 2; ++step) {
-      b.load(right[step], 8 * (transposed ? step : tile), transposed ? tile : step, transposed);
-    }
-    const auto sum = [&](int i) { return &warp.words[instruction.results[4 * tile + i]]; };
-    a.multiply_add({&right[0], &right[1]}, {sum(0), sum(1), sum(2), sum(3)});
+  const std::array<Words, 4> a = left_fragments(warp, instruction, access);
+  const LeftFragments left = {&a[0], &a[1], &a[2], &a[3]};
+  const auto element = static_cast<ir::Type>(op.attributes[0]);
+  if (is_fp8(element)) {
+    multiply_add(warp, instruction, access,
+                 Fp8LeftOperand(left, op.operands[1].type == ir::Type::kE5m2x4));
+  } else {
+    multiply_add(warp, instruction, access, LeftOperand(left, element == ir::Type::kF16));
   }
 }
 

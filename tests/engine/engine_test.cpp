@@ -12,6 +12,7 @@
 #include "engine/kernel_listing.h"
 #include "engine/presets.h"
 #include "engine/step_timer.h"
+#include "runtime/transfer.h"
 
 namespace quark::engine {
 namespace {
@@ -106,6 +107,45 @@ TEST_P(Runs, InABatchMatchSoloRuns) {
       EXPECT_LE(worst_pixel(frames[row], solos[members[row]].gen_frame(controls[row])),
                 pixel_tolerance());
     }
+  }
+}
+
+TEST_P(Runs, LeaveTheSameCacheUnderBothSchedules) {
+  const ModelPointer model = tiny_model(GetParam());
+  const auto cache_after = [&](Program program) {
+    Stepper stepper(model, 1);
+    fill_cache(stepper);
+    WorldState world;
+    stepper.reset(world);
+    // Until both kinds of ring have wrapped, which overwrites what an idle commit left.
+    for (int step = 0; step < 24; ++step)
+      stepper.run(program, world, step % 3 == 0 ? kWalk : kLook);
+    stepper.commit_pending(std::array{&world});
+    std::vector<std::vector<float>> pages;
+    for (const auto& [keys, values] : stepper.workspace().cache) {
+      for (int64_t page = 0; page < keys.extent(0); ++page) {
+        pages.push_back(download_floats(stepper.stream(), keys.select(0, page)));
+        pages.push_back(download_floats(stepper.stream(), values.select(0, page)));
+      }
+    }
+    return pages;
+  };
+  const auto fused = cache_after(kGenerateLatent);
+  const auto apart = cache_after(kGenerateLatent.without_commit());
+  for (size_t i = 0; i < fused.size(); ++i) {
+    EXPECT_LE(relative_error(fused[i], apart[i]), tolerances_for(*model->device).latent) << i;
+  }
+}
+
+TEST_P(Runs, GiveTheSameVideoUnderBothSchedules) {
+  const Model model = small_model(GetParam());
+  Engine throughput(model, 3, Schedule::kThroughput);
+  Engine latency(model, 3, Schedule::kLatency);
+  for (int step = 0; step < 12; ++step) {
+    const auto next = [&](Engine& engine) {
+      return step % 5 == 1 ? engine.append_frame(picture(), kLook) : engine.gen_frame(kWalk);
+    };
+    EXPECT_LE(worst_pixel(next(throughput), next(latency)), pixel_tolerance()) << step;
   }
 }
 
@@ -256,20 +296,44 @@ TEST(Executor, ThreadsTakeTurns) {
 }
 
 TEST(Memory, One720pWorldFitsItsBudget) {
-  const std::shared_ptr<Device> device = open_offline_device(ir::Target::parse("sm_90a"));
-  const Stepper stepper(allocate_model(device, preset_config("720p")), 1);
-  const double gibibytes = static_cast<double>(device->allocated_bytes()) / (1 << 30);
-  EXPECT_GT(gibibytes, 3.0);
-  EXPECT_LT(gibibytes, 3.8);
+  for (const auto& [quant, budget] : {std::pair{"bf16", 3.8}, {"fp8", 2.4}}) {
+    const std::shared_ptr<Device> device = open_offline_device(ir::Target::parse("sm_90a"));
+    const Stepper stepper(
+        allocate_model(device, preset_config("720p"), waypoint::Precision::parse(quant)), 1);
+    const double gibibytes = static_cast<double>(device->allocated_bytes()) / (1 << 30);
+    EXPECT_GT(gibibytes, 0.75 * budget);
+    EXPECT_LT(gibibytes, budget);
+  }
 }
 
 TEST(Benchmark, TimesAStepAndItsParts) {
   const BenchmarkResult result = run_benchmark({.worlds = 2, .steps = 2}, tiny_model({"cpu"}));
   EXPECT_GT(result.dit_ms, 0);
   EXPECT_GT(result.vae_ms, 0);
+  EXPECT_GT(result.latency_ms, 0);
   EXPECT_GE(result.p99_ms, result.step_ms);
   EXPECT_DOUBLE_EQ(result.fps * result.step_ms, 4000);
   EXPECT_REFUSED(run_benchmark({.worlds = 0}, ModelOptions()), "number of worlds");
+}
+
+TEST(Benchmark, ProfilesEveryLaunchOfAStep) {
+  const ModelPointer model =
+      load_synthetic_model(io::read_config(test::golden_case("odd-narrow") / "config.yaml"), 1,
+                           {.device = "sim"}, test::kNarrowAutoencoder);
+  StepTimer timer(model);
+  timer.time(kStep, 1);
+  Recording step(model->device);
+  timer.stepper().record(step, kStep, 1);
+  int64_t launches = 0;
+  for (const KernelTime& kernel : profile_step(timer.stepper(), 1)) {
+    launches += kernel.launches;
+    EXPECT_GT(kernel.seconds * kernel.work.bytes, 0) << kernel.label;
+    if (kernel.label == "gemm 15x288x96") {
+      EXPECT_DOUBLE_EQ(kernel.work.flops, 2.0 * 15 * 288 * 96);
+    }
+  }
+  EXPECT_EQ(launches, std::ssize(step.commands()));
+  EXPECT_REFUSED(run_benchmark({.kernels = true}, model), "only be timed on a GPU");
 }
 
 TEST(KernelListing, GivesEachKernelOnceUnderItsOwnName) {

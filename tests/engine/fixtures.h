@@ -26,9 +26,15 @@ inline std::filesystem::path golden_case(const std::string& name) {
 struct Place {
   std::string device;
   std::string target;
+  std::string quant = "bf16";
 
-  ModelOptions options() const { return {.device = device, .target = target}; }
-  std::string name() const { return target.empty() ? device : device + "_" + target; }
+  ModelOptions options() const { return {.device = device, .target = target, .quant = quant}; }
+  std::string name() const {
+    std::string text =
+        device + (target.empty() ? "" : "_" + target) + (quant == "bf16" ? "" : "_" + quant);
+    std::ranges::replace_if(text, [](char c) { return c == '=' || c == ','; }, '_');
+    return text;
+  }
 };
 
 inline void PrintTo(const Place& place, std::ostream* out) { *out << place.name(); }

@@ -49,6 +49,15 @@ INSTANTIATE_TEST_SUITE_P(Sim, Golden,
                          Combine(Values("tiny-sharp", "odd-narrow", "odd-wide"),
                                  Values(Place{"sim", "sm_80"}, Place{"sim", "sm_90a"})),
                          Golden::name);
+INSTANTIATE_TEST_SUITE_P(
+    SimFp8, Golden,
+    Values(std::tuple{"tiny-sharp", Place{"sim", "sm_90a", "fp8"}},
+           std::tuple{"tiny-outliers", Place{"sim", "sm_90a", "fp8"}},
+           std::tuple{"tiny-outliers", Place{"sim", "sm_90a", "linear=fp8"}},
+           std::tuple{"tiny-sharp", Place{"sim", "sm_90a", "attn_compute=fp8"}},
+           std::tuple{"odd-wide", Place{"sim", "sm_89", "kv_cache=fp8"}},
+           std::tuple{"odd-narrow", Place{"sim", "sm_90a", "linear=fp8,kv_cache=fp8"}}),
+    Golden::name);
 INSTANTIATE_TEST_SUITE_P(Gpu, Golden,
                          Combine(Values("tiny", "tiny-sharp", "tiny-outliers", "odd-narrow",
                                         "odd-wide", "taehv", "full-360p", "full-720p"),

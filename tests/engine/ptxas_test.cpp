@@ -29,10 +29,12 @@ std::string word_after(const std::string& text, std::string_view label) {
   return text.substr(start, text.find_first_of(" ,(\n", start) - start);
 }
 
-Kernels of_presets(const std::string& target, const std::vector<std::string>& presets) {
+Kernels of_presets(const std::string& target, const std::vector<std::string>& presets,
+                   const std::string& quant = "bf16") {
   Kernels kernels;
   for (const std::string& preset : presets) {
-    for (KernelText& kernel : list_kernels(preset, KernelFormat::kPtx, {.target = target})) {
+    for (KernelText& kernel :
+         list_kernels(preset, KernelFormat::kPtx, {.target = target, .quant = quant})) {
       kernels.try_emplace(std::move(kernel.text), preset + " " + kernel.file_name);
     }
   }
@@ -44,7 +46,7 @@ Kernels of_small_cases(const ir::Target& target) {
   const std::unique_ptr<Stream> stream = device->create_stream();
   Kernels kernels;
   for (const ops::Case& test_case : ops::all_cases()) {
-    if (test_case.size != ops::CaseSize::kSmall) continue;
+    if (test_case.size != ops::CaseSize::kSmall || !test_case.runs_on(target)) continue;
     ops::Operands operands(*stream, 1);
     Recording recording(device);
     test_case.launch(recording, test_case.build(operands));
@@ -104,6 +106,11 @@ TEST_F(Ptxas, TakesEveryPresetKernelForAmpere) {
 
 TEST_F(Ptxas, TakesEveryPresetKernelForHopper) {
   expect_clean_assembly(of_presets("sm_90a", {"360p", "720p"}), "sm_90a");
+}
+
+TEST_F(Ptxas, TakesEveryPresetKernelInFp8) {
+  expect_clean_assembly(of_presets("sm_90a", {"360p", "720p"}, "fp8"), "sm_90a");
+  expect_clean_assembly(sample(of_presets("sm_89", {"360p"}, "kv_cache=fp8")), "sm_89");
 }
 
 TEST_F(Ptxas, TakesASampleForConsumerCards) {

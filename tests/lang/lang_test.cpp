@@ -195,8 +195,8 @@ TEST(Tiles, RowSumsReachEveryElementOfTheRow) {
   const auto body = [] {
     const Window window = own_window();
     const Tile x = load(counting(32, 64), window.at_column(0));
-    const Tile folded = row_sum(fold_columns(Tile::zeros(window.column_range(0, 8)), x));
-    store(result(DType::kF32, 32, 80, 96), join_columns(folded, row_sum(x).column_range(8, 32)));
+    const Tile first = Tile::zeros(window.column_range(0, 8)) + row_sum(x).column_range(0, 8);
+    store(result(DType::kF32, 32, 80, 96), join_columns(first, row_sum(x).column_range(8, 32)));
   };
   expect_matrix(simulate_matrix(DType::kF32, body), 32, 80,
                 [](int row, int) { return 40 * row * kStride + 39 * 40 / 2; });

@@ -45,7 +45,7 @@ std::vector<Offer> offers_for(const ir::Target& target) {
   std::mt19937 random(1);
   std::vector<Offer> offers;
   for (const Case& test_case : all_cases()) {
-    if (test_case.size != CaseSize::kSmall) continue;
+    if (test_case.size != CaseSize::kSmall || !test_case.runs_on(target)) continue;
     const Chooser observer([&](const SearchSpace& space) {
       Offer& offer = offers.emplace_back(Offer{&test_case, "", {}, space.candidates()});
       std::ranges::shuffle(offer.candidates, random);
@@ -205,7 +205,7 @@ TEST(KernelLaunch, BuildsOnceForEachTargetLayoutAndOptions) {
     const Tensor out = Tensor::empty(*device, dtype, shape).slice(1, 0, 4);
     Recording recording(device);
     launch(recording, "test_fill", fill_kernel, value, {{"unused", Tensor()}, {"out", out}});
-    const auto& [kernel, arguments] = std::get<Launch>(recording.commands().at(0));
+    const auto& [kernel, arguments, summary] = std::get<Launch>(recording.commands().at(0));
     EXPECT_EQ(arguments.at(0).address(), out.address());
     return kernel;
   };

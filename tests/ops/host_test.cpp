@@ -18,6 +18,7 @@
 #include "ops/gemm/gemm.h"
 #include "ops/noise/noise.h"
 #include "ops/norm/norm.h"
+#include "ops/pages/pages.h"
 #include "ops/pixels/pixels.h"
 #include "ops/qkv/qkv.h"
 #include "runtime/device.h"
@@ -81,13 +82,37 @@ Doubles product(const Op& op) {
   const int64_t n = op.weight.extent(0);
   const Doubles a = read(op.a);
   const Doubles weight = read(op.weight);
+  const Doubles weight_scales = by_row(op.weight_scales, 1, n, 1);
   Doubles y = by_row(op.bias, m, n, 0);
   for (int64_t i = 0; i < m; ++i) {
     const Doubles squares = op.a_squares ? read(op.a_squares.select(0, i)) : Doubles();
     const double r = op.a_squares ? inverse_rms(std::reduce(squares.begin(), squares.end()), k) : 1;
-    for (int64_t j = 0; j < n; ++j) y[i * n + j] += r * dot(&a[i * k], &weight[j * k], k);
+    const double scale = op.a_scales ? read(op.a_scales)[i] : 1;
+    for (int64_t j = 0; j < n; ++j)
+      y[i * n + j] += r * scale * weight_scales[j] * dot(&a[i * k], &weight[j * k], k);
   }
   return y;
+}
+
+Doubles square_sums(const Doubles& values, int64_t columns) {
+  Doubles sums(values.size() / columns * ceil_div(columns, 32));
+  for (int64_t i = 0; i < std::ssize(values); ++i) {
+    sums[i / columns * ceil_div(columns, 32) + i % columns / 32] += values[i] * values[i];
+  }
+  return sums;
+}
+
+Doubles row_scales(const RowScaling& scaling, int64_t m) {
+  Doubles scales(m, 1);
+  for (int64_t row = 0; scaling.scales && row < m; ++row) {
+    const auto norm = [&](const Tensor& squares) {
+      const Doubles parts = read(squares.select(0, row));
+      return std::sqrt(std::reduce(parts.begin(), parts.end()));
+    };
+    scales[row] =
+        (norm(scaling.residual_squares) + read(scaling.growth)[0] * norm(scaling.a_squares)) / 448;
+  }
+  return scales;
 }
 
 Expected define(const Gemm& op) {
@@ -97,13 +122,15 @@ Expected define(const Gemm& op) {
   const Doubles residual = by_row(op.residual, m, n, 0);
   Doubles y = product(op);
   Doubles next = by_row(op.next_scale, m, n, 1);
-  Doubles squares(m * ceil_div(n, 32));
+  const Doubles scales = row_scales(op.next_rows, m);
   for (int64_t i = 0; i < m * n; ++i) {
     y[i] = residual[i] + gate[i] * activated(y[i], op.activation);
-    next[i] *= y[i];
-    squares[i / n * ceil_div(n, 32) + i % n / 32] += y[i] * y[i];
+    next[i] *= y[i] / scales[i / n];
   }
-  return {{op.out, y}, {op.next_a, next}, {op.next_squares, squares}};
+  return {{op.out, y},
+          {op.next_a, next},
+          {op.next_squares, square_sums(y, n)},
+          {op.next_rows.scales, scales}};
 }
 
 void normalize_and_turn(double* head, int64_t size, Doubles angles, const Doubles& more_angles) {
@@ -124,6 +151,7 @@ Expected define(const Qkv& op) {
   const int64_t kv_width = op.keys.extent(1) * d;
   const Doubles pages = read(op.pages);
   const double mix = op.value_mix ? read(op.value_mix)[0] : 0;
+  const Doubles value_scales = by_row(op.value_scales, 1, kv_width, 1);
   Doubles y = product(op);
   Doubles first = read(op.first_values);
   Doubles queries;
@@ -141,7 +169,8 @@ Expected define(const Qkv& op) {
       const int64_t at = page * kv_width * tokens + (i / d * tokens + row % tokens) * d + i % d;
       const double v = q[q_width + kv_width + i];
       keys[at] = q[q_width + i];
-      values[at] = op.value_mix ? std::lerp(v, first[row * kv_width + i], mix) : v;
+      values[at] =
+          (op.value_mix ? std::lerp(v, first[row * kv_width + i], mix) : v) * value_scales[i];
       if (op.first_values && !op.value_mix) first[row * kv_width + i] = v;
     }
   }
@@ -164,6 +193,7 @@ Expected define(const Attention& op) {
   const int64_t d = op.keys.extent(3);
   const int64_t heads = op.queries.extent(1) / d;
   const Doubles q = read(op.queries);
+  const double limit = op.values.stride(3) == 1 ? 40 : 9.5;  // Only fp8 is transposed.
   Doubles out(q.size());
   for (int64_t task = 0; task < op.segments.extent(0) * heads; ++task) {
     const int64_t world = task / heads;
@@ -176,7 +206,7 @@ Expected define(const Attention& op) {
       double total = 0;
       for (size_t key = 0; key < k.size(); key += d) {
         const double score = op.scale * dot(&q[at], &k[key], d);
-        if (std::abs(score) > 40) ADD_FAILURE() << "the case has a score of " << score;
+        if (std::abs(score) > limit) ADD_FAILURE() << "the case has a score of " << score;
         const double weight = std::exp(score);
         const double* value = &v[key];
         total += weight;
@@ -185,31 +215,50 @@ Expected define(const Attention& op) {
       for (int64_t i = 0; i < d; ++i) sums[i] /= total;
     }
   }
-  return {{op.out, out}};
+  return {{op.out, out}, {op.out_squares, square_sums(out, heads * d)}};
+}
+
+Expected define(const ConvertPages& op) {
+  Doubles to = unwritten(op.to);
+  for (int64_t world = 0; world < op.segments.extent(0); ++world) {
+    const Doubles segments = read(op.segments.select(0, world));
+    for (int i = 1; i <= segments[0]; ++i) {
+      const auto page = static_cast<int64_t>(segments[i]);
+      std::ranges::copy(read(op.from.select(0, page)), &to[page * op.from.stride(0)]);
+    }
+  }
+  return {{op.to, to}};
 }
 
 Expected define(const Conv& op) {
-  const int64_t zoom = op.upsample ? 2 : 1;
   const int64_t height = op.input.extent(2);
   const int64_t width = op.input.extent(3);
   const int64_t in = op.input.extent(4);
   const int64_t size = op.weight.extent(1);
   const int64_t all_in = op.weight.extent(3);
   const Shape& shape = op.out.shape();
+  const int64_t frames = shape[1] / op.input.extent(1);
   const Doubles first = read(op.input);
   const Doubles second = read(op.second_input);
   const Doubles weight = read(op.weight);
   const Doubles bias = read(op.bias);
   Doubles out = op.residual ? read(op.residual) : Doubles(op.out.element_count());
   for (int64_t i = 0; i < std::ssize(out); ++i) {
-    const int64_t channel = i % shape[4];
     const int64_t pixel = i / shape[4];
+    const int64_t image = pixel / shape[3] / shape[2];
+    int64_t channel = i % shape[4];
+    int64_t row = pixel / shape[3] % shape[2];
+    int64_t column = pixel % shape[3];
+    if (op.spread) {
+      channel += ((image % frames * 2 + (row + 1) % 2) * 2 + (column + 1) % 2) * shape[4];
+      row = (row + 1) / 2;
+      column = (column + 1) / 2;
+    }
     for (int64_t tap = 0; tap < size * size; ++tap) {
-      const int64_t y = pixel / shape[3] % shape[2] * op.stride + tap / size - size / 2;
-      const int64_t x = pixel % shape[3] * op.stride + tap % size - size / 2;
-      if (y < 0 || y >= zoom * height || x < 0 || x >= zoom * width) continue;
-      const int64_t at =
-          ((pixel / shape[3] / shape[2] * height + y / zoom) * width + x / zoom) * in;
+      const int64_t y = row * op.stride + tap / size - size / 2;
+      const int64_t x = column * op.stride + tap % size - size / 2;
+      if (y < 0 || y >= height || x < 0 || x >= width) continue;
+      const int64_t at = ((image / frames * height + y) * width + x) * in;
       const double* filter = &weight[(channel * size * size + tap) * all_in];
       out[i] += dot(&first[at], filter, in);
       if (op.second_input) out[i] += dot(&second[at], filter + in, in);
@@ -368,8 +417,8 @@ TEST_P(HostForm, MatchesDefinitionOnEveryInstructionSet) {
   const Case& test_case = find_case(GetParam());
   Operands operands(cpu(), 7);
   const std::any op = test_case.build(operands);
-  const Expected expected = define_any<Gemm, Qkv, Attention, Conv, RmsNorm, Copy, CopyRows, Noise,
-                                       PixelsToCells, CellsToPixels>(op);
+  const Expected expected = define_any<Gemm, Qkv, Attention, ConvertPages, Conv, RmsNorm, Copy,
+                                       CopyRows, Noise, PixelsToCells, CellsToPixels>(op);
   ASSERT_FALSE(expected.empty()) << "the op has no definition here";
 
   std::vector<std::vector<float>> initial;

@@ -28,8 +28,10 @@ std::ostream& operator<<(std::ostream& out, const Trial& trial) {
 std::vector<Trial> trials(const std::string& device, const std::string& target) {
   std::vector<Trial> chosen;
   for (const Case& candidate : all_cases()) {
-    if (device != "sim" || candidate.size == CaseSize::kSmall)
+    if (device == "sim" && candidate.size != CaseSize::kSmall) continue;
+    if (target.empty() || candidate.runs_on(ir::Target::parse(target))) {
       chosen.push_back({device, target, &candidate});
+    }
   }
   return chosen;
 }
@@ -55,7 +57,9 @@ TEST_P(Kernel, MatchesHost) {
   if (trial.device == "cuda") {
     SKIP_WITHOUT_GPU();
   }
-  const Comparison comparison = Reference(*trial.test_case).compare(device_for(trial));
+  Device& device = device_for(trial);
+  if (!trial.test_case->runs_on(device.info().target.value())) GTEST_SKIP() << "not on this card";
+  const Comparison comparison = Reference(*trial.test_case).compare(device);
   EXPECT_TRUE(comparison.passed()) << comparison.report();
 }
 

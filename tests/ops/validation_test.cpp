@@ -73,7 +73,7 @@ TEST(Validation, Gemm) {
   EXPECT_TRUE(op.refuses(&Gemm::a_squares, op.empty(kF32, {128, 5}), "shape [128, 6]"));
   EXPECT_TRUE(
       op.refuses(&Gemm::bias, op.empty(kF32, {3, 256}), "split 128 rows into equal groups"));
-  EXPECT_TRUE(op.refuses(&Gemm::out, op.empty(kI32, {128, 256}), "must be f32, f16 or bf16"));
+  EXPECT_TRUE(op.refuses(&Gemm::out, op.empty(kI32, {128, 256}), "must be f32, f16, bf16 or e4m3"));
   EXPECT_TRUE(op.refuses(&Gemm::a, op->next_a.slice(1, 0, 192), "'next_a' must not overlap 'a'"));
   EXPECT_TRUE(op.refuses(&Gemm::next_a, {}, "'next_scale' needs 'next_a'"));
 
@@ -125,7 +125,7 @@ TEST(Validation, Conv) {
   EXPECT_TRUE(op.refuses(&Conv::weight, op.empty(kF16, {64, 3, 1, 64}), "square, but got 3 x 1"));
   EXPECT_TRUE(op.refuses(&Conv::stride, 0, "'stride' must be positive, but got 0"));
   EXPECT_TRUE(op.refuses(&Conv::stride, 2, "'out' must have the shape [1, 1, 8, 8, 64]"));
-  EXPECT_TRUE(op.refuses(&Conv::upsample, true, "'out' must have the shape [1, 1, 32, 32, 64]"));
+  EXPECT_TRUE(op.refuses(&Conv::spread, true, "'spread' needs a 2 x 2 window"));
 }
 
 TEST(Validation, Copies) {

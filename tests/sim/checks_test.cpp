@@ -120,7 +120,7 @@ TEST(OperandChecks, CollectivesNeedEveryLane) {
       [] { sync_cluster(); },
       [] { issue(OpCode::kWgmmaFence); },
       [] {
-        ir::Values operands(6, pack(1, 2, DType::kF16).value);
+        ir::Values operands(6, pack({1, 2}, DType::kF16));
         operands.resize(10, F32(0).ir());
         keep(emit(OpCode::kMma, operands, std::vector(4, F32::kType))[0]);
       },
@@ -486,6 +486,11 @@ TEST(WgmmaChecks, Operands) {
     return tile;
   };
   EXPECT_TRUE(faults(kWarpgroup, multiply(stored), "without a proxy fence"));
+  const auto fenced_too_early = [&] {
+    issue(OpCode::kProxyFence);
+    return stored();
+  };
+  EXPECT_TRUE(faults(kWarpgroup, multiply(fenced_too_early), "without a proxy fence"));
 }
 
 TEST(WgmmaChecks, RegistersCanOnlyBeTakenOnceGivenUp) {

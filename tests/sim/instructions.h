@@ -55,15 +55,14 @@ inline void store_remote(const Pointer& to, const Mbarrier& barrier, I32 rank,
 
 /// `a` is one pointer or four registers. `sums` may be empty.
 inline ir::Values wgmma(const ir::Values& a, const Pointer& b, int columns, const ir::Values& sums,
-                        bool transposed = false) {
+                        bool transposed = false, int extension = 0) {
   const bool in_shared = a.size() == 1;
   ir::Values operands = a;
   operands.insert(in_shared ? operands.end() : operands.begin(), b.address);
   operands.insert(operands.end(), sums.begin(), sums.end());
-  const ir::Type element = b.dtype == DType::kF16 ? ir::Type::kF16 : ir::Type::kBf16;
   return emit(in_shared ? OpCode::kWgmmaShared : OpCode::kWgmmaRegisters, std::move(operands),
               std::vector(columns / 2, ir::Type::kF32),
-              {static_cast<int64_t>(element), transposed ? 1 : 0});
+              {static_cast<int64_t>(element_type(b.dtype)), transposed ? 1 : 0, extension});
 }
 
 }  // namespace quark::test

@@ -16,8 +16,8 @@ namespace quark {
 class Engine {
  public:
   explicit Engine(const std::filesystem::path& folder, const ModelOptions& options = {},
-                  uint64_t seed = 0);
-  explicit Engine(const Model& model, uint64_t seed = 0);
+                  uint64_t seed = 0, Schedule schedule = Schedule::kThroughput);
+  explicit Engine(const Model& model, uint64_t seed = 0, Schedule schedule = Schedule::kThroughput);
 
   const Model& model() const;
   const World& world() const;

@@ -12,12 +12,23 @@
 
 namespace quark {
 
+/// When a finished frame's keys and values enter the cache. Both give the same video, but for
+/// rounding.
+enum class Schedule : uint8_t {
+  /// Together with the next step, which saves a sweep through the weights. The most steps a second.
+  kThroughput,
+  /// Once its pixels are handed over, in the time until the next call. The least delay for a
+  /// player.
+  kLatency,
+};
+
 /// Runs a model for several worlds. It takes their memory and compiles the step for every batch
 /// size up front, so that a step does neither. Any thread may call it; calls take turns. A call
 /// that throws an `InputError` leaves its worlds as they were. Copies are the same executor.
 class Executor {
  public:
-  explicit Executor(const Model& model, int max_worlds = 1);
+  explicit Executor(const Model& model, int max_worlds = 1,
+                    Schedule schedule = Schedule::kThroughput);
 
   const Model& model() const;
 

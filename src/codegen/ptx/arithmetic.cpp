@@ -34,6 +34,7 @@ std::string mnemonic(const ir::Op& op) {
     case OpCode::kXor: return bitwise("xor");
     case OpCode::kShiftLeft: return "shl.b32";
     case OpCode::kShiftRight: return typed("shr");
+    case OpCode::kPickBytes: return "prmt.b32";
     case OpCode::kEqual: return typed("setp.eq");
     case OpCode::kNotEqual: return typed(is_float ? "setp.neu" : "setp.ne");
     case OpCode::kLess: return typed("setp.lt");
@@ -79,36 +80,6 @@ bool lower_division_by_constant(Writer& out, const ir::Op& op) {
   return true;
 }
 
-void lower_conversion(Writer& out, ir::Value to, ir::Value from) {
-  const std::string result = out.destination(to);
-  const std::string value = out.source_register(from);
-  if (from.type == Type::kBf16) {
-    out.line("mov.b32 {}, {{0, {}}}", result, value);
-    return;
-  }
-  const bool to_integer = to.type == Type::kI32 || to.type == Type::kU32 || to.type == Type::kU8;
-  std::string_view rounding = to_integer ? ".rni" : ".rn";
-  if (from.type == Type::kF16) rounding = "";
-  out.line("cvt{}.{}.{} {}, {}", rounding, arithmetic_suffix(to.type), arithmetic_suffix(from.type),
-           result, value);
-}
-
-void lower_unpack(Writer& out, const ir::Op& op) {
-  const std::string low = out.destination(op.results[0]);
-  const std::string high = out.destination(op.results[1]);
-  const std::string pair = out.source_register(op.operands[0]);
-  if (op.operands[0].type == Type::kBf16x2) {
-    out.line("shl.b32 {}, {}, 16", low, pair);
-    out.line("and.b32 {}, {}, 0xFFFF0000", high, pair);
-    return;
-  }
-  const std::string low_half = out.temporary(Type::kF16);
-  const std::string high_half = out.temporary(Type::kF16);
-  out.line("mov.b32 {{{}, {}}}, {}", low_half, high_half, pair);
-  out.line("cvt.f32.f16 {}, {}", low, low_half);
-  out.line("cvt.f32.f16 {}, {}", high, high_half);
-}
-
 }  // namespace
 
 bool lower_arithmetic(Writer& out, const ir::Op& op) {
@@ -131,15 +102,6 @@ bool lower_arithmetic(Writer& out, const ir::Op& op) {
       out.line("selp.{} {}, {}, {}, {}", register_suffix(op.results[0].type), result(), operand(1),
                operand(2), out.source_register(op.operands[0]));
       break;
-    case OpCode::kConvert: lower_conversion(out, op.results[0], op.operands[0]); break;
-    case OpCode::kBitcast:
-      out.line("mov.b32 {}, {}", result(), out.source_register(op.operands[0]));
-      break;
-    case OpCode::kPack:
-      out.line("cvt.rn.{}.f32 {}, {}, {}", name_of(op.results[0].type), result(), operand(1),
-               operand(0));
-      break;
-    case OpCode::kUnpack: lower_unpack(out, op); break;
     default: return false;
   }
   return true;

@@ -71,17 +71,24 @@ void lower_ops(Writer& out, const ir::Region& region) {
       case ir::OpCode::kWhile: lower_while(out, op); break;
       case ir::OpCode::kIf: lower_if(out, op); break;
       default:
-        ensure(out.absorb(op) || lower_arithmetic(out, op) || lower_memory(out, op) ||
-                   lower_synchronization(out, op) || lower_matrix(out, op),
+        ensure(out.absorb(op) || lower_arithmetic(out, op) || lower_conversion(out, op) ||
+                   lower_memory(out, op) || lower_synchronization(out, op) || lower_matrix(out, op),
                "no PTX for the op '{}'", info(op.code).name);
     }
   }
 }
 
-std::string_view lowest_version(const ir::Target& target) {
+bool uses_fp8(const ir::Kernel& kernel) {
+  bool found = false;
+  ir::walk_uses(kernel.body, [&](const ir::Value& value) { found |= is_fp8(value.type); });
+  return found;
+}
+
+std::string_view lowest_version(const ir::Kernel& kernel) {
+  const ir::Target& target = kernel.target;
   if (target.sm >= 120) return "8.7";
   if (target.sm >= 90) return "8.1";  // For st.async.
-  if (target.sm >= 89) return "7.8";
+  if (target.sm >= 89) return uses_fp8(kernel) ? "8.1" : "7.8";
   return target.sm >= 86 ? "7.1" : "7.0";
 }
 
@@ -114,7 +121,7 @@ std::string emit(const ir::Kernel& kernel) {
 
   const ir::Geometry& geometry = kernel.geometry;
   std::string text = fmt::format(".version {}\n.target {}\n.address_size 64\n\n",
-                                 lowest_version(kernel.target), kernel.target.name());
+                                 lowest_version(kernel), kernel.target.name());
   if (kernel.shared_bytes > 0) {
     text += fmt::format(".extern .shared .align 1024 .b8 {}[];\n\n", kSharedSymbol);
   }

@@ -12,6 +12,7 @@ inline constexpr std::string_view kSharedSymbol = "shared_memory";
 std::string remote_address(Writer& out, ir::Value pointer, ir::Value rank);
 
 bool lower_arithmetic(Writer& out, const ir::Op& op);
+bool lower_conversion(Writer& out, const ir::Op& op);
 bool lower_memory(Writer& out, const ir::Op& op);
 bool lower_synchronization(Writer& out, const ir::Op& op);
 bool lower_matrix(Writer& out, const ir::Op& op);

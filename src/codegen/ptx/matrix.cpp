@@ -8,7 +8,7 @@ using ir::Type;
 using Span = std::span<const ir::Value>;
 
 /// A wgmma's description of rows of 128 bytes under the 128-byte swizzle. It counts in 16 bytes.
-std::string descriptor(Writer& out, ir::Value pointer) {
+std::string descriptor(Writer& out, ir::Value pointer, int64_t extension = 0) {
   constexpr int64_t kEightRows = 1024 / 16;
   constexpr int64_t kSwizzle128 = int64_t{1} << 30;
   const auto [base, bytes] = out.displaced(pointer);
@@ -17,7 +17,8 @@ std::string descriptor(Writer& out, ir::Value pointer) {
   std::string whole = out.temporary(Type::kGlobalPtr);
   out.line("and.b32 {}, {}, 0x3FFFF", start, out.source(base));
   out.line("shr.u32 {0}, {0}, 4", start);
-  out.line("add.s32 {}, {}, {}", low, start, (kEightRows << 16) + bytes / 16);
+  out.line("add.s32 {}, {}, {}", low, start,
+           ((extension > 0 ? extension / 16 : kEightRows) << 16) + bytes / 16);
   out.line("mov.b64 {}, {{{}, {}}}", whole, low, kSwizzle128 | kEightRows);
   return whole;
 }
@@ -28,11 +29,15 @@ void lower_wgmma(Writer& out, const ir::Op& op) {
   if (!sums.empty()) out.copy(op.results, sums);
   const std::string left = from_registers ? out.sources(Span(op.operands).subspan(1, 4))
                                           : descriptor(out, op.operands[0]);
-  const std::string right = descriptor(out, op.operands[from_registers ? 0 : 1]);
-  out.line("wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {2}, {3}, {4}, {5}, 1, 1, {6}{7}",
-           2 * op.results.size(), name_of(static_cast<Type>(op.attributes[0])),
-           out.destinations(op.results), left, right, sums.empty() ? 0 : 1,
-           from_registers ? "" : "0, ", op.attributes[1]);
+  const std::string right = descriptor(out, op.operands[from_registers ? 0 : 1], op.attributes[2]);
+  const auto element = static_cast<Type>(op.attributes[0]);
+  const bool left_is_e5m2 = from_registers && op.operands[1].type == Type::kE5m2x4;
+  const std::string transpositions =
+      is_fp8(element) ? "" : fmt::format("{}, {}", from_registers ? "" : ", 0", op.attributes[1]);
+  out.line("wgmma.mma_async.sync.aligned.m64n{}k{}.f32.{}.{} {}, {}, {}, {}, 1, 1{}",
+           2 * op.results.size(), 32 / size_of(element), left_is_e5m2 ? "e5m2" : name_of(element),
+           name_of(element), out.destinations(op.results), left, right, sums.empty() ? 0 : 1,
+           transpositions);
 }
 
 void lower_mma(Writer& out, const ir::Op& op) {

@@ -16,7 +16,7 @@ std::string_view space_of(ir::Value pointer) {
 /// "v4.f32"
 std::string access_suffix(Span values) {
   const Type type = values[0].type;
-  const std::string_view element = type == Type::kU8 ? "u8" : register_suffix(type);
+  const std::string_view element = size_of(type) == 1 ? "u8" : register_suffix(type);
   return values.size() == 1 ? std::string(element) : fmt::format("v{}.{}", values.size(), element);
 }
 
@@ -112,10 +112,11 @@ bool lower_memory(Writer& out, const ir::Op& op) {
     case OpCode::kCopyCommit: out.line("cp.async.commit_group"); break;
     case OpCode::kCopyWait: out.line("cp.async.wait_group {}", op.attributes[0]); break;
     case OpCode::kTensorCopy: lower_tensor_copy(out, op); break;
-    case OpCode::kPrefetchTensor:
-      out.line("cp.async.bulk.prefetch.tensor.{}d.L2.global [{}, {}]", operands.size() - 1,
-               out.source(operands[0]), out.sources(operands.subspan(1)));
+    case OpCode::kPrefetch:
+      out.line("cp.async.bulk.prefetch.L2.global {}, {}", out.address(operands[0]),
+               op.attributes[0]);
       break;
+    case OpCode::kProxyFence: out.line("fence.proxy.async.shared::cta"); break;
     case OpCode::kPrefetchTensorMap:
       out.line("prefetch.tensormap [{}]", out.source(operands[0]));
       break;

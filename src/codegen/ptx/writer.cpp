@@ -21,6 +21,7 @@ size_t file_of(Type type) {
   switch (type) {
     case Type::kBool: return 0;
     case Type::kU8:
+    case Type::kE4m3:
     case Type::kF16:
     case Type::kBf16: return 1;
     case Type::kF32: return 3;

@@ -60,7 +60,7 @@ void Encoder::encode(Queue& queue, const Tensor& slots, const Tensor& latents) c
     const int64_t joined = kEncoderStages[index].frame_factor;
     ops::run(queue, ops::Conv{.input = every(x, joined, 0),
                               .second_input = joined == 2 ? every(x, joined, 1) : Tensor(),
-                              .weight = weights_.stages[index].resample.front().weight,
+                              .weight = weights_.stages[index].resample.weight,
                               .stride = 2,
                               .out = stages_[index].input(1)});
     x = stages_[index].run(queue, weights_.stages[index], slots);
@@ -86,7 +86,8 @@ Decoder::Decoder(Arena& arena, const Weights& weights, const Geometry& geometry)
       take_images(arena, worlds, image_shape(geometry, 1, 1, weights_.first.weight.extent(3)));
   for (int index = 0; index < kStages; ++index) {
     stages_[index] = {arena, worlds, worlds, image_shape(geometry, frames, scale, width)};
-    width = weights_.stages[index].resample.front().out_channels();
+    width =
+        weights_.stages[index].resample.out_channels() / (4 * kDecoderStages[index].frame_factor);
     frames *= kDecoderStages[index].frame_factor;
     scale *= 2;
   }
@@ -114,13 +115,11 @@ void Decoder::decode(Queue& queue, const Tensor& slots, const Tensor& latents,
     const bool is_last = index + 1 == kStages;
     const Tensor x = stages_[index].run(queue, stage, slots);
     const Tensor next = is_last ? features : stages_[index + 1].input(worlds);
-    for (int64_t frame = 0; frame < std::ssize(stage.resample); ++frame) {
-      ops::run(queue, ops::Conv{.input = x,
-                                .weight = stage.resample[frame].weight,
-                                .upsample = true,
-                                .activation = is_last ? Activation::kRelu : Activation::kNone,
-                                .out = every(next, std::ssize(stage.resample), frame)});
-    }
+    ops::run(queue, ops::Conv{.input = x,
+                              .weight = stage.resample.weight,
+                              .spread = true,
+                              .activation = is_last ? Activation::kRelu : Activation::kNone,
+                              .out = next});
   }
   ops::run(queue, ops::Conv{.input = features,
                             .weight = weights_.last.weight,

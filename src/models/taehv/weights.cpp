@@ -11,8 +11,8 @@ namespace quark::taehv {
 namespace {
 
 Weights take_weights(Arena& arena, int64_t latent_channels, const Widths& widths) {
-  const auto unbiased = [&](int64_t out, int64_t in) {
-    return Filter{arena.take(arena.device().activation_type(DType::kF16), {out, 3, 3, in})};
+  const auto unbiased = [&](int64_t out, int64_t in, int64_t size = 3) {
+    return Filter{arena.take(arena.device().activation_type(DType::kF16), {out, size, size, in})};
   };
   const auto biased = [&](int64_t out, int64_t in) {
     return Filter{unbiased(out, in).weight, arena.take(DType::kF32, {out})};
@@ -30,15 +30,33 @@ Weights take_weights(Arena& arena, int64_t latent_channels, const Widths& widths
   for (int index = 0; index < kStages; ++index) {
     StageWeights& down = weights.encoder.stages[index];
     take_blocks(down, widths.encoder);
-    down.resample = {unbiased(widths.encoder, kEncoderStages[index].frame_factor * widths.encoder)};
+    down.resample = unbiased(widths.encoder, kEncoderStages[index].frame_factor * widths.encoder);
 
     StageWeights& up = weights.decoder.stages[index];
     take_blocks(up, widths.decoder[index]);
-    for (int64_t frame = 0; frame < kDecoderStages[index].frame_factor; ++frame) {
-      up.resample.push_back(unbiased(widths.decoder[index + 1], widths.decoder[index]));
-    }
+    up.resample = unbiased(4 * kDecoderStages[index].frame_factor * widths.decoder[index + 1],
+                           widths.decoder[index], 2);
   }
   return weights;
+}
+
+/// Makes [4 out, 2, 2, in] of a 3 x 3 filter that follows nearest upsampling.
+Tensor fold_upsampling(const Tensor& filter) {
+  const int64_t out = filter.extent(0);
+  const int64_t in = filter.extent(3);
+  Tensor folded = host_zeros({4 * out, 2, 2, in});
+  const std::span<const float> from = values_of(filter);
+  const std::span<float> to = values_of(folded);
+  for (int64_t row = 0; row < 4 * out; ++row) {
+    const int64_t down = row / out / 2;
+    const int64_t across = row / out % 2;
+    for (int64_t tap = 0; tap < 9; ++tap) {
+      const int64_t source = (down + tap / 3) / 2 * 2 + (across + tap % 3) / 2;
+      for (int64_t i = 0; i < in; ++i)
+        to[(row * 4 + source) * in + i] += from[(row % out * 9 + tap) * in + i];
+    }
+  }
+  return folded;
 }
 
 class Loader {
@@ -87,10 +105,15 @@ class Loader {
     const Tensor temporal = read_weight(fmt::format("{}.{}.conv", side, layout.temporal));
     const int64_t width = spatial.extent(3);
     const Tensor taps = spatial.reshape({spatial.element_count() / width, width});
-    const Tensor parts = temporal.reshape({std::ssize(stage.resample), width, temporal.extent(3)});
-    for (int64_t frame = 0; frame < parts.extent(0); ++frame) {
-      uploader_.put(stage.resample[frame].weight,
-                    host_product(taps, to_f32(parts.select(0, frame).permute({1, 0}))));
+    const Tensor& resample = stage.resample.weight;
+    const int64_t frames = temporal.extent(0) / width;
+    const int64_t each = resample.extent(0) / frames;
+    const Tensor parts = temporal.reshape({frames, width, temporal.extent(3)});
+    for (int64_t frame = 0; frame < frames; ++frame) {
+      const Tensor filter = host_product(taps, to_f32(parts.select(0, frame).permute({1, 0})))
+                                .reshape({spatial.extent(0), 3, 3, temporal.extent(3)});
+      uploader_.put(resample.slice(0, frame * each, (frame + 1) * each),
+                    resample.extent(1) == 2 ? fold_upsampling(filter) : filter);
     }
   }
 

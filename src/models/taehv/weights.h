@@ -2,7 +2,6 @@
 #pragma once
 
 #include <array>
-#include <vector>
 
 #include "models/taehv/layout.h"
 #include "runtime/device.h"
@@ -21,9 +20,9 @@ using BlockWeights = std::array<Filter, 3>;
 struct StageWeights {
   std::array<BlockWeights, kBlocksPerStage> blocks;
   /// The change of resolution. Its 1x1 convolution has no bias, so it folds into the 3x3 one
-  /// exactly, borders included. The encoder has one filter, and the decoder one for each of the
-  /// frames that a frame is split into.
-  std::vector<Filter> resample;
+  /// exactly, borders included. So does the decoder's upsampling: it leaves each output pixel only
+  /// 2 x 2 distinct inputs, which is what `Conv::spread` is for.
+  Filter resample;
 };
 
 /// The encoder's or the decoder's.

@@ -11,8 +11,9 @@ namespace quark::waypoint {
 /// The pages in which a layer keeps one world's keys and values, a frame to a page. It keeps the
 /// latest `kept` frames whose numbers are multiples of `spacing`.
 ///
-/// A frame's passes all write its page in place, so committing moves nothing. The page of a frame
-/// that will be kept is that of the frame it pushes out of view. The others share a spare page.
+/// A frame's passes all write its page in place, so committing moves nothing. A frame may begin
+/// while the one before is being committed, so it never takes a page which that one sees. Frames
+/// that will not be kept alternate between two spare pages.
 struct Ring {
   int64_t kept = 1;
   int64_t spacing = 1;
@@ -25,9 +26,10 @@ struct Ring {
     return config.is_global(layer) ? global(config) : local(config);
   }
 
-  int64_t pages() const { return spacing > 1 ? kept + 1 : kept; }
+  int64_t most_visible() const { return spacing > 1 ? kept + 1 : kept; }
+  int64_t pages() const { return kept + (spacing > 1 ? 3 : 1); }
   int64_t page_of(int64_t frame) const {
-    return frame % spacing == 0 ? frame / spacing % kept : kept;
+    return frame % spacing == 0 ? frame / spacing % (kept + 1) : kept + 1 + frame % 2;
   }
 
   /// The frames that `frame` attends to, oldest first and itself last.

@@ -15,7 +15,8 @@ int32_t high_word(uint64_t value) { return static_cast<int32_t>(value >> 32); }
 
 /// As `ops::Attention` takes them: a count, and then the pages, the frame's own last.
 std::vector<int32_t> segments_of(const Ring& ring, const StepRow& row) {
-  const std::vector<int64_t> frames = ring.visible_frames(row.frame);
+  const std::vector<int64_t> frames =
+      row.is_idle ? std::vector{row.frame + 1} : ring.visible_frames(row.frame);
   std::vector<int32_t> segments = {static_cast<int32_t>(frames.size())};
   for (const int64_t frame : frames) {
     segments.push_back(static_cast<int32_t>(row.slot * ring.pages() + ring.page_of(frame)));
@@ -25,34 +26,32 @@ std::vector<int32_t> segments_of(const Ring& ring, const StepRow& row) {
 
 }  // namespace
 
-StepTable::StepTable(Device& device, const io::Config& config, int64_t max_worlds)
-    : config_(config) {
+StepTable::StepTable(Device& device, const io::Config& config, int64_t max_rows) : config_(config) {
   columns_ = Arena::lay_out(device, [&](Arena& arena) {
     const auto page_table = [&](const Ring& ring) {
-      return PageTable{.written = arena.take(DType::kI32, {max_worlds}),
-                       .segments = arena.take(DType::kI32, {max_worlds, 1 + ring.pages()})};
+      return PageTable{.written = arena.take(DType::kI32, {max_rows}),
+                       .segments = arena.take(DType::kI32, {max_rows, 1 + ring.most_visible()})};
     };
     memory_ = arena.memory();
-    return StepInputs{
-        .slots = arena.take(DType::kI32, {max_worlds}),
-        .noise_streams = arena.take(DType::kI32, {max_worlds, 4}),
-        .time_rotations = arena.take(DType::kF32, {max_worlds, config.head_size() / 2}),
-        .controls = arena.take(device.activation_type(DType::kBf16),
-                               {max_worlds, padded_control_features(config)}),
-        .local = page_table(Ring::local(config)),
-        .global = page_table(Ring::global(config))};
+    return StepInputs{.slots = arena.take(DType::kI32, {max_rows}),
+                      .noise_streams = arena.take(DType::kI32, {max_rows, 4}),
+                      .time_rotations = arena.take(DType::kF32, {max_rows, config.head_size() / 2}),
+                      .controls = arena.take(device.activation_type(DType::kBf16),
+                                             {max_rows, padded_control_features(config)}),
+                      .local = page_table(Ring::local(config)),
+                      .global = page_table(Ring::global(config))};
   });
   mirror_.resize(memory_.span_bytes());
 }
 
-StepInputs StepTable::inputs(int64_t worlds) const {
-  const auto rows = [&](const Tensor& column) { return column.slice(0, 0, worlds); };
-  return {.slots = rows(columns_.slots),
-          .noise_streams = rows(columns_.noise_streams),
-          .time_rotations = rows(columns_.time_rotations),
-          .controls = rows(columns_.controls),
-          .local = {rows(columns_.local.written), rows(columns_.local.segments)},
-          .global = {rows(columns_.global.written), rows(columns_.global.segments)}};
+StepInputs StepInputs::first(int64_t count) const {
+  const auto cut = [&](const Tensor& column) { return column.slice(0, 0, count); };
+  return {.slots = cut(slots),
+          .noise_streams = cut(noise_streams),
+          .time_rotations = cut(time_rotations),
+          .controls = cut(controls),
+          .local = {cut(local.written), cut(local.segments)},
+          .global = {cut(global.written), cut(global.segments)}};
 }
 
 void StepTable::write(Stream& stream, std::span<const StepRow> rows) {

@@ -17,6 +17,8 @@ struct StepRow {
   int64_t frame = 0;
   uint64_t seed = 0;
   Control control;
+  /// The row only fills its place in a batch. It works in a page that `frame` does not see.
+  bool is_idle = false;
 };
 
 /// The pages that each world writes and reads, in all layers of one kind.
@@ -25,7 +27,7 @@ struct PageTable {
   Tensor segments;
 };
 
-/// Tensors with a row for each world of a batch.
+/// Tensors with a row for each `StepRow`.
 struct StepInputs {
   Tensor slots;
   Tensor noise_streams;
@@ -34,17 +36,18 @@ struct StepInputs {
   PageTable local;
   PageTable global;
 
-  int64_t worlds() const { return slots.extent(0); }
+  int64_t rows() const { return slots.extent(0); }
+  StepInputs first(int64_t count) const;
 };
 
 /// All that differs from one step to the next, as a few hundred bytes for each world. One recorded
 /// graph therefore serves any worlds at any age.
 class StepTable {
  public:
-  StepTable(Device& device, const io::Config& config, int64_t max_worlds);
+  StepTable(Device& device, const io::Config& config, int64_t max_rows);
 
-  /// For recording a batch of `worlds`.
-  StepInputs inputs(int64_t worlds) const;
+  /// For recording a batch of so many rows.
+  StepInputs inputs(int64_t rows) const { return columns_.first(rows); }
   /// One upload. Throws an `InputError` for a bad control before anything reaches the device.
   void write(Stream& stream, std::span<const StepRow> rows);
 

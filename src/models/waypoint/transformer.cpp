@@ -1,5 +1,6 @@
 #include "models/waypoint/transformer.h"
 
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 
@@ -7,6 +8,7 @@
 #include "ops/copy/copy.h"
 #include "ops/gemm/gemm.h"
 #include "ops/norm/norm.h"
+#include "ops/pages/pages.h"
 #include "ops/qkv/qkv.h"
 
 namespace quark::waypoint {
@@ -14,55 +16,55 @@ namespace {
 
 using ops::Activation;
 
-/// The passes over one frame of a batch of worlds.
+/// The passes over a batch of frames.
 ///
 /// No norm in a layer has a kernel of its own. Each product that writes the residual stream `x`
-/// also writes `scaled` and `squares` for the branch that follows, as `Modulation` explains.
-class Frame {
+/// also writes `scaled` and `squares` for the branch that follows, as `Branch` explains.
+class Passes {
  public:
-  Frame(Queue& queue, const Weights& weights, const Workspace& workspace, const StepInputs& inputs)
+  Passes(Queue& queue, const Weights& weights, const Workspace& workspace, const StepInputs& inputs,
+         const Tensor& latents)
       : queue_(queue),
         weights_(weights),
         config_(weights.config),
-        cache_(workspace.cache),
+        workspace_(workspace),
         inputs_(inputs),
-        act_(workspace.for_batch(inputs.worlds())) {}
-
-  void begin(const Tensor& latents) {
-    const Tensor patches = in_patch_order(latents);
-    ops::run(queue_, ops::Copy{.from = patches, .to = act_.patches_half.reshape(patches.shape())});
+        act_(workspace.for_frames(inputs.rows())),
+        patches_(in_patch_order(latents)) {
+    ops::run(queue_,
+             ops::Copy{.from = patches_, .to = act_.patches_half.reshape(patches_.shape())});
     if (config_.has_controls()) embed_controls();
   }
 
-  void denoise(const Tensor& latents) {
-    const Tensor patches = in_patch_order(latents);
-    ops::run(queue_, ops::Copy{.from = patches, .to = act_.patches.reshape(patches.shape())});
+  void denoise(int64_t worlds) {
+    const Tensor result = patches_.slice(0, 0, worlds);
+    const Tensor patches = workspace_.for_frames(worlds).patches.reshape(result.shape());
+    ops::run(queue_, ops::Copy{.from = result, .to = patches});
+    is_fused_ = inputs_.rows() > worlds;
     for (pass_ = 0; pass_ < config_.denoising_passes(); ++pass_) {
-      patchify();
-      for (int64_t index = 0; index < config_.n_layers; ++index) layer(index);
+      run_to_last_keys(act_.queries);
+      if (is_fused_) drop_committed(worlds);
+      finish_layer(config_.n_layers - 1);
       step_along_velocity();
     }
-    ops::run(queue_, ops::Copy{.from = act_.patches.reshape(patches.shape()), .to = patches});
+    ops::run(queue_, ops::Copy{.from = patches, .to = result});
   }
 
-  /// Only keys and values outlive this pass, so it ends with the last layer's.
   void commit() {
     pass_ = config_.denoising_passes();
-    patchify();
-    for (int64_t index = 0; index + 1 < config_.n_layers; ++index) layer(index);
-    project_qkv(config_.n_layers - 1, /*queries=*/Tensor());
+    run_to_last_keys(/*last_queries=*/Tensor());
   }
 
  private:
-  /// [worlds, row, column, channel, y, x]
+  /// [frames, row, column, channel, y, x]
   Tensor in_patch_order(const Tensor& latents) const {
     return latents
-        .reshape({inputs_.worlds(), config_.channels, config_.height, config_.patch_height,
+        .reshape({latents.extent(0), config_.channels, config_.height, config_.patch_height,
                   config_.width, config_.patch_width})
         .permute({0, 2, 4, 1, 3, 5});
   }
 
-  /// The controls are the same in every pass, and reach a layer only as a bias for each world.
+  /// The controls are the same in every pass, and reach a layer only as a bias for each frame.
   void embed_controls() {
     product({.a = inputs_.controls,
              .weight = weights_.control_fc1,
@@ -78,100 +80,131 @@ class Frame {
              .out = act_.control_biases});
   }
 
-  void patchify() {
+  /// Only keys and values outlive a commit, so this is all of one.
+  void run_to_last_keys(const Tensor& last_queries) {
     product({.a = act_.patches_half,
              .weight = weights_.patchify,
              .out = act_.x,
              .next_scale = this_pass(weights_.layers.front().attention.scale),
-             .next_a = act_.scaled,
-             .next_squares = act_.squares});
+             .next_a = act_.scaled_half,
+             .next_squares = squares()});
+    for (int64_t index = 0; index + 1 < config_.n_layers; ++index) {
+      project_qkv(index, act_.queries);
+      finish_layer(index);
+    }
+    project_qkv(config_.n_layers - 1, last_queries);
   }
 
-  void layer(int64_t index) {
-    attention_branch(index);
-    if (config_.sees_controls(index)) control_branch(index);
-    mlp_branch(index);
+  void drop_committed(int64_t worlds) {
+    is_fused_ = false;
+    inputs_ = inputs_.first(worlds);
+    act_ = workspace_.for_frames(worlds);
   }
 
   void project_qkv(int64_t index, const Tensor& queries) {
     const LayerWeights& layer = weights_.layers[index];
+    const Linear& in = layer.attention.in;
     const int64_t first = queries ? 0 : config_.d_model;
-    const int64_t end = layer.qkv.extent(0);
+    const int64_t end = in.matrix.extent(0);
     // Scores then come out in powers of two, which is what the hardware's exponential takes.
     const double query_scale = std::numbers::log2e / std::sqrt(config_.head_size());
-    ops::run(queue_, ops::Qkv{.a = act_.scaled,
-                              .weight = layer.qkv.slice(0, first, end),
-                              .a_squares = act_.squares,
-                              .bias = this_pass(layer.attention.bias).slice(1, first, end),
-                              .token_angles = weights_.token_rotations,
-                              .world_angles = inputs_.time_rotations,
-                              .pages = pages(index).written,
-                              .query_scale = static_cast<float>(query_scale),
-                              .first_values = act_.first_values,
-                              .value_mix = layer.value_mix,
-                              .queries = queries,
-                              .keys = cache_[index].keys,
-                              .values = cache_[index].values});
+    ops::run(queue_,
+             ops::Qkv{.a = in.scales ? act_.scaled : act_.scaled_half,
+                      .weight = in.matrix.slice(0, first, end),
+                      .a_squares = squares(),
+                      .a_scales = in.scales ? act_.row_scales : Tensor(),
+                      .weight_scales = in.scales ? in.scales.slice(1, first, end) : Tensor(),
+                      .bias = this_pass(layer.attention.bias).slice(1, first, end),
+                      .token_angles = weights_.token_rotations,
+                      .world_angles = inputs_.time_rotations,
+                      .pages = pages(index).written,
+                      .query_scale = static_cast<float>(query_scale),
+                      .first_values = act_.first_values,
+                      .value_mix = layer.value_mix,
+                      .value_scales = layer.attention.inner_scales,
+                      .queries = queries,
+                      .keys = workspace_.cache[index].keys,
+                      .values = workspace_.cache[index].values});
   }
 
-  void attention_branch(int64_t index) {
+  void finish_layer(int64_t index) {
     const LayerWeights& layer = weights_.layers[index];
-    project_qkv(index, act_.queries);
+    const bool sees_controls = config_.sees_controls(index);
+    attend(index);
+    close(layer.attention, act_.attended, act_.attended_squares,
+          sees_controls ? &layer.control : &layer.mlp);
+    if (sees_controls) {
+      const int64_t first = index / config_.ctrl_conditioning_period * config_.d_model;
+      // `attended` is free by now, and of the right width.
+      open(layer.control, act_.control_biases.slice(1, first, first + config_.d_model),
+           act_.attended, act_.attended_squares);
+      close(layer.control, act_.attended, act_.attended_squares, &layer.mlp);
+    }
+    open(layer.mlp, this_pass(layer.mlp.bias), act_.hidden, act_.hidden_squares);
+    close(layer.mlp, act_.hidden, act_.hidden_squares,
+          index + 1 < config_.n_layers ? &weights_.layers[index + 1].attention : nullptr);
+  }
+
+  void attend(int64_t index) {
+    const Tensor& segments = pages(index).segments;
+    LayerCache cache = workspace_.cache[index];
+    int fresh_pages = 2;  // The frame's own, and that of the frame before.
+    if (workspace_.converted.keys) {
+      cache = {convert(cache.keys, segments, workspace_.converted.keys),
+               convert(cache.values, segments, workspace_.converted.values)};
+      fresh_pages = 0;
+    }
     ops::run(queue_, ops::Attention{.queries = act_.queries,
-                                    .keys = cache_[index].keys,
-                                    .values = cache_[index].values,
-                                    .segments = pages(index).segments,
+                                    .keys = cache.keys,
+                                    .values = cache.values,
+                                    .segments = segments,
                                     .scale = std::numbers::ln2,
                                     .out = act_.attended,
-                                    .fresh_pages = 1});
-    product({.a = act_.attended,
-             .weight = layer.attention_out,
-             .gate = this_pass(layer.attention.gate),
-             .residual = act_.x,
-             .out = act_.x,
-             .next_scale = config_.sees_controls(index) ? Tensor() : this_pass(layer.mlp.scale),
-             .next_a = act_.scaled,
-             .next_squares = act_.squares});
+                                    .out_squares = act_.attended_squares,
+                                    .fresh_pages = fresh_pages,
+                                    .upcoming = upcoming(weights_.layers[index].attention.out)});
   }
 
-  void control_branch(int64_t index) {
-    const LayerWeights& layer = weights_.layers[index];
-    const int64_t first = index / config_.ctrl_conditioning_period * config_.d_model;
-    const Tensor& hidden = act_.attended;  // Free by now, and of the right width.
-    product({.a = act_.scaled,
-             .weight = layer.control_in,
-             .a_squares = act_.squares,
-             .bias = act_.control_biases.slice(1, first, first + config_.d_model),
-             .activation = Activation::kSilu,
-             .out = hidden});
-    product({.a = hidden,
-             .weight = layer.control_out,
-             .residual = act_.x,
-             .out = act_.x,
-             .next_scale = this_pass(layer.mlp.scale),
-             .next_a = act_.scaled,
-             .next_squares = act_.squares});
+  Tensor convert(const Tensor& from, const Tensor& segments, const Tensor& room) {
+    Tensor to = room.slice(0, 0, from.extent(0));
+    ops::run(queue_, ops::ConvertPages{.from = from, .segments = segments, .to = to});
+    return to;
   }
 
-  void mlp_branch(int64_t index) {
-    const LayerWeights& layer = weights_.layers[index];
+  /// The first product of an MLP.
+  void open(const Branch& branch, const Tensor& bias, const Tensor& inner,
+            const Tensor& inner_squares) {
     product({.a = act_.scaled,
-             .weight = layer.mlp_in,
-             .a_squares = act_.squares,
-             .bias = this_pass(layer.mlp.bias),
+             .weight = branch.in.matrix,
+             .a_squares = squares(),
+             .a_scales = act_.row_scales,
+             .weight_scales = branch.in.scales,
+             .bias = bias,
              .activation = Activation::kSilu,
-             .out = act_.hidden});
-    ops::Gemm second{.a = act_.hidden,
-                     .weight = layer.mlp_out,
-                     .gate = this_pass(layer.mlp.gate),
-                     .residual = act_.x,
-                     .out = act_.x};
-    if (index + 1 < config_.n_layers) {
-      second.next_scale = this_pass(weights_.layers[index + 1].attention.scale);
-      second.next_a = act_.scaled;
-      second.next_squares = act_.squares;
+             .next_scale = branch.inner_scales,
+             .next_a = inner,
+             .next_squares = inner_squares,
+             .upcoming = upcoming(branch.out)});
+  }
+
+  /// Adds a branch's result to x, and readies the input of the next branch, if there is one.
+  void close(const Branch& branch, const Tensor& inner, const Tensor& inner_squares,
+             const Branch* next) {
+    ops::Gemm op{.a = inner,
+                 .weight = branch.out.matrix,
+                 .weight_scales = branch.out.scales,
+                 .gate = this_pass(branch.gate),
+                 .residual = act_.x,
+                 .out = act_.x};
+    if (next != nullptr) {
+      if (branch.growth) op.next_rows = {squares(), inner_squares, branch.growth, act_.row_scales};
+      latest_squares_ = 1 - latest_squares_;
+      op.next_scale = this_pass(next->scale);
+      op.next_a = act_.scaled;
+      op.next_squares = squares();
+      op.upcoming = upcoming(next->in);
     }
-    product(second);
+    product(op);
   }
 
   /// The output head, with Euler's step as its product's gate and residual.
@@ -180,8 +213,8 @@ class Frame {
                                   .scale = this_pass(weights_.head_scale),
                                   .shift = this_pass(weights_.head_shift),
                                   .activation = Activation::kSilu,
-                                  .out = act_.scaled});
-    product({.a = act_.scaled,
+                                  .out = act_.scaled_half});
+    product({.a = act_.scaled_half,
              .weight = weights_.unpatchify,
              .bias = weights_.unpatchify_bias,
              .gate = this_pass(weights_.euler_steps),
@@ -195,7 +228,20 @@ class Frame {
     ops::run(queue_, op);
   }
 
-  Tensor this_pass(const Tensor& table) const { return table.slice(0, pass_, pass_ + 1); }
+  static Tensor upcoming(const Linear& next) {
+    constexpr int64_t most = 0;
+    const Tensor bytes = next.matrix.spanned_bytes();
+    return most > 0 ? bytes.slice(0, 0, std::min(most, bytes.extent(0))) : Tensor();
+  }
+
+  /// While a commit rides along, its row follows the first pass's, for the second half of the rows.
+  Tensor this_pass(const Tensor& table) const {
+    if (!table) return table;
+    const int64_t commit = config_.denoising_passes();
+    return is_fused_ ? table.slice(0, 0, commit + 1, commit) : table.slice(0, pass_, pass_ + 1);
+  }
+
+  const Tensor& squares() const { return act_.squares.at(latest_squares_); }
 
   const PageTable& pages(int64_t layer) const {
     return config_.is_global(layer) ? inputs_.global : inputs_.local;
@@ -204,27 +250,25 @@ class Frame {
   Queue& queue_;
   const Weights& weights_;
   const Config& config_;
-  const std::vector<LayerCache>& cache_;
-  const StepInputs& inputs_;
+  const Workspace& workspace_;
+  StepInputs inputs_;
   Activations act_;
+  Tensor patches_;
   int64_t pass_ = 0;
+  bool is_fused_ = false;
+  int latest_squares_ = 0;
 };
 
 }  // namespace
 
-void generate(Queue& queue, const Weights& weights, const Workspace& workspace,
-              const StepInputs& inputs, const Tensor& latents) {
-  Frame frame(queue, weights, workspace, inputs);
-  frame.begin(latents);
-  frame.denoise(latents);
-  frame.commit();
+void denoise(Queue& queue, const Weights& weights, const Workspace& workspace,
+             const StepInputs& inputs, const Tensor& latents, int64_t worlds) {
+  Passes(queue, weights, workspace, inputs, latents).denoise(worlds);
 }
 
 void commit(Queue& queue, const Weights& weights, const Workspace& workspace,
             const StepInputs& inputs, const Tensor& latents) {
-  Frame frame(queue, weights, workspace, inputs);
-  frame.begin(latents);
-  frame.commit();
+  Passes(queue, weights, workspace, inputs, latents).commit();
 }
 
 }  // namespace quark::waypoint

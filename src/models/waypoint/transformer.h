@@ -6,13 +6,15 @@
 
 namespace quark::waypoint {
 
-// In both, `latents` is f32 [worlds, channels, height, width], and `inputs` has as many rows.
+// In both, `latents` is f32 [frames, channels, height, width], and `inputs` has as many rows.
 
-/// Turns the noise in `latents` into each world's next frame, and commits that.
-void generate(Queue& queue, const Weights& weights, const Workspace& workspace,
-              const StepInputs& inputs, const Tensor& latents);
+/// Turns the noise in the first `worlds` of `latents` into frames. There may be as many latents
+/// again: the finished frames before those. They are committed on the way, through the weights
+/// together with the first pass, whose attention needs each layer's keys only after they are made.
+void denoise(Queue& queue, const Weights& weights, const Workspace& workspace,
+             const StepInputs& inputs, const Tensor& latents, int64_t worlds);
 
-/// Leaves the keys and values of `latents` in the cache, as those of each world's next frame.
+/// Leaves the keys and values of finished frames in the cache.
 void commit(Queue& queue, const Weights& weights, const Workspace& workspace,
             const StepInputs& inputs, const Tensor& latents);
 

@@ -3,45 +3,58 @@
 #include <algorithm>
 #include <mutex>
 #include <string>
+#include <utility>
 
 #include "core/parallel.h"
 #include "models/arena.h"
 #include "models/host_math.h"
 #include "models/waypoint/embeddings.h"
+#include "models/waypoint/layer_loader.h"
 
 namespace quark::waypoint {
 namespace {
 
 using ops::Activation;
 
-LayerWeights take_layer(Arena& arena, const Config& config, int64_t index, DType matrix_type) {
+LayerWeights take_layer(Arena& arena, const Weights& weights, int64_t index) {
+  const Config& config = weights.config;
   const int64_t d = config.d_model;
-  const int64_t qkv_width = d + 2 * config.kv_width();
-  const auto modulation = [&](int64_t branch_width) {
-    const int64_t passes = config.denoising_passes() + 1;
-    return Modulation{.scale = arena.take(DType::kF32, {passes, d}),
-                      .bias = arena.take(DType::kF32, {passes, branch_width}),
-                      .gate = arena.take(DType::kF32, {passes, d})};
+  const bool fp8 = weights.precision.linear;
+  const auto linear = [&](int64_t rows, int64_t columns, bool quantized) {
+    if (!quantized) return Linear{arena.take(weights.patchify.dtype(), {rows, columns})};
+    return Linear{arena.take(DType::kE4m3, {rows, columns}), arena.take(DType::kF32, {1, rows})};
   };
-  LayerWeights layer{.attention = modulation(qkv_width),
-                     .qkv = arena.take(matrix_type, {qkv_width, d}),
-                     .attention_out = arena.take(matrix_type, {d, d}),
-                     .mlp = modulation(config.mlp_width),
-                     .mlp_in = arena.take(matrix_type, {config.mlp_width, d}),
-                     .mlp_out = arena.take(matrix_type, {d, config.mlp_width})};
+  const auto branch = [&](const Linear& in, int64_t inner_width, int64_t scaled_channels) {
+    Branch taken{.in = in, .out = linear(d, inner_width, fp8)};
+    if (scaled_channels > 0) taken.inner_scales = arena.take(DType::kF32, {1, scaled_channels});
+    if (fp8) taken.growth = arena.take(DType::kF32, {1});
+    return taken;
+  };
+  const auto modulated = [&](Branch taken) {
+    const int64_t passes = config.denoising_passes() + 1;
+    taken.scale = arena.take(DType::kF32, {passes, d});
+    taken.bias = arena.take(DType::kF32, {passes, taken.in.matrix.extent(0)});
+    taken.gate = arena.take(DType::kF32, {passes, d});
+    return taken;
+  };
+  // Nothing bounds the first layer's input, so that stays in bf16.
+  const Linear qkv = linear(d + 2 * config.kv_width(), d, fp8 && index > 0);
+  const int64_t wide = config.mlp_width;
+  LayerWeights layer{
+      .attention = modulated(branch(qkv, d, weights.precision.any() ? config.kv_width() : 0)),
+      .mlp = modulated(branch(linear(wide, d, fp8), wide, fp8 ? wide : 0))};
   if (config.value_residual && index > 0) layer.value_mix = arena.take(DType::kF32, {1});
-  if (config.sees_controls(index)) {
-    layer.control_in = arena.take(matrix_type, {d, d});
-    layer.control_out = arena.take(matrix_type, {d, d});
-  }
+  if (config.sees_controls(index)) layer.control = branch(linear(d, d, fp8), d, fp8 ? d : 0);
   return layer;
 }
 
-Weights take_weights(Arena& arena, const Config& config, DType matrix_type) {
+Weights take_weights(Arena& arena, const Config& config, const Precision& precision,
+                     DType matrix_type) {
   const int64_t d = config.d_model;
   const int64_t passes = config.denoising_passes();
   Weights weights{
       .config = config,
+      .precision = precision,
       .token_rotations = arena.take(DType::kF32, {config.tokens(), config.head_size() / 2}),
       .patchify = arena.take(matrix_type, {d, config.patch_size()}),
       .head_scale = arena.take(DType::kF32, {passes, d}),
@@ -57,15 +70,9 @@ Weights take_weights(Arena& arena, const Config& config, DType matrix_type) {
     weights.control_biases = arena.take(matrix_type, {control_layers * d, d});
   }
   for (int64_t index = 0; index < config.n_layers; ++index) {
-    weights.layers.push_back(take_layer(arena, config, index, matrix_type));
+    weights.layers.push_back(take_layer(arena, weights, index));
   }
   return weights;
-}
-
-Tensor plus_one(const Tensor& table) {
-  Tensor sum = to_f32(table);
-  for (float& value : values_of(sum)) value += 1;
-  return sum;
 }
 
 /// Each of `values`, `times` times over.
@@ -75,50 +82,34 @@ Tensor repeat_each(std::span<const float> values, int64_t times) {
   return host_tensor({std::ssize(repeated)}, repeated);
 }
 
-/// Fills the weights in. Its parts may run at once, and each holds one matrix at a time.
-class Loader {
- public:
-  Loader(Device& device, const Weights& weights, const PublishedView& source)
-      : weights_(weights), config_(weights.config), source_(source), uploader_(device) {
-    const std::vector<float> sigmas = pass_sigmas(config_);
-    const Tensor features =
-        host_tensor({std::ssize(sigmas), kFourierFeatures}, fourier_features(sigmas));
-    const Tensor hidden =
-        host_product(features, source.read("denoise_step_emb.mlp.fc1.weight"), Activation::kSilu);
-    noise_levels_ = host_product(hidden, source.read("denoise_step_emb.mlp.fc2.weight"));
-  }
+/// The embedding of each pass's sigma.
+Tensor embed_noise_levels(const Config& config, const PublishedView& source) {
+  const std::vector<float> sigmas = pass_sigmas(config);
+  const Tensor features =
+      host_tensor({std::ssize(sigmas), kFourierFeatures}, fourier_features(sigmas));
+  const Tensor hidden =
+      host_product(features, source.read("denoise_step_emb.mlp.fc1.weight"), Activation::kSilu);
+  return host_product(hidden, source.read("denoise_step_emb.mlp.fc2.weight"));
+}
 
-  void load_ends() {
+/// Fills in all that lies outside the layers.
+class EndsLoader {
+ public:
+  EndsLoader(const Weights& weights, const PublishedView& source, Tensor noise_levels,
+             Uploader& uploader)
+      : weights_(weights),
+        config_(weights.config),
+        source_(source),
+        uploader_(uploader),
+        noise_levels_(std::move(noise_levels)) {}
+
+  void load() {
     put(weights_.token_rotations,
         host_tensor(weights_.token_rotations.shape(), token_rotations(config_)));
     copy(weights_.patchify, "patchify.weight");
     if (config_.has_controls()) load_control_embedding();
     load_head();
   }
-
-  void load_layer(int64_t index) {
-    const LayerWeights& layer = weights_.layers[index];
-    const auto name = [&](std::string_view part) { return in_block(index, part); };
-
-    load_branch_input(
-        layer.qkv, layer.attention, name("attn_cond_head"),
-        {name("attn.q_proj.weight"), name("attn.k_proj.weight"), name("attn.v_proj.weight")});
-    if (layer.value_mix) put(layer.value_mix, source_.read(name("attn.v_lamb")).reshape({1}));
-    copy(layer.attention_out, name("attn.out_proj.weight"));
-
-    if (layer.control_in) {
-      const int64_t row = index / config_.ctrl_conditioning_period * config_.d_model;
-      copy(weights_.control_biases.slice(0, row, row + config_.d_model),
-           name("ctrl_mlpfusion.fc1_c.weight"));
-      copy(layer.control_in, name("ctrl_mlpfusion.fc1_x.weight"));
-      copy(layer.control_out, name("ctrl_mlpfusion.fc2.weight"));
-    }
-
-    load_branch_input(layer.mlp_in, layer.mlp, name("mlp_cond_head"), {name("dit_mlp.fc1.weight")});
-    copy(layer.mlp_out, name("dit_mlp.fc2.weight"));
-  }
-
-  void finish() { uploader_.finish(); }
 
  private:
   void put(const Tensor& to, const Tensor& from) { uploader_.put(to, from); }
@@ -150,61 +141,30 @@ class Loader {
     put(weights_.euler_steps, repeat_each(steps, config_.patch_size()));
   }
 
-  /// Stacks `parts` into a branch's first matrix, and makes the tables that `head` stands for.
-  void load_branch_input(const Tensor& matrix, const Modulation& modulation,
-                         const std::string& head, const std::vector<std::string>& parts) {
-    const Tensor condition =
-        to_f32(add_to_rows(noise_levels_, source_.read(head + ".bias_in")), Activation::kSilu);
-    const auto project = [&](const char* number) {
-      return host_product(condition, source_.read(head + ".cond_proj." + number + ".weight"));
-    };
-    put(modulation.scale, plus_one(project("0")));
-    const Tensor shift = project("1");
-    put(modulation.gate, project("2"));
-
-    const Tensor bias = host_zeros(modulation.bias.shape());
-    int64_t first = 0;
-    for (const std::string& name : parts) {
-      const Tensor part = source_.read(name);
-      const int64_t end = first + part.extent(0);
-      host_copy(host_product(shift, part), bias.slice(1, first, end));
-      put(matrix.slice(0, first, end), part);
-      first = end;
-    }
-    put(modulation.bias, bias);
-  }
-
-  static Tensor add_to_rows(const Tensor& table, const Tensor& row) {
-    Tensor sum = to_f32(table);
-    const Tensor addend = to_f32(row);
-    const std::span<float> sums = values_of(sum);
-    const std::span<const float> addends = values_of(addend);
-    for (size_t i = 0; i < sums.size(); ++i) sums[i] += addends[i % addends.size()];
-    return sum;
-  }
-
   const Weights& weights_;
   const Config& config_;
   const PublishedView& source_;
-  Uploader uploader_;
-  Tensor noise_levels_;  // The embedding of each pass's sigma.
+  Uploader& uploader_;
+  Tensor noise_levels_;
 };
 
 }  // namespace
 
-Weights allocate_weights(Device& device, const Config& config, DType matrix_type) {
-  return Arena::lay_out(device,
-                        [&](Arena& arena) { return take_weights(arena, config, matrix_type); });
+Weights allocate_weights(Device& device, const Config& config, const Precision& precision,
+                         DType matrix_type) {
+  precision.require_support(device, config);
+  return Arena::lay_out(
+      device, [&](Arena& arena) { return take_weights(arena, config, precision, matrix_type); });
 }
 
-Weights load_weights(Device& device, const Config& config, const Checkpoint& checkpoint,
-                     const Progress& progress) {
+Weights load_weights(Device& device, const Config& config, const Precision& precision,
+                     const Checkpoint& checkpoint, const Progress& progress) {
   const PublishedView source(checkpoint, config);
   // Kernels need the activations' type. The host takes any, so there nothing is rounded or widened.
   const DType activations = device.activation_type(DType::kBf16);
   const DType matrix_type =
       is_half(activations) ? activations : source.type_of(in_block(0, "dit_mlp.fc1.weight"));
-  Weights weights = allocate_weights(device, config, matrix_type);
+  Weights weights = allocate_weights(device, config, precision, matrix_type);
 
   const int64_t parts = config.n_layers + 1;
   std::mutex mutex;
@@ -215,16 +175,18 @@ Weights load_weights(Device& device, const Config& config, const Checkpoint& che
     if (progress) progress("Loading weights", done, parts);
   };
   report(0);
-  Loader loader(device, weights, source);
+  Uploader uploader(device);
+  const Tensor noise_levels = embed_noise_levels(config, source);
+  const LayerLoader layers(weights, source, noise_levels, uploader);
   parallel_for(parts, [&](int64_t part) {
     if (part == 0) {
-      loader.load_ends();
+      EndsLoader(weights, source, noise_levels, uploader).load();
     } else {
-      loader.load_layer(part - 1);
+      layers.load(part - 1);
     }
     report(1);
   });
-  loader.finish();
+  uploader.finish();
   return weights;
 }
 

@@ -4,38 +4,44 @@
 #include <vector>
 
 #include "models/waypoint/layout.h"
+#include "models/waypoint/precision.h"
 #include "quark/core/progress.h"
 #include "runtime/device.h"
 
 namespace quark::waypoint {
 
-/// What the noise level does to a branch, as f32 tables with a row for each pass.
+struct Linear {
+  Tensor matrix;
+  Tensor scales;  // For the rows of a matrix in e4m3, and otherwise absent.
+};
+
+/// x += gate * out(f(in(rms(x) (1 + s) + b))), where s, b and gate depend on the noise level. Their
+/// f32 tables have a row for each pass, and are absent in a control branch.
 ///
-/// A branch begins with (rms(x) (1 + s) + b) W^T, which is r ((x (1 + s)) W^T) + b W^T for a scalar
-/// r in each row. So the op that makes x applies `scale`, and the branch's first product adds
-/// `bias`.
-struct Modulation {
-  Tensor scale;  // 1 + s
-  Tensor bias;   // b W^T
+/// `in` gets r ((x (1 + s)) W^T) + b W^T, for a scalar r in each row. So the op that makes x
+/// applies `scale`, and `in` adds `bias`.
+struct Branch {
+  Tensor scale;  // 1 + s. If `in` is e4m3 it is shrunk into -1..1, and that one's scales make up.
+  Linear in;
+  Tensor bias;  // b W^T
+  /// If present, powers of two that bring the channels of f's result within e4m3's range. They are
+  /// undone in the columns of `out`. The norm bounds what `in` can give, so they hold for any x.
+  Tensor inner_scales;
+  Linear out;
   Tensor gate;
+  Tensor growth;  // As in `ops::RowScaling`, if `out` is e4m3.
 };
 
 struct LayerWeights {
-  Modulation attention;
-  Tensor qkv;        // The three projections, stacked.
+  Branch attention;  // `in` is the three projections, stacked.
   Tensor value_mix;  // Absent in layer 0, and without a value residual.
-  Tensor attention_out;
-
-  Tensor control_in;  // These two are absent where the layer does not see the controls.
-  Tensor control_out;
-
-  Modulation mlp;
-  Tensor mlp_in;
-  Tensor mlp_out;
+  Branch control;    // Absent where the layer does not see the controls.
+  Branch mlp;
 };
 
 struct Weights {
   Config config;
+  Precision precision;
   Tensor token_rotations;
 
   Tensor control_fc1;  // These three are absent if no layer sees the controls.
@@ -53,9 +59,10 @@ struct Weights {
 };
 
 /// With no values in them.
-Weights allocate_weights(Device& device, const Config& config, DType matrix_type = DType::kBf16);
+Weights allocate_weights(Device& device, const Config& config, const Precision& precision,
+                         DType matrix_type = DType::kBf16);
 
-Weights load_weights(Device& device, const Config& config, const Checkpoint& checkpoint,
-                     const Progress& progress);
+Weights load_weights(Device& device, const Config& config, const Precision& precision,
+                     const Checkpoint& checkpoint, const Progress& progress);
 
 }  // namespace quark::waypoint

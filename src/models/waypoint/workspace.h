@@ -1,6 +1,7 @@
 // The memory that the transformer writes.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <vector>
 
@@ -15,35 +16,45 @@ struct LayerCache {
   Tensor values;
 };
 
-/// Scratch memory. Each tensor has a row for each token of a batch, or else for each world.
+/// Scratch memory. Each tensor has a row for each token of a batch's frames, or else for each
+/// frame.
 struct Activations {
   Tensor patches;       // f32: the latent being denoised.
   Tensor patches_half;  // The same, as a product takes it.
 
-  Tensor x;        // f32: the residual stream.
-  Tensor scaled;   // x times the next branch's scale, not yet normalised.
-  Tensor squares;  // What the next branch normalises by.
+  Tensor x;            // f32: the residual stream.
+  Tensor scaled;       // x times the next branch's scale, not yet normalised.
+  Tensor scaled_half;  // Likewise, for products that stay in bf16. It may be `scaled` itself.
+  /// The square sums of x. A product that updates x reads one, and writes the other.
+  std::array<Tensor, 2> squares;
 
   Tensor queries;
   Tensor first_values;
   Tensor attended;
   Tensor hidden;
 
-  Tensor control_hidden;  // These have a row for each world, and are absent without controls.
+  Tensor row_scales;  // Of `scaled`. These three are absent unless the products are in fp8.
+  Tensor attended_squares;
+  Tensor hidden_squares;
+
+  Tensor control_hidden;  // These have a row for each frame, and are absent without controls.
   Tensor control;
   Tensor control_squares;
   Tensor control_biases;
 };
 
 struct Workspace {
-  int64_t max_worlds = 0;
+  /// Each world may have a frame to denoise, and one to commit.
+  int64_t max_frames = 0;
   std::vector<LayerCache> cache;
+  /// Where attention finds a layer's pages if it computes in another precision than the cache's.
+  LayerCache converted;
   Activations activations;
 
   static Workspace take(Arena& arena, const Weights& weights, int64_t max_worlds);
 
-  /// The part of `activations` that a smaller batch uses.
-  Activations for_batch(int64_t worlds) const;
+  /// The part of `activations` that so many frames use.
+  Activations for_frames(int64_t frames) const;
 };
 
 }  // namespace quark::waypoint

@@ -6,6 +6,7 @@
 #include "ops/attention/attention.h"
 #include "ops/cases/case.h"
 #include "ops/cases/presets.h"
+#include "ops/square_sums.h"
 
 namespace quark::ops {
 namespace {
@@ -23,8 +24,6 @@ enum class Scores : uint8_t {
 
 struct AttentionSpec {
   static constexpr std::string_view kOp = "attention";
-  /// Kernels round the softmax's numerators to bf16, which alone gives 1.7e-3.
-  static constexpr double kArithmeticError = 2e-3;
 
   std::vector<int32_t> ages;  // How many pages each world sees.
   int64_t tokens = 0;
@@ -33,13 +32,23 @@ struct AttentionSpec {
   int64_t head_size = 64;
   Scores scores = Scores::kUsual;
   int fresh_pages = 0;
+  DType type = kBf16;
+  DType out = kBf16;
+
+  /// Rounding the softmax's numerators gives 1.7e-3 in bf16, and 5.5e-2 in e5m2.
+  double arithmetic_error() const { return type == kE4m3 ? 6e-2 : 2e-3; }
+  bool runs_on(const ir::Target& target) const {
+    return type == kE4m3 ? has_fp8_attention(target, tokens, head_size)
+                         : out == kBf16 || target.has(ir::Capability::kFp8);
+  }
+  double highest_score() const { return type == kE4m3 ? 9 : 38; }
 
   int64_t worlds() const { return std::ssize(ages); }
   int32_t pages_seen() const { return std::accumulate(ages.begin(), ages.end(), 0); }
 
   Work work() const {
     return {.flops = static_cast<double>(4 * tokens * tokens * pages_seen() * heads * head_size),
-            .bytes = static_cast<double>(4 * tokens * head_size *
+            .bytes = static_cast<double>(2 * size_of(type) * tokens * head_size *
                                          (worlds() * heads + pages_seen() * key_heads))};
   }
 
@@ -57,25 +66,37 @@ struct AttentionSpec {
     return make.integers({worlds(), columns + 1}, table).slice(1, 0, columns);
   }
 
+  /// For an e4m3 result they are large, as a model's are, so that their means stay normal numbers.
+  Tensor values(Operands& make, const Shape& cache) const {
+    const Distribution distribution = bell(0, out == kE4m3 ? 16 : 1);
+    if (type != kE4m3) return make.history(type, cache, distribution);
+    return make.history(type, {cache[0], cache[1], cache[3], cache[2]}, distribution)
+        .permute({0, 1, 3, 2});
+  }
+
   Attention build(Operands& make) const {
     const Shape rows = {worlds() * tokens, heads * head_size};
     const Shape cache = {1 + pages_seen(), key_heads, tokens, head_size};
-    Attention op{.values = make.history(kBf16, cache, bell(0, 1)),
+    Attention op{.values = values(make, cache),
                  .segments = segments(make),
-                 .scale = 38.0 / static_cast<double>(head_size),
-                 .out = make.output("out", kBf16, rows),
+                 .scale = highest_score() / static_cast<double>(head_size),
+                 .out = make.output("out", out, rows),
                  .fresh_pages = fresh_pages};
+    if (out == kE4m3)
+      op.out_squares = make.square_sums("out_squares", kF32, square_sums_shape(rows[0], rows[1]));
     if (scores == Scores::kUsual) {
       op.scale = std::numbers::ln2;
-      op.queries = make.random(kBf16, rows, bell(0, 2 / (op.scale * std::sqrt(head_size))));
-      op.keys = make.history(kBf16, cache, bell(0, 1));
+      op.queries = make.random(
+          type, rows, bell(0, (type == kE4m3 ? 1.5 : 2) / (op.scale * std::sqrt(head_size))));
+      op.keys = make.history(type, cache, bell(0, 1));
     } else if (scores == Scores::kPeaked) {
       const Distribution signs = [](float sample) { return std::copysign(1.0F, sample); };
-      op.queries = make.random(kBf16, rows, signs);
-      op.keys = make.history(kBf16, cache, signs);
+      op.queries = make.random(type, rows, signs);
+      op.keys = make.history(type, cache, signs);
+      if (type == kE4m3) op.scale *= 1.5;
     } else {
-      op.queries = make.random(kBf16, rows, bell(scores == Scores::kLowest ? -1 : 1, 0.04));
-      op.keys = make.floats(kBf16, cache, [&](int64_t index, float sample) {
+      op.queries = make.random(type, rows, bell(scores == Scores::kLowest ? -1 : 1, 0.04));
+      op.keys = make.floats(type, cache, [&](int64_t index, float sample) {
         const bool opposed = scores == Scores::kSpikes && index / head_size % 37 != 0;
         return (opposed ? -1.0F : 1.0F) + 0.04F * sample;
       });
@@ -88,13 +109,22 @@ struct AttentionSpec {
 
 void add_attention_cases(CaseList& list) {
   using enum Scores;
+  const auto fp8 = [](AttentionSpec spec) {
+    spec.type = spec.out = kE4m3;
+    return spec;
+  };
   const auto add_production = [&](std::string_view name, AttentionSpec spec) {
     spec.fresh_pages = 1;
     list.add(kProduction, name, spec);
   };
   for (const waypoint::Preset& preset : waypoint::kPresets) {
     const int64_t tokens = preset.tokens();
-    add_production(preset.label("local"), {.ages = {16}, .tokens = tokens});
+    for (const waypoint::Mode& mode : waypoint::kModes) {
+      add_production(preset.label(mode.label("local")), {.ages = std::vector(mode.groups, 16),
+                                                         .tokens = tokens,
+                                                         .type = mode.type,
+                                                         .out = mode.type});
+    }
     add_production(preset.label("global"), {.ages = {17}, .tokens = tokens});
     add_production(preset.label("first_frame"), {.ages = {1}, .tokens = tokens});
     add_production(preset.label("peaked"), {.ages = {16}, .tokens = tokens, .scores = kPeaked});
@@ -124,6 +154,17 @@ void add_attention_cases(CaseList& list) {
       {.ages = {2}, .tokens = 40, .heads = 2, .key_heads = 1, .scores = kHighest});
   add("lowest_scores", {.ages = {2}, .tokens = 40, .heads = 2, .key_heads = 1, .scores = kLowest});
   add("spikes", {.ages = {3}, .tokens = 64, .heads = 2, .key_heads = 1, .scores = kSpikes});
+
+  add("to_fp8", {.ages = {2}, .tokens = 45, .heads = 2, .key_heads = 1, .out = kE4m3});
+  add("fp8_pipeline_wraps", fp8({.ages = {27}, .tokens = 128, .heads = 2, .key_heads = 1}));
+  add("fp8_ragged", fp8({.ages = {3, 1}, .tokens = 144, .heads = 3, .key_heads = 1}));
+  for (const auto& [name, scores] : {std::pair{"fp8_peaked", kPeaked},
+                                     {"fp8_highest_scores", kHighest},
+                                     {"fp8_lowest_scores", kLowest},
+                                     {"fp8_spikes", kSpikes}}) {
+    add(name,
+        {.ages = {5}, .tokens = 48, .heads = 2, .key_heads = 1, .scores = scores, .type = kE4m3});
+  }
 }
 
 }  // namespace quark::ops

@@ -40,17 +40,22 @@ class Softmax {
 
   std::span<float> queries() { return queries_; }
 
-  void attend(const float* keys, const float* values, int64_t count) {
+  /// `keys` and `values` are [count, head size].
+  void attend(const Tensor& keys, const Tensor& values) {
+    const int64_t count = keys.extent(0);
     scores_.assign(rows_ * count, 0.0F);
     panels_.resize(head_size_, count);
-    panels_.set_transposed(0, head_size_, reinterpret_cast<const std::byte*>(keys), DType::kF32,
-                           head_size_);
+    panels_.set_transposed(0, head_size_, keys.address(), DType::kF32, head_size_);
     panels_.multiply_into({scores_.data(), count}, {queries_.data(), head_size_}, rows_);
     for (int64_t row = 0; row < rows_; ++row) {
       denominators_[row] += host::exponentiate(std::span(scores_).subspan(row * count, count));
     }
     panels_.resize(count, head_size_);
-    panels_.set({values, head_size_});
+    if (values.stride(1) == 1) {
+      panels_.set({values.data<float>(), head_size_});
+    } else {
+      panels_.set_transposed(0, count, values.address(), DType::kF32, values.stride(1));
+    }
     panels_.multiply_into({numerators_.data(), head_size_}, {scores_.data(), count}, rows_);
   }
 
@@ -98,16 +103,19 @@ void compute_on_host(const Attention& op) {
 
     for (const int32_t page : pages_of(op, world)) {
       for (int64_t key = 0; key < tokens; key += kBlockKeys) {
-        const int64_t offset = (head * tokens + key) * head_size;
-        softmax.attend(host::floats_at(op.keys, page, offset),
-                       host::floats_at(op.values, page, offset),
-                       std::min(kBlockKeys, tokens - key));
+        const auto block_of = [&](const Tensor& cache) {
+          return cache.select(0, page).select(0, head).slice(0, key,
+                                                             std::min(tokens, key + kBlockKeys));
+        };
+        softmax.attend(block_of(op.keys), block_of(op.values));
       }
     }
 
     const std::span<const float> out = softmax.finish();
     for (int64_t i = 0; i < rows; ++i) {
-      host::store(out.subspan(i * width, width), op.out, first_row + i, head * width);
+      const std::span<const float> row = out.subspan(i * width, width);
+      host::store(row, op.out, first_row + i, head * width);
+      if (op.out_squares) host::store_square_sums(row, op.out_squares, first_row + i, head * width);
     }
   });
 }

@@ -12,7 +12,9 @@ void detail::launch_kernel(Queue& queue, const Attention& op) {
                {"keys", op.keys},
                {"values", op.values},
                {"segments", op.segments},
-               {"out", op.out}});
+               {"out", op.out},
+               {"out_squares", op.out_squares},
+               {"upcoming", op.upcoming}});
 }
 
 }  // namespace quark::ops

@@ -6,6 +6,7 @@
 
 #include "lang/kernel.h"
 #include "lang/math.h"
+#include "ops/square_sums_kernel.h"
 
 namespace quark::ops::attention {
 
@@ -19,22 +20,40 @@ Problem Problem::of(const Attention& op) {
           .tokens = static_cast<int>(op.keys.extent(2)),
           .head_size = static_cast<int>(op.keys.extent(3)),
           .log2_scale = static_cast<float>(op.scale / std::numbers::ln2),
-          .fresh_pages = op.fresh_pages};
+          .fresh_pages = op.fresh_pages,
+          .fp8 = op.keys.dtype() == DType::kE4m3,
+          .most_pages = static_cast<int>(op.segments.extent(1) - 1)};
 }
 
 std::string Problem::name() const {
-  return fmt::format("attention {}x{}x{}x{}x{}", worlds, key_heads, group, tokens, head_size);
+  return fmt::format("attention {}x{}x{}x{}x{}{}", worlds, key_heads, group, tokens, head_size,
+                     fp8 ? " fp8" : "");
 }
 
-Matrix Block::queries() const { return stacked(arguments_["queries"].input()); }
+Summary Problem::summary() const {
+  const double page = 1.0 * worlds * key_heads * tokens * head_size;
+  return {fmt::format("{}, {} pages", name(), most_pages),
+          {4 * page * most_pages * rows(), 2 * page * (most_pages + group) * (fp8 ? 1 : 2), fp8}};
+}
 
-Matrix Block::out() const { return stacked(arguments_["out"].output()); }
+Matrix Block::queries() const { return stacked(arguments_["queries"].input(), problem_.head_size); }
 
-Matrix Block::stacked(const Pointer& start) const {
-  return {problem_.rows(), problem_.head_size, [start, p = problem_](I32 row) {
+void Block::finish(const Tile& sum, const Tile& totals) const {
+  const Tile out = sum * Tile(sum.window(), [&](int row, int) {
+                     const F32 inverse = reciprocal(totals.fragment(row, 0)[0]);
+                     return Tile::Neighbours{inverse, inverse};
+                   });
+  store(stacked(arguments_["out"].output(), problem_.head_size), out);
+  if (const Argument squares = arguments_["out_squares"]) {
+    store_square_sums(stacked(squares.output(), problem_.head_size / kColumnsPerSquareSum), out);
+  }
+}
+
+Matrix Block::stacked(const Pointer& start, int columns) const {
+  return {problem_.rows(), columns, [start, columns, p = problem_](I32 row) {
             const I32 token = block_index(2) * p.tokens + row % p.tokens;
             const I32 head = block_index(1) * p.group + row / p.tokens;
-            return start.advanced(token * (p.key_heads * p.group) + head, p.head_size);
+            return start.advanced(token * (p.key_heads * p.group) + head, columns);
           }};
 }
 
@@ -63,11 +82,6 @@ Tile Block::weights(const Tile& scores, I32 tile, int polynomial_eighths) const 
             }
             return pair;
           }};
-}
-
-Tile normalize(const Tile& sum, const Tile& totals) {
-  const Tile inverses = map(row_sum(totals), [](F32 total) { return reciprocal(total); });
-  return sum * Tile(sum.window(), [&](int row, int) { return inverses.fragment(row, 0); });
 }
 
 }  // namespace quark::ops::attention

@@ -2,6 +2,9 @@
 //
 // A block serves one world and one key head. The query heads that share that key head are stacked
 // into one matrix, so each tile of keys is fetched once for all of them.
+//
+// Softmax's denominators come from the tensor cores too, as the product with a fragment of ones
+// beside the values. They are thus sums of the weights as rounded, whose errors largely cancel.
 #pragma once
 
 #include <string>
@@ -20,6 +23,8 @@ struct Problem {
   int head_size = 0;
   float log2_scale = 1;  // Turns a score into a power of two.
   int fresh_pages = 0;
+  bool fp8 = false;
+  int most_pages = 0;
 
   bool operator==(const Problem&) const = default;
 
@@ -28,6 +33,8 @@ struct Problem {
   /// Of the stacked queries.
   int rows() const { return group * tokens; }
   std::string name() const;
+  /// With a full cache.
+  Summary summary() const;
 };
 
 /// Blocks are numbered by key head along axis 1, and by world along axis 2.
@@ -36,8 +43,10 @@ class Block {
   Block(const Arguments& arguments, const Problem& problem, int tile_keys)
       : arguments_(arguments), problem_(problem), tile_keys_(tile_keys) {}
 
+  const Problem& problem() const { return problem_; }
   lang::Matrix queries() const;
-  lang::Matrix out() const;
+  /// Divides some columns of the weighted sum by the denominators, one fragment, and stores them.
+  void finish(const lang::Tile& sum, const lang::Tile& totals) const;
 
   /// Tiles of keys are counted through the world's pages in turn.
   int tiles_per_page() const { return ceil_div(problem_.tokens, tile_keys_); }
@@ -50,15 +59,12 @@ class Block {
   lang::Tile weights(const lang::Tile& scores, lang::I32 tile, int polynomial_eighths) const;
 
  private:
-  lang::Matrix stacked(const lang::Pointer& start) const;
+  lang::Matrix stacked(const lang::Pointer& start, int columns) const;
   lang::I32 segment_entry(lang::I32 index) const;
 
   const Arguments& arguments_;
   const Problem& problem_;
   int tile_keys_;
 };
-
-/// `totals` is one fragment wide, and its rows add up to the denominators.
-lang::Tile normalize(const lang::Tile& sum, const lang::Tile& totals);
 
 }  // namespace quark::ops::attention

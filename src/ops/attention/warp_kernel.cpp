@@ -56,6 +56,7 @@ void warp_kernel(const Arguments& arguments, const Options& options) {
   const PackedTile queries = load_packed(block.queries(), {row, 0, warp_rows, size});
   Tile sum = Tile::zeros({row, 0, warp_rows, size});
   Tile totals = Tile::zeros({row, 0, warp_rows, kFragmentSize});
+  const PackedTile ones = pack(Tile({0, 0, kFragmentSize, kMmaDepth}, 1), half);
 
   const auto fill = [&](I32 tile, I32 stage) {
     const auto fetch = [&](const SharedTile& to, const Argument& cache) {
@@ -72,14 +73,14 @@ void warp_kernel(const Arguments& arguments, const Options& options) {
       multiply_add(scores, queries.column_range(k, kMmaDepth), load_right(keys.stage(stage), k));
     }
     const Tile weights = block.weights(scores, tile, /*polynomial_eighths=*/0);
-    totals = fold_columns(totals, weights);
     for (int k = 0; k < options.tile_keys; k += kMmaDepth) {
-      multiply_add(sum, pack(weights.column_range(k, kMmaDepth), half),
-                   load_right_transposed(values.stage(stage), k));
+      const PackedTile rounded = pack(weights.column_range(k, kMmaDepth), half);
+      multiply_add(sum, rounded, load_right_transposed(values.stage(stage), k));
+      multiply_add(totals, rounded, ones);
     }
   };
   pipelined_loop(block.tile_count(), stages, carry(sum, totals), fill, attend);
-  store(block.out(), normalize(sum, totals));
+  block.finish(sum, totals);
 }
 
 }  // namespace
@@ -95,7 +96,7 @@ void launch_warp_kernel(Queue& queue, const Problem& problem, NamedTensors tenso
                           [&] { return options.suits(target); },
                           [&] { return options.estimated_cost(target); }};
   space.choose();
-  launch(queue, "attention_mma", warp_kernel, options, tensors);
+  launch(queue, "attention_mma", warp_kernel, options, tensors, problem.summary());
 }
 
 }  // namespace quark::ops::attention

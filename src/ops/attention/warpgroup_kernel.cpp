@@ -1,9 +1,10 @@
 #include <algorithm>
 
 #include "lang/kernel.h"
-#include "lang/tensor_pipeline.h"
+#include "lang/team_sum.h"
 #include "lang/warpgroup_matrix.h"
 #include "ops/attention/kernels.h"
+#include "ops/attention/tiles.h"
 #include "ops/search_space.h"
 
 namespace quark::ops::attention {
@@ -12,36 +13,57 @@ using namespace lang;
 
 namespace {
 
-constexpr int kHeadSize = 64;
+constexpr int kSumRegisters = kSumColumns / 2;
 
+/// With no maximum to agree on, the sums over different keys just add. So keys can be divided among
+/// the teams of a block, and among the blocks of a cluster.
 struct Options {
   Problem problem;
-  int warpgroups = 2;
-  int tile_keys = 128;
-  int splits = 1;  // Blocks that divide the keys. With no maximum to agree on, their sums just add.
-  int polynomial_eighths = 2;
+  int team_warpgroups = 2;  // Each has 64 rows.
+  int teams = 1;
+  int splits = 1;
+  int sharers = 1;  // Blocks with neighbouring rows, which fetch keys and values once for all.
+  int tile_keys = kFp8TileKeys;
+  int overlap = 1;  // Whether a warp weighs one tile while the tile before meets its values.
+  int polynomial_eighths = 0;
 
   bool operator==(const Options&) const = default;
 
-  Roles roles() const { return {warpgroups, /*donate_registers=*/warpgroups > 1}; }
-  int row_tiles() const { return ceil_div(problem.rows(), warpgroups * kWarpgroupRows); }
+  int warpgroups() const { return teams * team_warpgroups; }
+  Roles roles() const { return {warpgroups(), /*donate_registers=*/warpgroups() > 1}; }
+  int team_threads() const { return team_warpgroups * ir::kWarpgroupSize; }
+  int row_tiles() const { return ceil_div(problem.rows(), team_warpgroups * kWarpgroupRows); }
   int blocks() const { return row_tiles() * splits * problem.key_heads * problem.worlds; }
   /// A share of the result's columns, and the totals.
   int share_registers() const { return (kHeadSize / splits + kFragmentSize) / 2; }
 
+  /// Each stage belongs to one team, which therefore sees every phase of its barrier.
   int stages(const ir::Target& target) const {
-    const int inbox =
-        ClusterSum::shared_bytes(splits, roles().consumer_threads(), share_registers());
-    return TensorPipeline::stages_that_fit(4 * tile_keys * kHeadSize, inbox, 1, target);
+    const int inboxes = TeamSum::shared_bytes(teams, team_threads(), kSumRegisters) +
+                        ClusterSum::shared_bytes(splits, team_threads(), share_registers());
+    const int stage = problem.fp8 ? fp8_stage_bytes() : bf16_stage_bytes(tile_keys);
+    return TensorPipeline::stages_that_fit(stage, inboxes, 1, target) / teams * teams;
+  }
+
+  bool suits(const ir::Target& target) const {
+    constexpr int kWorkingRegisters = 20;
+    const int operands =
+        problem.fp8 ? 8 + overlap * (16 + kSumRegisters) : 16 + overlap * tile_keys / 4;
+    return warpgroups() <= 4 && row_tiles() % sharers == 0 && sharers * splits <= 2 &&
+           stages(target) >= (2 + overlap) * teams &&
+           kSumRegisters + tile_keys / 2 + operands + kWorkingRegisters <=
+               roles().consumer_registers(1);
   }
 
   /// In cycles, roughly, with a full cache.
   double estimated_cost(const ir::Target& target) const {
-    constexpr double kPages = 16;
-    const double steps = kPages * ceil_div(problem.tokens, tile_keys) / splits;
-    const double step = tile_keys * (warpgroups == 1 ? 9.0 : 15.0) + 200;
-    const double tuning = 1 + 0.01 * std::abs(polynomial_eighths - 2);
-    return target.waves(blocks(), splits) * tuning * (steps * step + (splits > 1 ? 5000 : 3000));
+    const double keys = 1.0 * problem.most_pages * round_up(problem.tokens, tile_keys) / splits;
+    const double for_each_key =
+        std::max(6.0 * team_warpgroups, 9.0 / teams) * (problem.fp8 ? 0.5 : 1);
+    const double tuning =
+        1 + 0.01 * (polynomial_eighths + sharers + teams - overlap + tile_keys / 64.0);
+    return target.waves(blocks(), sharers * splits) * tuning *
+           (keys * for_each_key + (splits > 1 ? 5000 : 3000));
   }
 };
 
@@ -51,11 +73,14 @@ class Kernel {
       : arguments_(arguments),
         options_(options),
         block_(arguments, options.problem, options.tile_keys),
+        sharers_{options.sharers, options.splits},
         split_{options.splits, 1},
-        keys_(allocate_stages()),
-        values_(allocate_stages()),
-        pipeline_(options.stages(target()), options.roles(), {}),
-        exchange_(split_, options.roles().consumer_threads(), options.share_registers()) {
+        tiles_((options.problem.fp8 ? make_fp8_tiles : make_bf16_tiles)(
+            arguments, block_,
+            {options.tile_keys, options.stages(target()), options.polynomial_eighths, sharers_})),
+        pipeline_(options.stages(target()), options.team_warpgroups, sharers_),
+        over_teams_(options.teams, options.team_threads(), kSumRegisters),
+        over_splits_(split_, options.team_threads(), options.share_registers()) {
     publish_mbarriers();
     let_next_kernel_start();
     if (options.problem.fresh_pages <= 0) wait_for_previous_kernel();
@@ -64,97 +89,105 @@ class Kernel {
   }
 
   void produce() const {
-    const MappedTensor keys = mapped(arguments_["keys"]);
-    const MappedTensor values = mapped(arguments_["values"]);
+    const I32 first_fresh =
+        block_.tile_count() - options_.problem.fresh_pages * block_.tiles_per_page();
     for_range(0, steps_, [&](I32 step) {
-      const I32 tile = first_tile_ + step;
-      const std::vector<I32> corner = {0, block_.first_key_of(tile), block_.slab_of(tile)};
-      if_then(tile >= block_.tile_count() - options_.problem.fresh_pages * block_.tiles_per_page(),
-              [] { wait_for_previous_kernel(); });
-      pipeline_.acquire(step, keys_.bytes() + values_.bytes());
-      pipeline_.start_copy(step, keys_, keys, corner, {});
-      pipeline_.start_copy(step, values_, values, corner, {});
+      if_then(first_tile_ + step >= first_fresh, [] { wait_for_previous_kernel(); });
+      tiles_->fetch(pipeline_, step, first_tile_ + step);
     });
+    prefetch_share(arguments_["upcoming"]);
   }
 
   void consume(I32 warp) const {
-    const I32 row_tile = block_index(0) / split_.size;
-    const I32 row = row_tile * (options_.warpgroups * kWarpgroupRows) + warp * kRowsPerWarp;
+    const int team_warps = options_.team_warpgroups * kWarpsPerWarpgroup;
+    const I32 team = warp / team_warps;
+    const I32 row = (block_index(0) / split_.size * team_warps + warp % team_warps) * kRowsPerWarp;
     wait_for_previous_kernel();
-    Tile sum = Tile::zeros({row, 0, kRowsPerWarp, kHeadSize});
-    Tile totals = Tile::zeros({row, 0, kRowsPerWarp, kFragmentSize});
-    const PackedTile queries = load_packed(block_.queries(), sum.window());
-    if_then(steps_ > 0, carry(sum, totals), [&] { attend(queries, sum, totals); });
-    finish(sum, totals);
+    const PackedTile queries = load_packed(block_.queries(), {row, 0, kRowsPerWarp, kHeadSize});
+    Tile sum = Tile::zeros({row, 0, kRowsPerWarp, kSumColumns});
+    if (options_.overlap != 0) {
+      if_then(team < steps_, carry(sum), [&] { attend_overlapped(queries, team, sum); });
+    } else {
+      attend_in_turn(queries, team, sum);
+    }
+    over_teams_.reduce(sum.registers(), [&](const std::vector<F32>& totals) {
+      finish(Tile::from_registers(sum.window(), totals));
+    });
   }
 
  private:
-  SharedTile allocate_stages() const {
-    return SharedTile::allocate(DType::kBf16, options_.tile_keys, kHeadSize,
-                                options_.stages(target()));
+  /// A team takes every so-manyth step, from its own number on.
+  I32 turns_of(I32 team) const { return (steps_ + (options_.teams - 1) - team) / options_.teams; }
+
+  Tile start_scores(const PackedTile& queries, const Tile& sum, I32 step) const {
+    return tiles_->start_scores(queries, sum.window().row, pipeline_.stage_of(step));
   }
 
-  MappedTensor mapped(const Argument& cache) const {
-    const int tokens = cache.extent(2);
-    return cache.mapped({.extents = {kHeadSize, tokens, int64_t{cache.extent(0)} * cache.extent(1)},
-                         .strides = {1, kHeadSize, int64_t{tokens} * kHeadSize},
-                         .box = {kHeadSize, options_.tile_keys, 1}});
-  }
-
-  /// Each turn of the loop takes one tile's exponentials while the tile before meets its values.
-  void attend(const PackedTile& queries, Tile& sum, Tile& totals) const {
-    const Window window{sum.window().row, 0, kRowsPerWarp, options_.tile_keys};
-    const auto start_scores = [&](I32 step) {
-      return start_multiply(window, queries, keys_.stage(pipeline_.stage_of(step)));
-    };
-    const auto weigh = [&](const Tile& scores, I32 step) {
-      Tile weights = block_.weights(scores, first_tile_ + step, options_.polynomial_eighths);
-      totals = fold_columns(totals, weights);
-      return weights;
-    };
-    const auto start_values = [&](const PackedTile& weights, I32 step) {
-      start_multiply_add_untransposed(sum, weights, values_.stage(pipeline_.stage_of(step)));
-    };
-
-    pipeline_.wait(0);
-    Tile scores = start_scores(0);
-    wait_for_products(0);
-    PackedTile packed = pack(weigh(scores, 0), DType::kBf16);
-    for_range(1, steps_, carry(sum, totals, packed), [&](I32 step) {
+  /// For when other warpgroups keep the tensor cores busy. It needs the fewest registers.
+  void attend_in_turn(const PackedTile& queries, I32 team, Tile& sum) const {
+    for_range(0, turns_of(team), carry(sum), [&](I32 turn) {
+      const I32 step = turn * options_.teams + team;
       pipeline_.wait(step);
-      scores = start_scores(step);
-      start_values(packed, step - 1);
-      wait_for_products(1);
-      const Tile weights = weigh(scores, step);
+      const Tile scores = start_scores(queries, sum, step);
       wait_for_products(0);
-      pipeline_.release(step - 1, steps_);
-      packed = pack(weights, DType::kBf16);
+      const PackedTile weights = tiles_->pack(tiles_->weigh(scores, first_tile_ + step));
+      const Tile product = tiles_->start_values(sum, weights, pipeline_.stage_of(step));
+      wait_for_products(0);
+      pipeline_.release(step, steps_);
+      sum = tiles_->add(sum, product);
     });
-    start_values(packed, steps_ - 1);
-    wait_for_products(0);
   }
 
-  void finish(const Tile& sum, const Tile& totals) const {
+  void attend_overlapped(const PackedTile& queries, I32 team, Tile& sum) const {
+    const int stride = options_.teams;
+    const I32 last = (turns_of(team) - 1) * stride + team;
+    const auto wait_for_next = [&](I32 step) { pipeline_.wait(min(step + stride, last)); };
+
+    pipeline_.wait(team);
+    const Tile first_scores = start_scores(queries, sum, team);
+    wait_for_products(0);
+    PackedTile packed = tiles_->pack(tiles_->weigh(first_scores, first_tile_ + team));
+    wait_for_next(team);
+    for_range(1, turns_of(team), carry(sum, packed), [&](I32 turn) {
+      const I32 step = turn * stride + team;
+      const Tile scores = start_scores(queries, sum, step);
+      const Tile product = tiles_->start_values(sum, packed, pipeline_.stage_of(step - stride));
+      wait_for_products(1);
+      const Tile weights = tiles_->weigh(scores, first_tile_ + step);
+      // This is a branch, without which ptxas would move the next wait above the weighing.
+      wait_for_next(step);
+      wait_for_products(0);
+      pipeline_.release(step - stride, steps_);
+      sum = tiles_->add(sum, product);
+      packed = tiles_->pack(weights);
+    });
+    const Tile product = tiles_->start_values(sum, packed, pipeline_.stage_of(last));
+    wait_for_products(0);
+    sum = tiles_->add(sum, product);
+  }
+
+  void finish(const Tile& sum) const {
     const int columns = kHeadSize / split_.size;
+    const Tile totals = sum.column_range(kHeadSize, kFragmentSize);
     std::vector<std::vector<F32>> shares;
     for (int first = 0; first < kHeadSize; first += columns) {
       shares.push_back(join_columns(sum.column_range(first, columns), totals).registers());
     }
     const Tile both = Tile::from_registers(
         sum.window().column_range(split_.index() * columns, columns + kFragmentSize),
-        exchange_.reduce(shares));
-    store(block_.out(),
-          normalize(both.column_range(0, columns), both.column_range(columns, kFragmentSize)));
+        over_splits_.reduce(shares));
+    block_.finish(both.column_range(0, columns), both.column_range(columns, kFragmentSize));
   }
 
   const Arguments& arguments_;
   const Options& options_;
   Block block_;
+  BlockGroup sharers_;
   BlockGroup split_;
-  SharedTile keys_;
-  SharedTile values_;
+  std::unique_ptr<Tiles> tiles_;
   TensorPipeline pipeline_;
-  ClusterSum exchange_;
+  TeamSum over_teams_;
+  ClusterSum over_splits_;
   I32 first_tile_;
   I32 steps_;
 };
@@ -163,7 +196,7 @@ void warpgroup_kernel(const Arguments& arguments, const Options& options) {
   set_geometry({.blocks = {options.row_tiles() * options.splits, options.problem.key_heads,
                            options.problem.worlds},
                 .threads = options.roles().threads(),
-                .cluster = options.splits});
+                .cluster = options.sharers * options.splits});
   const Kernel kernel(arguments, options);
   options.roles().run([&] { kernel.produce(); }, [&](I32 warp) { kernel.consume(warp); });
 }
@@ -173,15 +206,21 @@ void warpgroup_kernel(const Arguments& arguments, const Options& options) {
 void launch_warpgroup_kernel(Queue& queue, const Problem& problem, NamedTensors tensors) {
   const ir::Target& target = target_of(queue);
   Options options{.problem = problem};
-  const SearchSpace space{problem.name(),
-                          {{"warpgroups", &options.warpgroups, {1, 2}},
-                           {"tile_keys", &options.tile_keys, {64, 128}},
-                           {"splits", &options.splits, {1, 2, 4}},
-                           {"polynomial_eighths", &options.polynomial_eighths, {0, 1, 2, 3}}},
-                          [] { return true; },
-                          [&] { return options.estimated_cost(target); }};
+  SearchSpace space{
+      problem.name(),
+      {{"team_warpgroups", &options.team_warpgroups, {1, 2}},
+       {"teams", &options.teams, problem.fp8 ? std::vector{1, 2, 3} : std::vector{1, 2, 3, 4}},
+       {"splits", &options.splits, {1, 2}},
+       {"sharers", &options.sharers, {1, 2}},
+       {"overlap", &options.overlap, {0, 1}}},
+      [&] { return options.suits(target); },
+      [&] { return options.estimated_cost(target); }};
+  if (!problem.fp8) {
+    space.knobs.push_back({"tile_keys", &options.tile_keys, {64, 128}});
+    space.knobs.push_back({"polynomial_eighths", &options.polynomial_eighths, {0, 1, 2}});
+  }
   space.choose();
-  launch(queue, "attention_wgmma", warpgroup_kernel, options, tensors);
+  launch(queue, "attention_wgmma", warpgroup_kernel, options, tensors, problem.summary());
 }
 
 }  // namespace quark::ops::attention

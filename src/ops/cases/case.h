@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "ir/target.h"
 #include "ops/cases/operands.h"
 #include "runtime/stream.h"
 
@@ -29,12 +30,6 @@ enum class CaseSize : uint8_t {
   kProduction,  // As a published model runs it.
 };
 
-/// The least that a kernel must do.
-struct Work {
-  double flops = 0;
-  double bytes = 0;
-};
-
 struct Case {
   std::string name;  // The op's and its own: "gemm/fc1_720p".
   CaseSize size = CaseSize::kSmall;
@@ -44,16 +39,20 @@ struct Case {
   /// Returns the op, such as a `Gemm`.
   std::function<std::any(Operands&)> build;
   Launcher launch;  // The op's `run`.
+  std::function<bool(const ir::Target&)> runs_on = [](const ir::Target&) { return true; };
 };
 
 /// Tensor cores cut off their f32 sums where the host rounds them.
 inline constexpr double kProductError = 3e-5;
+/// With fp8 they keep only 14 bits of a sum, and lose a little more with each step of its depth.
+inline double fp8_product_error(int64_t depth) { return 3e-4 + 1e-6 * static_cast<double>(depth); }
 /// For f32 arithmetic with the hardware's approximate exponential, reciprocal and the like.
 inline constexpr double kElementwiseError = 2e-6;
 
 class CaseList {
  public:
-  /// A `Spec` has `kOp`, `kArithmeticError`, `work()` and `build(Operands&)`.
+  /// A `Spec` has `kOp`, `arithmetic_error()`, `work()` and `build(Operands&)`. If it
+  /// needs more than sm_80, it also has `runs_on(const ir::Target&)`.
   template <class Spec>
   void add(CaseSize size, std::string_view name, const Spec& spec) {
     using Op = decltype(spec.build(std::declval<Operands&>()));
@@ -61,9 +60,12 @@ class CaseList {
         {.name = std::string(Spec::kOp).append("/").append(name),
          .size = size,
          .work = spec.work(),
-         .arithmetic_error = Spec::kArithmeticError,
+         .arithmetic_error = spec.arithmetic_error(),
          .build = [spec](Operands& operands) { return spec.build(operands); },
          .launch = launcher_for<Op>([](Queue& queue, const Op& op) { run(queue, op); })});
+    if constexpr (requires { &Spec::runs_on; }) {
+      cases_.back().runs_on = [spec](const ir::Target& target) { return spec.runs_on(target); };
+    }
   }
 
   std::vector<Case> take() && { return std::move(cases_); }

@@ -24,12 +24,16 @@ constexpr double kPixelL2 = 1e-3;
 /// The largest relative error of rounding to nearest.
 double roundoff(DType dtype) {
   switch (dtype) {
+    case DType::kE4m3: return 0x1p-4;
     case DType::kBf16: return 0x1p-8;
     case DType::kF16: return 0x1p-11;
     case DType::kF32: return 0x1p-24;
     default: return 0;
   }
 }
+
+/// The error of rounding to a subnormal, which only e4m3 comes near.
+double underflow(DType dtype) { return dtype == DType::kE4m3 ? 0x1p-10 : 0; }
 
 /// Whether `value` was read from bytes of all ones. A NaN that a kernel computes has other bits.
 bool is_poison(float value, DType dtype) {
@@ -57,7 +61,8 @@ OutputError judge(const Operands::Output& output, std::span<const float> actual,
 
   const bool is_pixels = dtype == DType::kU8;
   const double typical = std::sqrt(squares / static_cast<double>(results));
-  const double slack = is_pixels ? 1 : kWorstOverTypical * arithmetic_error * typical;
+  const double slack =
+      is_pixels ? 1 : kWorstOverTypical * arithmetic_error * typical + underflow(dtype);
   OutputError error{
       .name = output.name,
       .allowed_l2 =
@@ -84,6 +89,13 @@ OutputError judge(const Operands::Output& output, std::span<const float> actual,
   }
   error.relative_l2 = std::sqrt(error_squares / squares);
   return error;
+}
+
+std::vector<float> read(Stream& stream, const Operands::Output& output) {
+  std::vector<float> values = download_floats(stream, output.guarded);
+  if (!output.holds_squares) return values;
+  for (float& value : values) value = std::isnan(value) ? value : std::sqrt(value);
+  return values;
 }
 
 }  // namespace
@@ -113,7 +125,7 @@ Reference::Reference(Case test_case, uint64_t seed) : case_(std::move(test_case)
   case_.launch(*stream, case_.build(operands));
   ensure(!operands.outputs().empty(), "case '{}' has no outputs", case_.name);
   for (const Operands::Output& output : operands.outputs()) {
-    expected_.push_back(download_floats(*stream, output.guarded));
+    expected_.push_back(read(*stream, output));
   }
 }
 
@@ -125,7 +137,7 @@ Comparison Reference::compare(Device& device, const Launcher& launch) const {
 
   Comparison comparison;
   for (const Operands::Output& output : operands.outputs()) {
-    comparison.outputs.push_back(judge(output, download_floats(*stream, output.guarded),
+    comparison.outputs.push_back(judge(output, read(*stream, output),
                                        expected_[comparison.outputs.size()],
                                        case_.arithmetic_error));
   }

@@ -82,13 +82,21 @@ Tensor Operands::output(std::string name, DType dtype, const Shape& shape) {
   return shared([&] { return new_output(std::move(name), dtype, shape); });
 }
 
+Tensor Operands::square_sums(std::string name, DType dtype, const Shape& shape) {
+  return shared([&] {
+    Tensor sums = new_output(std::move(name), dtype, shape);
+    outputs_.back().holds_squares = true;
+    return sums;
+  });
+}
+
 Tensor Operands::updated(std::string name, DType dtype, const Shape& shape) {
   return shared(
       [&] { return randomize(new_output(std::move(name), dtype, shape), dtype, bell(0, 1)); });
 }
 
 DType Operands::stored_type(DType dtype) const {
-  return is_half(dtype) ? stream_.device().activation_type(dtype) : dtype;
+  return is_narrow_float(dtype) ? stream_.device().activation_type(dtype) : dtype;
 }
 
 Tensor Operands::poisoned(DType stored, const Shape& shape) {

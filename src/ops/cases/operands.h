@@ -18,8 +18,8 @@ Distribution bell(double mean, double deviation);
 
 /// Makes a case's tensors on one device. Equal seeds give equal values on all devices.
 ///
-/// A type is the one that kernels see. The host gets f32 in place of a half type, holding the same
-/// rounded values. Every tensor lies between two guard bands of poison: bytes of all ones.
+/// A type is the one that kernels see. The host gets f32 in place of a narrower float, holding the
+/// same rounded values. Every tensor lies between two guard bands of poison: bytes of all ones.
 class Operands {
  public:
   static constexpr int64_t kGuardElements = 4096;
@@ -28,6 +28,7 @@ class Operands {
     std::string name;
     DType dtype;     // As kernels see it.
     Tensor guarded;  // Flat, with both bands.
+    bool holds_squares = false;
   };
 
   Operands(Stream& stream, uint64_t seed) : stream_(stream), random_state_(seed) {}
@@ -43,6 +44,9 @@ class Operands {
 
   /// Poisoned throughout. What the host form leaves alone, a kernel must leave alone too.
   Tensor output(std::string name, DType dtype, const Shape& shape);
+  /// An output of sums of squares. It is judged by their roots, whose errors are those of the
+  /// terms.
+  Tensor square_sums(std::string name, DType dtype, const Shape& shape);
   /// An output that is also an input, and starts out random.
   Tensor updated(std::string name, DType dtype, const Shape& shape);
 

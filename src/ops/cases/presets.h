@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "core/dtype.h"
+
 namespace quark::ops::waypoint {
 
 inline constexpr int64_t kWidth = 2048;
@@ -27,6 +29,20 @@ struct Preset {
     return std::string(layer).append("_").append(name);
   }
 };
+
+/// How a layer's ops run: in which type, and whether the commit of the frame before rides along.
+struct Mode {
+  std::string_view suffix;
+  DType type;
+  int64_t groups;
+
+  std::string label(std::string_view layer) const { return std::string(layer).append(suffix); }
+};
+
+inline constexpr std::array<Mode, 4> kModes = {{{"", DType::kBf16, 1},
+                                                {"_fused", DType::kBf16, 2},
+                                                {"_fp8", DType::kE4m3, 1},
+                                                {"_fused_fp8", DType::kE4m3, 2}}};
 
 inline constexpr Preset k720p = {"720p", 32, 64, 720, 1280};
 inline constexpr Preset k360p = {"360p", 16, 32, 360, 640};

@@ -11,6 +11,7 @@
   X(gemm)                    \
   X(noise)                   \
   X(norm)                    \
+  X(pages)                   \
   X(pixels)                  \
   X(qkv)
 

@@ -14,8 +14,8 @@ namespace {
 constexpr size_t kColdBytes = size_t{192} << 20;
 /// In a graph. It makes the gap between two graphs negligible, and bounds the copies of weights.
 constexpr size_t kLaunches = 48;
-constexpr double kSampleSeconds = 3e-3;
-constexpr size_t kSamples = 7;
+constexpr double kSampleSeconds = 1.5e-3;
+constexpr size_t kSamples = 5;
 
 bool is_gpu(const Device& device) { return device.info().memory_bytes > 0; }
 
@@ -39,25 +39,28 @@ CaseTimer::CaseTimer(const Case& timed_case, Device& device)
 }
 
 Timing CaseTimer::time(const Launcher& launch) {
-  Device& device = stream_->device();
-  const size_t launches = is_gpu(device) ? round_up(kLaunches, layers_.size()) : 1;
-  Recording recording(device.shared_from_this());
-  for (size_t i = 0; i < launches; ++i) {
-    (launch ? launch : default_launch_)(recording, layers_[i % layers_.size()]);
-  }
-  const std::unique_ptr<Graph> graph = device.instantiate(recording, {});
-
-  seconds_per_launch(*stream_, *graph, 1);  // The first launch also uploads the graph.
-  const double estimate = std::max(seconds_per_launch(*stream_, *graph, 1), 1e-6);
-  const auto repeats = static_cast<int>(std::ceil(kSampleSeconds / estimate));
-  std::array<double, kSamples> samples{};
-  for (double& sample : samples) sample = seconds_per_launch(*stream_, *graph, repeats);
-  std::ranges::sort(samples);
-
-  const double seconds = samples[kSamples / 2] / static_cast<double>(launches);
+  Recording recording(stream_->device().shared_from_this());
+  for (const std::any& layer : layers_) (launch ? launch : default_launch_)(recording, layer);
+  const double seconds = seconds_per_command(*stream_, recording.commands());
   return {.microseconds = seconds * 1e6,
           .teraflops = work_.flops / seconds * 1e-12,
           .gigabytes = work_.bytes / seconds * 1e-9};
+}
+
+double seconds_per_command(Stream& stream, std::span<const Command> commands) {
+  Device& device = stream.device();
+  const size_t count = is_gpu(device) ? round_up(kLaunches, commands.size()) : commands.size();
+  Recording recording(device.shared_from_this());
+  for (size_t i = 0; i < count; ++i) recording.submit(commands[i % commands.size()]);
+  const std::unique_ptr<Graph> graph = device.instantiate(recording, {});
+
+  seconds_per_launch(stream, *graph, 1);  // The first launch also uploads the graph.
+  const double estimate = std::max(seconds_per_launch(stream, *graph, 1), 1e-6);
+  const auto repeats = static_cast<int>(std::ceil(kSampleSeconds / estimate));
+  std::array<double, kSamples> samples{};
+  for (double& sample : samples) sample = seconds_per_launch(stream, *graph, repeats);
+  std::ranges::sort(samples);
+  return samples[kSamples / 2] / static_cast<double>(count);
 }
 
 }  // namespace quark::ops

@@ -17,12 +17,18 @@ struct Conv {
   Tensor bias;          // Optional f32 [out channels].
   Tensor residual;      // Optional, shaped as `out`.
   int stride = 1;
-  bool upsample = false;  // Doubles the input's height and width first, by repeating pixels.
+  /// Doubles the resolution, and may multiply the frames by F. The window is 2 x 2, so the result
+  /// has one row and column more than the input. Channel (f, a, b, c) of its pixel (y, x) goes to
+  /// channel c of pixel (2y + a - 1, 2x + b - 1), if there is one, in the f-th of that frame's F.
+  bool spread = false;
   Activation activation = Activation::kNone;
   Tensor out;
 };
 
 void run(Queue& queue, const Conv& op);
+
+/// The number of places of the window along the input's height (axis 2) or width (axis 3).
+int64_t window_positions(const Conv& op, int axis);
 
 namespace detail {
 void compute_on_host(const Conv& op);

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 #include <string>
 
@@ -14,7 +15,7 @@ using enum DType;
 
 struct ConvSpec {
   static constexpr std::string_view kOp = "conv";
-  static constexpr double kArithmeticError = kProductError;
+  static double arithmetic_error() { return kProductError; }
 
   int64_t worlds = 1;
   int64_t frames = 1;
@@ -22,9 +23,9 @@ struct ConvSpec {
   int64_t width = 0;
   int64_t in = 0;  // Channels of each input.
   int64_t out = 0;
-  int64_t size = 3;
+  int64_t spread_frames = 0;  // If not 0, the op spreads each frame over so many.
+  int64_t size = spread_frames > 0 ? 2 : 3;
   int stride = 1;
-  bool upsample = false;
   bool second_input = false;  // The frame before, as in a memory block.
   bool bias = true;
   bool residual = false;
@@ -32,13 +33,16 @@ struct ConvSpec {
   DType half = kF16;
   int64_t frame_step = 1;  // More than 1 leaves gaps between the images.
 
-  int64_t out_extent(int64_t extent) const { return ceil_div(extent * (upsample ? 2 : 1), stride); }
+  int64_t out_extent(int64_t extent) const {
+    return spread_frames > 0 ? 2 * extent : ceil_div(extent, stride);
+  }
+  int64_t out_frames() const { return frames * std::max<int64_t>(spread_frames, 1); }
+  int64_t filters() const { return spread_frames > 0 ? 4 * spread_frames * out : out; }
   int64_t all_in() const { return second_input ? 2 * in : in; }
 
-  /// Counted as defined, though after upsampling four of a window's nine products would do.
   Work work() const {
     const int64_t in_pixels = worlds * frames * height * width;
-    const int64_t out_pixels = worlds * frames * out_extent(height) * out_extent(width);
+    const int64_t out_pixels = worlds * out_frames() * out_extent(height) * out_extent(width);
     const int64_t weights = out * size * size * all_in();
     return {.flops = static_cast<double>(2 * out_pixels * weights),
             .bytes = static_cast<double>(
@@ -47,21 +51,21 @@ struct ConvSpec {
 
   Conv build(Operands& make) const {
     const int64_t earlier = second_input ? 1 : 0;
-    const auto take_frames = [&](const Tensor& images, int64_t first) {
-      return images.slice(1, first * frame_step, (first + frames) * frame_step, frame_step);
+    const auto take_frames = [&](const Tensor& images, int64_t first, int64_t count) {
+      return images.slice(1, first * frame_step, (first + count) * frame_step, frame_step);
     };
     const Tensor inputs =
         make.random(half, {worlds, (earlier + frames) * frame_step, height, width, in});
-    Shape shape = {worlds, frames * frame_step, out_extent(height), out_extent(width), out};
+    Shape shape = {worlds, out_frames() * frame_step, out_extent(height), out_extent(width), out};
 
-    Conv op{.input = take_frames(inputs, earlier),
-            .second_input = second_input ? take_frames(inputs, 0) : Tensor(),
-            .weight = make.weight(half, {out, size, size, all_in()}),
-            .bias = bias ? make.random(kF32, {out}, bell(0, 0.5)) : Tensor(),
+    Conv op{.input = take_frames(inputs, earlier, frames),
+            .second_input = second_input ? take_frames(inputs, 0, frames) : Tensor(),
+            .weight = make.weight(half, {filters(), size, size, all_in()}),
+            .bias = bias ? make.random(kF32, {filters()}, bell(0, 0.5)) : Tensor(),
             .stride = stride,
-            .upsample = upsample,
+            .spread = spread_frames > 0,
             .activation = activation,
-            .out = take_frames(make.output("out", half, shape), 0)};
+            .out = take_frames(make.output("out", half, shape), 0, out_frames())};
     shape[1] = frames;
     if (residual) op.residual = make.random(half, shape);
     return op;
@@ -102,7 +106,7 @@ void add_decoder(const Layers& layers) {
                {.frames = frames,
                 .in = kWidths[stage],
                 .out = kWidths[stage + 1],
-                .upsample = true,
+                .spread_frames = stage == 0 ? 1 : 2,
                 .bias = false,
                 .activation = is_last ? kRelu : kNone});
   }
@@ -148,7 +152,7 @@ void add_conv_cases(CaseList& list) {
                    .width = 8,
                    .in = 64,
                    .out = 32,
-                   .upsample = true,
+                   .spread_frames = 2,
                    .bias = false,
                    .activation = kNone,
                    .frame_step = 2});
@@ -174,14 +178,9 @@ void add_conv_cases(CaseList& list) {
                  .second_input = true,
                  .residual = true,
                  .frame_step = 3});
-  add("ragged_stride_2", {.height = 9, .width = 13, .in = 72, .out = 24, .stride = 2});
-  add("ragged_upsample", {.worlds = 2,
-                          .height = 3,
-                          .width = 5,
-                          .in = 8,
-                          .out = 8,
-                          .upsample = true,
-                          .residual = true});
+  add("ragged_stride_2", {.height = 9, .width = 13, .in = 72, .out = 72, .stride = 2});
+  add("ragged_upsample",
+      {.worlds = 2, .height = 3, .width = 5, .in = 8, .out = 8, .spread_frames = 3});
   add("bf16_1x1", {.height = 6,
                    .width = 25,
                    .in = 40,

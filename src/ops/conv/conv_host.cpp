@@ -42,17 +42,15 @@ host::Panels pack_weight(const Tensor& weight) {
   return panels;
 }
 
-/// Fills one input's channels of `count` pixels along a row of the padded, upsampled image.
-void gather_row(const Tensor& input, bool upsample, Position at, int64_t count,
-                host::Rows<float> to) {
-  const int shift = upsample ? 1 : 0;
-  const int64_t width = input.extent(3) << shift;
+/// Fills one input's channels of `count` pixels along a row of the padded image.
+void gather_row(const Tensor& input, const Position& at, int64_t count, host::Rows<float> to) {
+  const int64_t width = input.extent(3);
   const int64_t channels = input.extent(4);
-  const bool row_inside = at.y >= 0 && at.y < input.extent(2) << shift;
-  const float* row = row_inside ? pixel_at(input, {at.world, at.frame, at.y >> shift, 0}) : nullptr;
+  const bool row_inside = at.y >= 0 && at.y < input.extent(2);
+  const float* row = row_inside ? pixel_at(input, {at.world, at.frame, at.y, 0}) : nullptr;
   for (int64_t i = 0, x = at.x; i < count; ++i, ++x) {
     if (row_inside && x >= 0 && x < width) {
-      std::copy_n(row + (x >> shift) * channels, channels, to[i]);
+      std::copy_n(row + x * channels, channels, to[i]);
     } else {
       std::fill_n(to[i], channels, 0.0F);
     }
@@ -70,21 +68,38 @@ host::Rows<const float> gather_windows(const Conv& op, const Position& at, int64
     const Position from = {at.world, at.frame, at.y * op.stride + dy - size / 2,
                            at.x * op.stride - size / 2};
     float* to = &strip[dy * channels];
-    gather_row(op.input, op.upsample, from, count, {to, size * channels});
+    gather_row(op.input, from, count, {to, size * channels});
     if (op.second_input) {
-      gather_row(op.second_input, op.upsample, from, count, {to + channels / 2, size * channels});
+      gather_row(op.second_input, from, count, {to + channels / 2, size * channels});
     }
   }
   return {strip.data(), op.stride * size * channels};
 }
 
+/// Stores the results of the windows from `at` on.
+void spread(const Conv& op, const Position& at, std::span<const float> sums) {
+  const int64_t channels = op.out.extent(4);
+  const int64_t height = op.out.extent(2);
+  const int64_t width = op.out.extent(3);
+  const int64_t frames = op.out.extent(1) / op.input.extent(1);
+  for (int64_t part = 0; part < 4 * frames; ++part) {
+    const int64_t y = 2 * at.y + part / 2 % 2 - 1;
+    if (y < 0 || y >= height) continue;
+    float* const row = pixel_at(op.out, {at.world, at.frame * frames + part / 4, y, 0});
+    int64_t x = 2 * at.x + part % 2 - 1;
+    for (int64_t i = part * channels; i < std::ssize(sums); i += 4 * frames * channels, x += 2) {
+      if (x >= 0 && x < width) std::copy_n(&sums[i], channels, row + x * channels);
+    }
+  }
+}
+
 }  // namespace
 
 void compute_on_host(const Conv& op) {
-  const int64_t frames = op.out.extent(1);
-  const int64_t height = op.out.extent(2);
-  const int64_t width = op.out.extent(3);
-  const int64_t channels = op.out.extent(4);
+  const int64_t frames = op.input.extent(1);
+  const int64_t height = window_positions(op, 2);
+  const int64_t width = window_positions(op, 3);
+  const int64_t channels = op.weight.extent(0);
   const host::Panels weight = pack_weight(op.weight);
   std::vector<float> biases(kStripPixels * channels);
   for (int64_t x = 0; op.bias && x < kStripPixels; ++x) {
@@ -100,7 +115,11 @@ void compute_on_host(const Conv& op) {
       weight.multiply_into({sums.data(), channels}, gather_windows(op, at, pixels), pixels);
       if (op.residual) host::add(sums, pixel_at(op.residual, at));
       host::activate(sums, op.activation);
-      std::ranges::copy(sums, pixel_at(op.out, at));
+      if (op.spread) {
+        spread(op, at, sums);
+      } else {
+        std::ranges::copy(sums, pixel_at(op.out, at));
+      }
     }
   });
 }

@@ -1,111 +1,128 @@
-// A convolution is a product whose left rows, one for each output pixel, are gathered patches.
+#include <numeric>
+
 #include "ops/activation_kernel.h"
 #include "ops/conv/conv.h"
-#include "ops/launch.h"
-#include "ops/product/warp_loop.h"
+#include "ops/conv/patches.h"
+#include "ops/product/linear.h"
 
 namespace quark::ops {
 
 using namespace lang;
+using conv::Grid;
 
 namespace {
 
+constexpr int kStripWidth = 16;
+constexpr int kStripPeriod = 8;  // The rows of the tallest tile.
+
 struct Options {
-  WarpLoop loop;
-  int stride;
-  bool upsample;
+  MainLoop loop;
+  Grid grid;
+  bool spread;
   Activation activation;
 
   bool operator==(const Options&) const = default;
 };
 
-int pixels_per_image(const Argument& images) { return images.extent(2) * images.extent(3); }
-
-/// Images are numbered through the frames of each world in turn.
-Pointer image_start(const Argument& images, const Pointer& base, I32 image) {
-  const int frames = images.extent(1);
-  return base.advanced(image / frames, images.stride(0)).advanced(image % frames, images.stride(1));
-}
-
-/// With a row for each pixel.
-Matrix as_matrix(const Argument& images, const Pointer& base) {
-  const int pixels = pixels_per_image(images);
-  const int channels = images.extent(4);
-  return {images.extent(0) * images.extent(1) * pixels, channels, [=](I32 row) {
-            return image_start(images, base, row / pixels).advanced(row % pixels, channels);
-          }};
-}
-
-Gather patches(const Arguments& arguments, const Options& options, int rows) {
-  const Argument input = arguments["input"];
-  const Argument second = arguments["second_input"];
-  const Argument out = arguments["out"];
-  const int size = arguments["weight"].extent(1);
-  const int all_channels = arguments["weight"].extent(3);
-  const int channels = input.extent(4);
-  const int zoom = options.upsample ? 1 : 0;
-
-  return [=](I32 row, I32 column) {
-    const I32 image = row / pixels_per_image(out);
-    const I32 pixel = row % pixels_per_image(out);
-    const I32 tap = column / all_channels;
-    const I32 y = pixel / out.extent(3) * options.stride + tap / size - size / 2;
-    const I32 x = pixel % out.extent(3) * options.stride + tap % size - size / 2;
-    // As unsigned numbers, negative positions are too large as well.
-    const Bool is_inside =
-        (bitcast<U32>(y) < input.extent(2) << zoom) & (bitcast<U32>(x) < input.extent(3) << zoom);
-
-    Pointer start = image_start(input, input.input(), image);
-    if (second) {
-      start = select(column % all_channels < channels, start,
-                     image_start(second, second.input(), image));
-    }
-    const I32 source_pixel = (y >> zoom) * input.extent(3) + (x >> zoom);
-    return Chunk{start + (source_pixel * channels + column % channels),
-                 is_inside & (row < rows) & (tap < size * size)};
+/// With a row for each place of the window, whose pixel `move` may change.
+Matrix as_matrix(const Argument& images, const Pointer& base, const Grid& grid,
+                 const std::function<Grid::Place(const Grid::Place&)>& move = std::identity()) {
+  const auto start_of = [=](I32 row) {
+    Grid::Place place = move(grid.place_of(row));
+    place.y = min(max(place.y, 0), images.extent(2) - 1);
+    place.x = min(max(place.x, 0), images.extent(3) - 1);
+    return conv::pixel_at(images, base, place);
   };
+  return {grid.rows(), images.extent(4), start_of,
+          [=](I32 row) { return conv::has_pixel(images, move(grid.place_of(row))); }};
+}
+
+Destination spread_destination(const Argument& out, const Grid& grid, const Window& window) {
+  const int channels = out.extent(4);
+  const int frames = out.extent(1) / grid.frames;
+  const I32 part = window.column / channels;
+  const auto move = [=](const Grid::Place& place) {
+    return Grid::Place{place.world, place.frame * frames + part / 4, place.y * 2 + part / 2 % 2 - 1,
+                       place.x * 2 + part % 2 - 1};
+  };
+  // A block's last tile may reach past the last part.
+  const I32 column = select(part < 4 * frames, window.column % channels, channels);
+  return {as_matrix(out, out.output(), grid, move), window.at_column(column)};
 }
 
 void conv_kernel(const Arguments& arguments, const Options& options) {
+  const Grid& grid = options.grid;
   const Argument weight = arguments["weight"];
   const Argument bias = arguments["bias"];
   const Argument residual = arguments["residual"];
-  const Matrix out = as_matrix(arguments["out"], arguments["out"].output());
-  const int depth = weight.extent(1) * weight.extent(2) * weight.extent(3);
-  const Matrix weights{out.columns, depth,
-                       [&](I32 row) { return weight.input().advanced(row, depth); }};
+  const Argument out = arguments["out"];
 
   const auto prepare = [&](const Window& window) -> Epilogue::Finish {
-    std::vector<Tile> addends;
-    if (bias)
-      addends.push_back(load({out.rows, out.columns, [&](I32) { return bias.input(); }}, window));
-    if (residual) addends.push_back(load(as_matrix(residual, residual.input()), window));
-    return [&, addends](Tile sum) {
-      for (const Tile& addend : addends) sum = sum + addend;
-      store(out, activate(sum, options.activation));
+    const std::optional<Tile> biases = load_grouped(bias, grid.rows(), window);
+    std::optional<PackedTile> residuals;
+    if (residual) residuals = load_packed(as_matrix(residual, residual.input(), grid), window);
+    return [&, window, biases, residuals](Tile sum) {
+      if (biases) sum = sum + *biases;
+      if (residuals) sum = sum + unpack(*residuals, window);
+      const Destination to = options.spread
+                                 ? spread_destination(out, grid, window)
+                                 : Destination(as_matrix(out, out.output(), grid), window);
+      to.store(activate(sum, options.activation));
     };
   };
-  const int columns = std::min(32, options.loop.tile_columns / options.loop.column_warps);
-  options.loop.build(patches(arguments, options, out.rows), out.rows, weights, weight.dtype,
-                     {columns, residual ? columns * 3 / 4 : columns / 4, prepare});
+  const auto epilogue = [&](int warp_columns) {
+    const int columns = std::gcd(std::min(32, warp_columns), options.spread ? out.extent(4) : 0);
+    return Epilogue{columns, residual ? columns / 2 : columns / 4, prepare};
+  };
+  if (const auto* hopper = std::get_if<WarpgroupLoop>(&options.loop)) {
+    hopper->build(conv::feed_patches(arguments, grid, hopper->tile_rows),
+                  epilogue(hopper->tile_columns / hopper->splits));
+  } else {
+    const auto& loop = std::get<WarpLoop>(options.loop);
+    loop.build(conv::gather_patches(arguments, grid), grid.rows(), input_matrix(weight),
+               weight.dtype, epilogue(loop.tile_columns / loop.column_warps));
+  }
+}
+
+Options choose_options(const Conv& op, const ir::Target& target) {
+  const auto narrow = [](int64_t extent) { return static_cast<int>(extent); };
+  Grid grid{.worlds = narrow(op.input.extent(0)),
+            .frames = narrow(op.input.extent(1)),
+            .height = narrow(window_positions(op, 2)),
+            .width = narrow(window_positions(op, 3)),
+            .window = narrow(op.weight.extent(1)),
+            .stride = op.stride};
+  const bool by_boxes = op.stride == 1 && target.has(ir::Capability::kWarpgroupMatrix);
+  int channels = narrow(op.input.extent(4));
+  if (by_boxes) {
+    grid.strip_width = kStripWidth;
+    grid.strip_height = round_up(grid.height, kStripPeriod);
+    channels = round_up(channels, conv::kChannelsPerStep);
+  }
+  const int depth = grid.window * grid.window * channels * (op.second_input ? 2 : 1);
+  const ProductProblem problem{"conv", grid.rows(), narrow(op.weight.extent(0)), depth, 16};
+  return {by_boxes ? MainLoop(WarpgroupLoop::choose(problem, target))
+                   : WarpLoop::choose(problem, target),
+          grid, op.spread, op.activation};
 }
 
 }  // namespace
 
 void detail::launch_kernel(Queue& queue, const Conv& op) {
-  const auto channels = static_cast<int>(op.weight.extent(0));
-  const ProductProblem problem{"conv", static_cast<int>(op.out.element_count() / channels),
-                               channels, static_cast<int>(op.weight.element_count() / channels),
-                               16};
-  launch(
-      queue, "conv", conv_kernel,
-      Options{WarpLoop::choose(problem, target_of(queue)), op.stride, op.upsample, op.activation},
-      {{"input", op.input},
-       {"second_input", op.second_input},
-       {"weight", op.weight},
-       {"bias", op.bias},
-       {"residual", op.residual},
-       {"out", op.out}});
+  const int64_t channels = op.weight.extent(0);
+  const Options options = choose_options(op, target_of(queue));
+  const Grid& grid = options.grid;
+  const ProductProblem unpadded{"conv", grid.worlds * grid.frames * grid.height * grid.width,
+                                static_cast<int>(channels),
+                                static_cast<int>(op.weight.element_count() / channels)};
+  launch(queue, "conv", conv_kernel, options,
+         {{"input", op.input},
+          {"second_input", op.second_input},
+          {"weight", op.weight.reshape({channels, op.weight.element_count() / channels})},
+          {"bias", op.bias ? op.bias.reshape({1, channels}) : Tensor()},
+          {"residual", op.residual},
+          {"out", op.out}},
+         unpadded.summary(/*bytes=*/0));
 }
 
 }  // namespace quark::ops

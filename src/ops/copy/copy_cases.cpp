@@ -11,7 +11,7 @@ using enum DType;
 
 struct CopySpec {
   static constexpr std::string_view kOp = "copy";
-  static constexpr double kArithmeticError = kElementwiseError;
+  static double arithmetic_error() { return kElementwiseError; }
 
   Shape shape;             // Of the permuted side, as it lies in memory.
   std::vector<int> order;  // Its axes, as the other side has them.
@@ -53,7 +53,7 @@ CopySpec channels_last(int64_t height, int64_t width) {
 
 struct CopyRowsSpec {
   static constexpr std::string_view kOp = "copy_rows";
-  static constexpr double kArithmeticError = 0;
+  static double arithmetic_error() { return 0; }
 
   int64_t count = 1;
   int64_t row = 0;  // In elements.

@@ -5,23 +5,33 @@
 
 namespace quark::ops {
 
+namespace {
+
+void check_row_scaling(const Validator& check, const Gemm& op) {
+  const auto& [residual_squares, a_squares, growth, scales] = op.next_rows;
+  const int64_t m = op.a.extent(0);
+  check.required("next_a", op.next_a);
+  check.required("next_rows.residual_squares", residual_squares)
+      .square_sums_of(m, op.weight.extent(0))
+      .apart_from("next_squares", op.next_squares);
+  check.required("next_rows.a_squares", a_squares)
+      .square_sums_of(m, op.a.extent(1))
+      .apart_from("next_squares", op.next_squares);
+  check.required("next_rows.growth", growth).type(DType::kF32).shape({1});
+  check.required("next_rows.scales", scales)
+      .type(DType::kF32)
+      .shape({m})
+      .contiguous()
+      .apart_from("a_scales", op.a_scales);
+}
+
+}  // namespace
+
 void run(Queue& queue, const Gemm& op) {
   const Validator check("gemm", queue.device());
-  check.required("a", op.a)
-      .activation_type()
-      .shape({kAny, kAny})
-      .extent_multiple(1, 8)
-      .aligned_rows();
+  check.product(op);
   const int64_t m = op.a.extent(0);
-  const int64_t k = op.a.extent(1);
-  check.required("weight", op.weight).shape({kAny, k}).extent_multiple(0, 8).weight_for(op.a);
   const int64_t n = op.weight.extent(0);
-
-  check.optional("a_squares", op.a_squares)
-      .type(DType::kF32)
-      .shape({m, ceil_div(k, kColumnsPerSquareSum)})
-      .aligned();
-  check.optional("bias", op.bias).row_groups(m, n);
   check.optional("gate", op.gate).row_groups(m, n);
   check.optional("residual", op.residual).any_float().shape({m, n}).aligned_rows();
 
@@ -33,13 +43,13 @@ void run(Queue& queue, const Gemm& op) {
       .aligned_rows()
       .apart_from("a", op.a);
   check.optional("next_squares", op.next_squares)
-      .type(DType::kF32)
-      .shape({m, ceil_div(n, kColumnsPerSquareSum)})
-      .contiguous()
+      .square_sums_of(m, n)
       .apart_from("a_squares", op.a_squares);
   check.that(op.out || op.next_a || op.next_squares,
              "one of 'out', 'next_a' and 'next_squares' is required, but got none");
   check.that(op.next_a || !op.next_scale, "'next_scale' needs 'next_a', but got nothing");
+  check.optional("upcoming", op.upcoming).aligned();
+  if (op.next_rows.scales) check_row_scaling(check, op);
 
   dispatch(queue, op, detail::compute_on_host, detail::launch_kernel);
 }

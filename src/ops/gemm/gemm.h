@@ -1,23 +1,34 @@
 #pragma once
 
 #include "ops/activation.h"
+#include "ops/square_sums.h"
 #include "runtime/stream.h"
 
 namespace quark::ops {
 
-/// An RMS norm between two products needs no kernel of its own: the first writes each row's sums of
-/// squares, one for every so many columns, and the second scales its rows by what they add up to.
-inline constexpr int kColumnsPerSquareSum = 32;
+/// How a product divides each row of its `next_a` by a scale that keeps it within e4m3's range.
+///
+/// A tile sees only some of a row, so the scale comes from a bound on the row that all can compute:
+/// no element of y exceeds |residual| + growth |a|, in L2 norms of that row. It is the caller's
+/// promise that this holds, and that `next_scale` lies within -1..1.
+struct RowScaling {
+  Tensor residual_squares;  // The square sums that those norms come from.
+  Tensor a_squares;
+  Tensor growth;  // f32 [1]
+  Tensor scales;  // f32 [M], written. If this is absent, nothing is scaled.
+};
 
 /// y = residual + gate * activation(r * (a weight^T) + bias), summed in f32.
 ///
-/// K and N are multiples of 8; M is free. Rows are dense and start at multiples of 16 bytes. An
-/// operand shaped [G, N] is f32 and has a row for each of G equal groups of the M rows.
+/// M is free, and N a multiple of 8. Rows are dense and start at multiples of 16 bytes. An operand
+/// shaped [G, N] is f32 and has a row for each of G equal groups of the M rows.
 struct Gemm {
-  Tensor a;          // [M, K]: f16 or bf16 in kernels, f32 on the host.
-  Tensor weight;     // [N, K]: as `a` in kernels, any float on the host.
-  Tensor a_squares;  // Optional f32 [M, ceil(K / 32)]: r = rsqrt(row's sum / K + epsilon), else 1.
-  Tensor bias;       // Optional [G, N].
+  Tensor a;              // [M, K]: f16 or bf16 in kernels, or e4m3 on Hopper. f32 on the host.
+  Tensor weight;         // [N, K]: as `a` in kernels, any float on the host.
+  Tensor a_squares;      // Optional square sums: r = rsqrt(row's total / K + epsilon), else 1.
+  Tensor a_scales;       // Optional f32 [M], by which the rows of `a` are multiplied.
+  Tensor weight_scales;  // Optional f32 [1, N]. Likewise.
+  Tensor bias;           // Optional [G, N].
   Activation activation = Activation::kNone;
   Tensor gate;      // Optional [G, N].
   Tensor residual;  // Optional [M, N], any float. May be `out`.
@@ -25,13 +36,19 @@ struct Gemm {
   Tensor out;           // Optional [M, N], any float: y.
   Tensor next_scale;    // Optional [G, N].
   Tensor next_a;        // Optional [M, N], any float: y * next_scale. Must not overlap `a`.
-  Tensor next_squares;  // Optional f32 [M, ceil(N / 32)], contiguous: sums of y * y.
+  Tensor next_squares;  // Optional: the square sums of y.
+  RowScaling next_rows;
 
   /// No kernel writes `weight`, so it may be fetched while the kernel before is still running.
   bool constant_weight = false;
+  /// Optional, contiguous. The next op will read it, so it may be brought into the cache.
+  Tensor upcoming;
 };
 
 void run(Queue& queue, const Gemm& op);
+
+/// For a row of zeros, whose bound is 0.
+inline constexpr float kSmallestRowScale = 0x1p-100F;
 
 namespace detail {
 void compute_on_host(const Gemm& op);

@@ -15,12 +15,11 @@ enum class Residual : uint8_t { kAbsent, kInPlace, kSeparate };
 
 struct GemmSpec {
   static constexpr std::string_view kOp = "gemm";
-  static constexpr double kArithmeticError = kProductError;
 
   int64_t m = 0;
   int64_t n = 0;
   int64_t k = 0;
-  DType half = kBf16;
+  DType type = kBf16;  // Of `a`, `weight` and `next_a`.
   int64_t groups = 1;
   int64_t gap = 0;  // Unused elements after each row.
 
@@ -35,10 +34,17 @@ struct GemmSpec {
   bool next_squares = false;
   bool constant_weight = true;
 
+  bool fp8() const { return type == kE4m3; }
+  double arithmetic_error() const { return fp8() ? fp8_product_error(k) : kProductError; }
+  bool runs_on(const ir::Target& target) const {
+    return !fp8() || target.has(ir::Capability::kWarpgroupMatrix);
+  }
+
   Work work() const {
     const int out_bytes = out ? size_of(*out) * (residual == Residual::kAbsent ? 1 : 2) : 0;
     return {.flops = static_cast<double>(2 * m * n * k),
-            .bytes = static_cast<double>(2 * (m + n) * k + m * n * (out_bytes + (next_a ? 2 : 0)))};
+            .bytes = static_cast<double>(size_of(type) * ((m + n) * k + (next_a ? m * n : 0)) +
+                                         m * n * out_bytes)};
   }
 
   Gemm build(Operands& make) const {
@@ -50,8 +56,8 @@ struct GemmSpec {
       return present ? trim(make.random(kF32, {groups, n + gap}, bell(mean, 0.5))) : Tensor();
     };
 
-    Gemm op{.a = trim(make.random(half, {m, k + gap})),
-            .weight = trim(make.weight(half, {n, k + gap})),
+    Gemm op{.a = trim(make.random(type, {m, k + gap})),
+            .weight = trim(make.weight(type, {n, k + gap})),
             .bias = by_group(bias, 0),
             .activation = activation,
             .gate = by_group(gate, 0.5),
@@ -59,17 +65,32 @@ struct GemmSpec {
             .constant_weight = constant_weight};
     if (a_squares)
       op.a_squares = make.random(kF32, {m, ceil_div(k, kColumnsPerSquareSum)}, bell(20, 5));
-    if (residual == Residual::kSeparate) op.residual = trim(make.random(half, padded));
+    if (residual == Residual::kSeparate) op.residual = trim(make.random(type, padded));
     if (out && residual == Residual::kInPlace) {
       op.out = op.residual = trim(make.updated("out", *out, padded));
     } else if (out) {
       op.out = trim(make.output("out", *out, padded));
     }
-    if (next_a) op.next_a = trim(make.output("next_a", half, padded));
+    if (next_a) op.next_a = trim(make.output("next_a", type, padded));
     if (next_squares) {
-      op.next_squares = make.output("next_squares", kF32, {m, ceil_div(n, kColumnsPerSquareSum)});
+      op.next_squares =
+          make.output("next_squares", out ? kF32 : squares_type(), square_sums_shape(m, n));
     }
+    if (fp8()) add_scales(make, op);
     return op;
+  }
+
+  DType squares_type() const { return fp8() ? kBf16 : kF32; }
+
+  void add_scales(Operands& make, Gemm& op) const {
+    op.weight_scales = make.random(kF32, {1, n}, bell(1, 0.1));
+    if (a_squares) op.a_scales = make.random(kF32, {m}, bell(1, 0.1));
+    if (residual == Residual::kAbsent) return;
+    const Distribution sums = bell(32, 5);
+    op.next_rows = {.residual_squares = make.random(kF32, square_sums_shape(m, n), sums),
+                    .a_squares = make.random(squares_type(), square_sums_shape(m, k), sums),
+                    .growth = make.random(kF32, {1}, bell(1, 0.1)),
+                    .scales = make.output("scales", kF32, {m})};
   }
 };
 
@@ -77,6 +98,10 @@ struct GemmSpec {
 GemmSpec branch_start(GemmSpec spec) {
   spec.a_squares = spec.bias = true;
   spec.activation = kSilu;
+  if (spec.fp8()) {
+    spec.out = {};
+    spec.next_scale = spec.next_a = spec.next_squares = true;
+  }
   return spec;
 }
 
@@ -110,11 +135,20 @@ void add_production(CaseList& list) {
       list.add(kProduction, preset.label(layer), spec);
     };
     add("patchify", stream_start({.m = m, .n = kWidth, .k = kPatch}));
-    add("out", branch_end({.m = m, .n = kWidth, .k = kWidth, .gate = true}));
-    add("control_in", branch_start({.m = m, .n = kWidth, .k = kWidth}));
-    add("control_out", branch_end({.m = m, .n = kWidth, .k = kWidth}));
-    add("fc1", branch_start({.m = m, .n = kMlpWidth, .k = kWidth}));
-    add("fc2", branch_end({.m = m, .n = kWidth, .k = kMlpWidth, .gate = true}));
+    for (const waypoint::Mode& mode : waypoint::kModes) {
+      const auto sized = [&](int64_t n, int64_t k, bool gate = false) {
+        return GemmSpec{.m = mode.groups * m,
+                        .n = n,
+                        .k = k,
+                        .type = mode.type,
+                        .groups = mode.groups,
+                        .gate = gate};
+      };
+      add(mode.label("out"), branch_end(sized(kWidth, kWidth, true)));
+      add(mode.label("control_in"), branch_start(sized(kWidth, kWidth)));
+      add(mode.label("fc1"), branch_start(sized(kMlpWidth, kWidth)));
+      add(mode.label("fc2"), branch_end(sized(kWidth, kMlpWidth, true)));
+    }
     add("unpatchify", euler_step({.m = m, .n = kPatch, .k = kWidth}));
   }
   list.add(kProduction, "embed_fc1",
@@ -152,12 +186,17 @@ void add_gemm_cases(CaseList& list) {
   add("f16_relu", {.m = 100,
                    .n = 96,
                    .k = 136,
-                   .half = kF16,
+                   .type = kF16,
                    .bias = true,
                    .activation = kRelu,
                    .residual = Residual::kSeparate,
                    .out = kF16});
   add("soft_clamp", {.m = 17, .n = 40, .k = 64, .activation = kSoftClamp, .out = kF32});
+
+  add("fp8_start", branch_start({.m = 128, .n = 256, .k = 20 * 128, .type = kE4m3}));
+  add("fp8_end", branch_end({.m = 128, .n = 128, .k = 1024, .type = kE4m3, .gate = true}));
+  add("fp8_ragged_start", branch_start({.m = 45, .n = 80, .k = 208, .type = kE4m3, .groups = 3}));
+  add("fp8_ragged_end", branch_end({.m = 70, .n = 48, .k = 80, .type = kE4m3, .gap = 16}));
 
   add("smallest", {.m = 1, .n = 8, .k = 8, .out = kF32});
   add("one_row", {.m = 1, .n = 520, .k = 264, .activation = kSilu});

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 
+#include "core/fp8.h"
 #include "ops/gemm/gemm.h"
 #include "ops/host/product.h"
 #include "ops/host/rows.h"
@@ -11,11 +12,13 @@ namespace {
 
 constexpr int64_t kPieceWidth = int64_t{2} * kColumnsPerSquareSum;
 
-void store_squares(std::span<const float> y, float* sums) {
-  for (size_t first = 0; first < y.size(); first += kColumnsPerSquareSum) {
-    const size_t count = std::min<size_t>(kColumnsPerSquareSum, y.size() - first);
-    *sums++ = host::sum_of_squares(y.subspan(first, count));
-  }
+float row_scale(const RowScaling& scaling, int64_t row) {
+  const auto norm = [&](const Tensor& sums) {
+    return std::sqrt(host::total_of_squares(sums, row));
+  };
+  const float bound =
+      norm(scaling.residual_squares) + *scaling.growth.data<float>() * norm(scaling.a_squares);
+  return std::max(bound / kLargestE4m3, kSmallestRowScale);
 }
 
 }  // namespace
@@ -31,13 +34,17 @@ void compute_on_host(const Gemm& op) {
       host::add(y, residual.data());
     }
     if (op.out) host::store(y, op.out, row, column);
-    if (op.next_squares) {
-      store_squares(y, host::floats_at(op.next_squares, row, column / kColumnsPerSquareSum));
+    if (op.next_squares) host::store_square_sums(y, op.next_squares, row, column);
+    if (op.next_rows.scales) {
+      const float scale = row_scale(op.next_rows, row);
+      host::scale(y, 1 / scale);
+      if (column == 0) op.next_rows.scales.data<float>()[row] = scale;
     }
     if (op.next_scale) host::multiply(y, host::group_at(op.next_scale, row, m, column));
     if (op.next_a) host::store(y, op.next_a, row, column);
   };
-  host::compute({op.a, op.weight, op.a_squares, op.bias}, kPieceWidth, epilogue);
+  host::compute({op.a, op.weight, op.a_squares, op.a_scales, op.weight_scales, op.bias},
+                kPieceWidth, epilogue);
 }
 
 }  // namespace quark::ops::detail

@@ -1,7 +1,10 @@
+#include "core/fp8.h"
 #include "lang/kernel.h"
+#include "lang/math.h"
 #include "ops/activation_kernel.h"
 #include "ops/gemm/gemm.h"
 #include "ops/product/linear.h"
+#include "ops/square_sums_kernel.h"
 
 namespace quark::ops {
 
@@ -17,16 +20,24 @@ struct Options {
   bool operator==(const Options&) const = default;
 };
 
-void store_square_sums(const Argument& squares, const Tile& y) {
-  const Window& window = y.window();
-  const Tile sums = row_sum(y * y);
-  const I32 part = window.column / kColumnsPerSquareSum;
+/// As `RowScaling` defines them.
+Tile row_scales(const Arguments& arguments, const Window& window) {
+  return Tile::by_row(window, [&](I32 row) {
+    const auto norm = [&](const char* sums) {
+      return sqrt(total_of_squares(arguments[sums], row));
+    };
+    const F32 bound =
+        norm("bound_residual") + load_float(arguments["growth"].input()) * norm("bound_a");
+    return max(bound * (1 / kLargestE4m3), kSmallestRowScale);
+  });
+}
+
+void store_row_scales(const Argument& to, const Tile& scales) {
+  const Window& window = scales.window();
   for (int fragment = 0; fragment < window.row_fragments(); ++fragment) {
     const I32 row = window.lane_row(fragment);
-    const Bool writes =
-        (lane_index() % kQuadSize == 0) & (row < squares.extent(0)) & (part < squares.extent(1));
-    store_floats(squares.output().advanced(row, squares.extent(1)) + part,
-                 {sums.fragment(fragment, 0)[0]}, writes);
+    store_floats(to.output() + row, {scales.fragment(fragment, 0)[0]},
+                 (window.lane_column(0) == 0) & (row < to.extent(0)));
   }
 }
 
@@ -39,18 +50,22 @@ void gemm_kernel(const Arguments& arguments, const Options& options) {
   const Argument next_scale = arguments["next_scale"];
   const Argument next_a = arguments["next_a"];
   const Argument next_squares = arguments["next_squares"];
+  const Argument next_rows = arguments["next_rows"];
 
   const auto prepare = [&](const Window& window) -> Epilogue::Finish {
     const std::optional<Tile> gates = load_grouped(gate, rows, window);
     const std::optional<Tile> residuals = load_grouped(residual, rows, window);
     const std::optional<Tile> scales = load_grouped(next_scale, rows, window);
-    return [&, gates, residuals, scales](const Tile& linear) {
+    const Tile by_row = next_rows ? row_scales(arguments, window) : Tile(window, 1);
+    const Tile inverses = next_rows ? map(by_row, [](F32 x) { return reciprocal(x); }) : by_row;
+    return [&, gates, residuals, scales, by_row, inverses](const Tile& linear) {
       Tile y = activate(linear, options.activation);
       if (gates) y = y * *gates;
       if (residuals) y = y + *residuals;
       if (out) store(output_matrix(out), y);
-      if (next_a) store(output_matrix(next_a), scales ? y * *scales : y);
-      if (next_squares) store_square_sums(next_squares, y);
+      if (next_a) store(output_matrix(next_a), (scales ? y * *scales : y) * inverses);
+      if (next_squares) store_square_sums(output_matrix(next_squares), y);
+      if (next_rows) store_row_scales(next_rows, by_row);
     };
   };
   const int registers = grouped_registers(gate, kColumns) + grouped_registers(residual, kColumns) +
@@ -61,20 +76,30 @@ void gemm_kernel(const Arguments& arguments, const Options& options) {
 }  // namespace
 
 void detail::launch_kernel(Queue& queue, const Gemm& op) {
-  const Options options{
-      choose_main_loop("gemm", op.a, op.weight, kColumnsPerSquareSum, target_of(queue)),
-      op.activation, op.constant_weight};
+  const ProductProblem problem = problem_of("gemm", op.a, op.weight, kColumnsPerSquareSum);
+  const double bytes = bytes_of(op.a) + bytes_of(op.weight) + bytes_of(op.residual) +
+                       bytes_of(op.out) + bytes_of(op.next_a);
+  const Options options{choose_main_loop(problem, target_of(queue)), op.activation,
+                        op.constant_weight};
   launch(queue, "gemm", gemm_kernel, options,
          {{"a", op.a},
           {"weight", op.weight},
           {"a_squares", op.a_squares},
+          {"a_scales", op.a_scales},
+          {"weight_scales", op.weight_scales},
           {"bias", op.bias},
           {"gate", op.gate},
           {"residual", op.residual},
           {"out", op.out},
           {"next_scale", op.next_scale},
           {"next_a", op.next_a},
-          {"next_squares", op.next_squares}});
+          {"next_squares", op.next_squares},
+          {"bound_residual", op.next_rows.residual_squares},
+          {"bound_a", op.next_rows.a_squares},
+          {"growth", op.next_rows.growth},
+          {"next_rows", op.next_rows.scales},
+          {"upcoming", op.upcoming}},
+         problem.summary(bytes));
 }
 
 }  // namespace quark::ops

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/fp8.h"
 #include "core/half.h"
 #include "core/shape.h"
 
@@ -27,6 +28,8 @@ void set_column(Rows<float> column, const std::byte* from, DType dtype, int64_t 
     set_column<uint16_t>(column, from, count, [](uint16_t bits) { return from_bf16(bits); });
   } else if (dtype == DType::kF16) {
     set_column<uint16_t>(column, from, count, [](uint16_t bits) { return from_f16(bits); });
+  } else if (dtype == DType::kE4m3) {
+    set_column<uint8_t>(column, from, count, [](uint8_t bits) { return from_e4m3(bits); });
   } else {
     set_column<float>(column, from, count, [](float value) { return value; });
   }

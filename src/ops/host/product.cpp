@@ -1,7 +1,6 @@
 #include "ops/host/product.h"
 
 #include <algorithm>
-#include <numeric>
 #include <vector>
 
 #include "core/parallel.h"
@@ -39,8 +38,7 @@ void multiply_block(const Product& product, const Block& block, Rows<float> sums
 std::vector<float> norm_factors(const Tensor& squares, int64_t depth) {
   std::vector<float> factors(squares.extent(0));
   for (int64_t row = 0; row < std::ssize(factors); ++row) {
-    const float* sums = floats_at(squares, row);
-    factors[row] = rms_factor(std::accumulate(sums, sums + squares.extent(1), 0.0F), depth);
+    factors[row] = rms_factor(total_of_squares(squares, row), depth);
   }
   return factors;
 }
@@ -69,6 +67,8 @@ void compute(const Product& product, int64_t width, const Epilogue& epilogue) {
       const int64_t row = first_row + i;
       const std::span<float> values = std::span(sums).subspan(i * block.columns, block.columns);
       if (product.a_squares) scale(values, factors[row]);
+      if (product.a_scales) scale(values, product.a_scales.data<float>()[row]);
+      if (product.weight_scales) multiply(values, floats_at(product.weight_scales, 0, column));
       if (product.bias) add(values, group_at(product.bias, row, m, column));
       epilogue(row, column, values);
     }

@@ -13,6 +13,8 @@ struct Product {
   const Tensor& a;
   const Tensor& weight;
   const Tensor& a_squares;
+  const Tensor& a_scales;
+  const Tensor& weight_scales;
   const Tensor& bias;
 };
 

@@ -1,12 +1,16 @@
 // Reading and writing the rows of matrices in host memory.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <numeric>
 #include <span>
 
 #include "core/convert.h"
 #include "ops/activation.h"
+#include "ops/host/simd.h"
+#include "ops/square_sums.h"
 #include "runtime/tensor.h"
 
 namespace quark::ops::host {
@@ -34,6 +38,20 @@ inline void store(std::span<const float> values, const Tensor& matrix, int64_t r
                   int64_t column = 0) {
   convert_elements(values.data(), DType::kF32, address_of(matrix, row, column), matrix.dtype(),
                    std::ssize(values));
+}
+
+/// For the values of a row from `column` on.
+inline void store_square_sums(std::span<const float> values, const Tensor& sums, int64_t row,
+                              int64_t column) {
+  for (int64_t first = 0; first < std::ssize(values); first += kColumnsPerSquareSum) {
+    const int64_t count = std::min<int64_t>(kColumnsPerSquareSum, std::ssize(values) - first);
+    *floats_at(sums, row, (column + first) / kColumnsPerSquareSum) =
+        sum_of_squares(values.subspan(first, count));
+  }
+}
+
+inline float total_of_squares(const Tensor& sums, int64_t row) {
+  return std::accumulate(floats_at(sums, row), floats_at(sums, row, sums.extent(1)), 0.0F);
 }
 
 /// What an RMS norm multiplies `count` elements by.

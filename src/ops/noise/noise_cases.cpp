@@ -10,7 +10,7 @@ using enum CaseSize;
 struct NoiseSpec {
   static constexpr std::string_view kOp = "noise";
   /// The hardware's logarithm is off by up to 2^-22, which a radius close to 0 magnifies.
-  static constexpr double kArithmeticError = 1e-5;
+  static double arithmetic_error() { return 1e-5; }
 
   int64_t worlds = 1;
   int64_t n = 0;

@@ -11,7 +11,7 @@ using enum DType;
 
 struct NormSpec {
   static constexpr std::string_view kOp = "rms_norm";
-  static constexpr double kArithmeticError = kElementwiseError;
+  static double arithmetic_error() { return kElementwiseError; }
 
   int64_t m = 0;
   int64_t n = 0;

@@ -9,7 +9,7 @@ using enum CaseSize;
 
 struct Sizes {
   /// A source position near 1000 is known to 6e-5 in f32, and neighbours here are unrelated.
-  static constexpr double kArithmeticError = 3e-5;
+  static double arithmetic_error() { return 3e-5; }
 
   int64_t frames = 0;
   int64_t height = 0;

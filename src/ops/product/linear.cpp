@@ -2,8 +2,8 @@
 
 #include "lang/kernel.h"
 #include "lang/math.h"
-#include "lang/sync.h"
 #include "ops/activation.h"
+#include "ops/square_sums_kernel.h"
 
 namespace quark::ops {
 
@@ -11,28 +11,45 @@ using namespace lang;
 
 namespace {
 
-/// What an RMS norm would have multiplied each row by, from the partial sums of its squares.
-Tile norm_factors(const Argument& squares, int depth, const Window& window) {
-  const int parts = squares.extent(1);
-  const int width = parts % 4 == 0 ? 4 : 1;
+/// What an RMS norm would have multiplied each row of `a` by, times the row's scale.
+Tile row_factors(const Arguments& arguments, const Window& window) {
+  const Argument a = arguments["a"];
+  const Argument squares = arguments["a_squares"];
+  const Argument scales = arguments["a_scales"];
   return Tile::by_row(window, [&](I32 row) {
-    const Pointer start = squares.input().advanced(min(row, squares.extent(0) - 1), parts);
-    F32 sum = 0;
-    for (int first = 0; first < parts; first += kQuadSize * width) {
-      const I32 own = lane_index() % kQuadSize * width + first;
-      for (const F32 part : load_floats(start + own, width, own < parts)) sum = sum + part;
-    }
-    return rsqrt(sum_over_lanes(sum, kQuadSize) * (1.0 / depth) + kRmsEpsilon);
+    const F32 scale = scales ? load_float(scales.input() + min(row, a.extent(0) - 1)) : 1;
+    if (!squares) return scale;
+    return scale * rsqrt(total_of_squares(squares, row) * (1.0 / a.extent(1)) + kRmsEpsilon);
   });
+}
+
+Feed feed_from(const Arguments& arguments, int tile_rows, bool constant_weight) {
+  const Argument a = arguments["a"];
+  const MappedTensor map = a.mapped_by_rows(tile_rows);
+  const int depth = kStepBytes / size_of(a.dtype);
+  return {.rows = a.extent(0),
+          .steps = ceil_div(a.extent(1), depth),
+          .left = [=](I32 row, I32 step, const auto& copy) { copy({map, {step * depth, row}}); },
+          .left_maps = {map},
+          .weight = arguments["weight"],
+          .weight_column = [=](I32 step) { return step * depth; },
+          .constant_weight = constant_weight,
+          .upcoming = arguments["upcoming"]};
 }
 
 }  // namespace
 
-MainLoop choose_main_loop(std::string_view op, const Tensor& a, const Tensor& weight,
-                          int epilogue_columns, const ir::Target& target) {
-  const ProductProblem problem{op, static_cast<int>(a.extent(0)),
-                               static_cast<int>(weight.extent(0)), static_cast<int>(a.extent(1)),
-                               epilogue_columns};
+ProductProblem problem_of(std::string_view op, const Tensor& a, const Tensor& weight,
+                          int epilogue_columns) {
+  return {op,
+          static_cast<int>(a.extent(0)),
+          static_cast<int>(weight.extent(0)),
+          static_cast<int>(a.extent(1)),
+          epilogue_columns,
+          a.dtype() == DType::kE4m3};
+}
+
+MainLoop choose_main_loop(const ProductProblem& problem, const ir::Target& target) {
   if (target.has(ir::Capability::kWarpgroupMatrix)) return WarpgroupLoop::choose(problem, target);
   return WarpLoop::choose(problem, target);
 }
@@ -41,21 +58,25 @@ void build_linear(const Arguments& arguments, const MainLoop& loop, bool constan
                   const Epilogue& epilogue) {
   const Argument a = arguments["a"];
   const Argument weight = arguments["weight"];
-  const Argument squares = arguments["a_squares"];
+  const Argument weight_scales = arguments["weight_scales"];
   const Argument bias = arguments["bias"];
 
   const auto prepare = [&](const Window& window) -> Epilogue::Finish {
-    const Tile factors = squares ? norm_factors(squares, a.extent(1), window) : Tile(window, 1);
+    const Tile factors = row_factors(arguments, window);
+    const std::optional<Tile> scales = load_grouped(weight_scales, a.extent(0), window);
     const std::optional<Tile> biases = load_grouped(bias, a.extent(0), window);
     return [=, finish = epilogue.prepare(window)](const Tile& product) {
-      finish(biases ? product * factors + *biases : product * factors);
+      const Tile scaled = scales ? product * factors * *scales : product * factors;
+      finish(biases ? scaled + *biases : scaled);
     };
   };
   const Epilogue whole{epilogue.columns,
-                       epilogue.registers + grouped_registers(bias, epilogue.columns), prepare};
+                       epilogue.registers + grouped_registers(bias, epilogue.columns) +
+                           grouped_registers(weight_scales, epilogue.columns),
+                       prepare};
 
   if (const auto* hopper = std::get_if<WarpgroupLoop>(&loop)) {
-    hopper->build(a, weight, constant_weight, whole);
+    hopper->build(feed_from(arguments, hopper->tile_rows, constant_weight), whole);
   } else {
     std::get<WarpLoop>(loop).build(gather_from(input_matrix(a)), a.extent(0), input_matrix(weight),
                                    a.dtype, whole);

@@ -12,11 +12,13 @@ namespace quark::ops {
 
 using MainLoop = std::variant<WarpLoop, WarpgroupLoop>;
 
-MainLoop choose_main_loop(std::string_view op, const Tensor& a, const Tensor& weight,
-                          int epilogue_columns, const ir::Target& target);
+ProductProblem problem_of(std::string_view op, const Tensor& a, const Tensor& weight,
+                          int epilogue_columns);
+MainLoop choose_main_loop(const ProductProblem& problem, const ir::Target& target);
 
-/// Builds the kernel from the arguments "a", "weight", and the optional "a_squares" and "bias".
-/// `epilogue` gets tiles that are already scaled and biased.
+/// Builds the kernel from the arguments "a", "weight", and those of `Gemm`'s "a_squares",
+/// "a_scales", "weight_scales", "bias" and "upcoming" that are present. `epilogue` gets tiles that
+/// are already scaled and biased.
 void build_linear(const Arguments& arguments, const MainLoop& loop, bool constant_weight,
                   const Epilogue& epilogue);
 

@@ -3,10 +3,12 @@
 #include <string>
 #include <string_view>
 
+#include "runtime/stream.h"
+
 namespace quark::ops {
 
-/// The depth of one step of a main loop: 128 bytes of each row.
-inline constexpr int kStepDepth = 64;
+/// What one step of a main loop takes of each row.
+inline constexpr int kStepBytes = 128;
 
 /// What choosing a configuration needs to know of a product [rows, depth] x [columns, depth]^T.
 struct ProductProblem {
@@ -15,11 +17,18 @@ struct ProductProblem {
   int columns = 0;
   int depth = 0;
   int epilogue_columns = 0;
+  bool fp8 = false;
+
+  int steps() const { return ceil_div(depth, fp8 ? kStepBytes : kStepBytes / 2); }
 
   /// As "gemm 512x2048x8192".
   std::string name() const {
     return std::string(op) + " " + std::to_string(rows) + "x" + std::to_string(columns) + "x" +
-           std::to_string(depth);
+           std::to_string(depth) + (fp8 ? " fp8" : "");
+  }
+
+  Summary summary(double bytes) const {
+    return {name(), {2.0 * rows * columns * depth, bytes, fp8}};
   }
 };
 

@@ -13,10 +13,11 @@ using namespace lang;
 
 namespace {
 
+constexpr int kStepDepth = kStepBytes / 2;
 constexpr int kEpilogueRegisters = 64;
 
 int shared_bytes(const WarpLoop& loop) {
-  return loop.stages * (loop.tile_rows + loop.tile_columns) * kStepDepth * 2;
+  return loop.stages * (loop.tile_rows + loop.tile_columns) * kStepBytes;
 }
 
 bool suits(const WarpLoop& loop, const ProductProblem& problem, const ir::Target& target) {

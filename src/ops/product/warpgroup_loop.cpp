@@ -26,25 +26,24 @@ int cluster_size(const WarpgroupLoop& loop) { return loop.sharers * loop.splits;
 int share_registers(const WarpgroupLoop& loop) { return loop.tile_columns / loop.splits / 2; }
 
 int spare_registers(const WarpgroupLoop& loop) {
-  return roles_of(loop).consumer_registers(1) - loop.tile_columns / 2 - kWorkingRegisters;
-}
-
-int steps_of(const WarpgroupLoop& loop, int depth) {
-  return ceil_div(ceil_div(depth, kStepDepth), loop.splits);
+  return roles_of(loop).consumer_registers(loop.resident) - loop.tile_columns / 2 -
+         kWorkingRegisters;
 }
 
 int stages_that_fit(const WarpgroupLoop& loop, const ir::Target& target) {
   const int inbox = ClusterSum::shared_bytes(loop.splits, roles_of(loop).consumer_threads(),
                                              share_registers(loop));
-  return TensorPipeline::stages_that_fit((loop.tile_rows + loop.tile_columns) * kStepDepth * 2,
-                                         inbox, 1, target);
+  return TensorPipeline::stages_that_fit((loop.tile_rows + loop.tile_columns) * kStepBytes, inbox,
+                                         loop.resident, target);
 }
 
 bool suits(const WarpgroupLoop& loop, const ProductProblem& problem, const ir::Target& target) {
   return ceil_div(problem.rows, loop.tile_rows) % loop.sharers == 0 &&
          loop.tile_columns / loop.splits >= problem.epilogue_columns &&
-         (loop.splits - 1) * steps_of(loop, problem.depth) * kStepDepth < problem.depth &&
-         spare_registers(loop) >= 0 && stages_that_fit(loop, target) >= 3;
+         loop.tile_columns / cluster_size(loop) >= kFragmentSize &&
+         problem.steps() % loop.splits == 0 &&
+         (loop.resident == 1 || !roles_of(loop).donate_registers) && spare_registers(loop) >= 0 &&
+         stages_that_fit(loop, target) >= 3;
 }
 
 /// In cycles, roughly.
@@ -58,8 +57,11 @@ double estimated_cost(const WarpgroupLoop& loop, const ProductProblem& problem,
   const double receiving = 2.0 * (loop.tile_rows + loop.tile_columns);
   const double step = std::max(multiplying, receiving) * (loop.sharers > 1 ? 0.98 : 1);
   const double exchanging = loop.splits > 1 ? 3500 : 0;
-  return target.waves(blocks, cluster_size(loop)) *
-         (steps_of(loop, problem.depth) * step + exchanging + area / loop.splits / 12 + 1000);
+  const double ends = exchanging + area / loop.splits / 12 + 1000;
+  const int waves = target.waves(blocks, cluster_size(loop));
+  // Blocks that start early settle wherever there is room, and so unevenly.
+  const double crowding = loop.resident > 1 ? 1.1 * round_up(waves, loop.resident) : waves;
+  return crowding * problem.steps() / loop.splits * step + ceil_div(waves, loop.resident) * ends;
 }
 
 /// This block's share of the sums of all splits.
@@ -77,50 +79,55 @@ WarpgroupLoop WarpgroupLoop::choose(const ProductProblem& problem, const ir::Tar
   WarpgroupLoop loop;
   const SearchSpace space{problem.name(),
                           {{"tile_rows", &loop.tile_rows, {64, 128}},
-                           {"tile_columns", &loop.tile_columns, {32, 64, 128, 256}},
+                           {"tile_columns", &loop.tile_columns, {16, 32, 64, 128, 256}},
                            {"sharers", &loop.sharers, {1, 2}},
-                           {"splits", &loop.splits, {1, 2, 4}}},
+                           {"splits", &loop.splits, {1, 2, 4}},
+                           {"resident", &loop.resident, {1, 2, 3}}},
                           [&] { return suits(loop, problem, target); },
                           [&] { return estimated_cost(loop, problem, target); }};
   space.choose();
   return loop;
 }
 
-void WarpgroupLoop::build(const Argument& left, const Argument& weight, bool constant_weight,
-                          const Epilogue& epilogue) const {
+void WarpgroupLoop::build(const Feed& feed, const Epilogue& epilogue) const {
   const Roles roles = roles_of(*this);
   // Rows vary fastest, so the blocks that need the same weights run at the same time.
-  set_geometry({.blocks = {cluster_size(*this), ceil_div(left.extent(0), tile_rows) / sharers,
-                           ceil_div(weight.extent(0), tile_columns)},
+  set_geometry({.blocks = {cluster_size(*this), ceil_div(feed.rows, tile_rows) / sharers,
+                           ceil_div(feed.weight.extent(0), tile_columns)},
                 .threads = roles.threads(),
-                .cluster = cluster_size(*this)});
+                .cluster = cluster_size(*this),
+                .min_resident = resident});
   const BlockGroup above{sharers, 1};
   const BlockGroup split{splits, sharers};
   const I32 block_row = (block_index(1) * sharers + above.index()) * tile_rows;
   const I32 block_column = block_index(2) * tile_columns;
 
-  const int steps = steps_of(*this, left.extent(1));
+  const DType dtype = feed.weight.dtype;
+  const int step_depth = kStepBytes / size_of(dtype);
+  const int steps = feed.steps / splits;
   const int stages = std::min(steps, stages_that_fit(*this, target()));
-  const SharedTile lefts = SharedTile::allocate(left.dtype, tile_rows, kStepDepth, stages);
-  const SharedTile rights = SharedTile::allocate(left.dtype, tile_columns, kStepDepth, stages);
-  const TensorPipeline pipeline(stages, roles, above);
+  const SharedTile lefts = SharedTile::allocate(dtype, tile_rows, step_depth, stages);
+  const SharedTile rights = SharedTile::allocate(dtype, tile_columns, step_depth, stages);
+  const TensorPipeline pipeline(stages, roles.consumer_warpgroups, above);
   const ClusterSum exchange(split, roles.consumer_threads(), share_registers(*this));
   publish_mbarriers();
   let_next_kernel_start();
 
   const auto produce = [&] {
-    const MappedTensor left_map = left.mapped_by_rows(tile_rows);
-    const MappedTensor right_map = weight.mapped_by_rows(tile_columns / sharers);
-    const auto depth_at = [&](I32 step) { return (split.index() * steps + step) * kStepDepth; };
+    const MappedTensor right_map = feed.weight.mapped_by_rows(tile_columns / sharers);
+    const I32 first_step = split.index() * steps;
     const auto fetch_right = [&](I32 step) {
       pipeline.acquire(step, lefts.bytes() + rights.bytes());
-      pipeline.start_copy(step, rights, right_map, {depth_at(step), block_column}, above);
+      pipeline.start_copy(step, rights, right_map,
+                          {feed.weight_column(first_step + step), block_column}, above);
     };
     const auto fetch_left = [&](I32 step) {
-      pipeline.start_copy(step, lefts, left_map, {depth_at(step), block_row}, {});
+      feed.left(block_row, first_step + step, [&](const Box& box) {
+        pipeline.start_copy(step, lefts, box.tensor, box.corner, {});
+      });
     };
-    const int early = constant_weight ? stages : 0;
-    prefetch(left_map);
+    const int early = feed.constant_weight ? stages : 0;
+    for (const MappedTensor& map : feed.left_maps) prefetch(map);
     for_range(0, early, fetch_right);
     wait_for_previous_kernel();
     for_range(0, early, fetch_left);
@@ -128,6 +135,7 @@ void WarpgroupLoop::build(const Argument& left, const Argument& weight, bool con
       fetch_right(step);
       fetch_left(step);
     });
+    prefetch_share(feed.upcoming);
   };
 
   const auto consume = [&](I32 warp) {

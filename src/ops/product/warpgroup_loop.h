@@ -1,6 +1,8 @@
 // The main loop for Hopper: one thread's tensor copies feed warpgroups that run `wgmma`.
 #pragma once
 
+#include <functional>
+
 #include "ir/target.h"
 #include "lang/argument.h"
 #include "ops/product/epilogue.h"
@@ -8,21 +10,41 @@
 
 namespace quark::ops {
 
+/// The part of a mapped tensor that one tensor copy takes.
+struct Box {
+  lang::MappedTensor tensor;
+  std::vector<lang::I32> corner;
+};
+
+/// Where a product's operands come from, a step at a time.
+struct Feed {
+  int rows = 0;
+  int steps = 0;
+  /// Calls `copy` with the left operand's box for the tile that begins at `row`.
+  std::function<void(lang::I32 row, lang::I32 step, const std::function<void(const Box&)>& copy)>
+      left;
+  std::vector<lang::MappedTensor> left_maps;
+
+  lang::Argument weight;  // A matrix.
+  std::function<lang::I32(lang::I32 step)> weight_column;
+  bool constant_weight = false;  // Then it is fetched while the kernel before still runs.
+  lang::Argument upcoming;
+};
+
 /// A cluster is `sharers` x `splits` blocks.
 struct WarpgroupLoop {
   int tile_rows = 128;  // 64 for each consumer warpgroup.
   int tile_columns = 128;
-  int sharers = 1;  // Blocks above each other, which fetch their weights once for all.
-  int splits = 1;   // Blocks that divide the depth, and then the tile's columns.
+  int sharers = 1;   // Blocks above each other, which fetch their weights once for all.
+  int splits = 1;    // Blocks that divide the depth, and then the tile's columns.
+  int resident = 1;  // Blocks on a multiprocessor, which hide each other's beginnings and ends.
 
   bool operator==(const WarpgroupLoop&) const = default;
 
   static WarpgroupLoop choose(const ProductProblem& problem, const ir::Target& target);
 
-  /// Builds the whole kernel: `epilogue` gets the tiles of left weight^T. A constant weight is
-  /// fetched while the kernel before still runs.
-  void build(const lang::Argument& left, const lang::Argument& weight, bool constant_weight,
-             const Epilogue& epilogue) const;
+  /// Builds the whole kernel: `epilogue` gets the tiles of left weight^T.
+  void build(const Feed& feed, const Epilogue& epilogue) const;
 };
 
 }  // namespace quark::ops

@@ -1,17 +1,15 @@
 #include "ops/qkv/qkv.h"
 
 #include "ops/dispatch.h"
-#include "ops/gemm/gemm.h"
 #include "ops/validate.h"
 
 namespace quark::ops {
 
 void run(Queue& queue, const Qkv& op) {
   const Validator check("qkv", queue.device());
-  check.required("a", op.a).activation_type().shape({kAny, kAny}).extent_multiple(1, 8).aligned();
-  const DType dtype = op.a.dtype();
-  check.required("keys", op.keys).type(dtype).shape({kAny, kAny, kAny, kAny}).aligned();
-  check.required("values", op.values).type(dtype).shape(op.keys.shape()).aligned();
+  check.product(op);
+  check.required("keys", op.keys).attention_type().shape({kAny, kAny, kAny, kAny}).aligned();
+  check.required("values", op.values).type(op.keys.dtype()).shape(op.keys.shape()).pages();
   check.required("pages", op.pages).type(DType::kI32).shape({kAny});
 
   const int64_t m = op.a.extent(0);
@@ -25,18 +23,13 @@ void run(Queue& queue, const Qkv& op) {
              worlds, tokens, m);
 
   check.optional("queries", op.queries)
-      .type(dtype)
+      .attention_type()
       .shape({m, kAny})
       .extent_multiple(1, head_size)
       .aligned()
       .apart_from("a", op.a);
   const int64_t n = (op.queries ? op.queries.extent(1) : 0) + 2 * key_columns;
-  check.required("weight", op.weight).shape({n, k}).contiguous().weight_for(op.a);
-  check.required("a_squares", op.a_squares)
-      .type(DType::kF32)
-      .shape({m, ceil_div(k, kColumnsPerSquareSum)})
-      .aligned();
-  check.required("bias", op.bias).row_groups(m, n);
+  check.required("weight", op.weight).shape({n, k});
   check.required("token_angles", op.token_angles)
       .type(DType::kF32)
       .shape({tokens, head_size / 2})
@@ -45,8 +38,12 @@ void run(Queue& queue, const Qkv& op) {
       .type(DType::kF32)
       .shape({worlds, head_size / 2})
       .aligned();
-  check.optional("first_values", op.first_values).type(dtype).shape({m, key_columns}).aligned();
+  check.optional("first_values", op.first_values)
+      .type(queue.device().activation_type(DType::kBf16))
+      .shape({m, key_columns})
+      .aligned();
   check.optional("value_mix", op.value_mix).type(DType::kF32).shape({1});
+  check.optional("value_scales", op.value_scales).row_groups(1, key_columns);
   check.that(op.first_values || !op.value_mix, "'value_mix' needs 'first_values', but got nothing");
 
   dispatch(queue, op, detail::compute_on_host, detail::launch_kernel);

@@ -8,25 +8,27 @@ namespace quark::ops {
 ///
 ///     q, k, v = r * (a weight^T) + bias           as in `Gemm`; H, Hkv and Hkv heads of size D
 ///     q, k    = rope(rms(q)) * query_scale, rope(rms(k))
-///     v       = v + value_mix * (first_values - v)
+///     v       = (v + value_mix * (first_values - v)) * value_scales
 ///
 /// k and v go straight to each world's page of the cache. D is 32, 64 or 128. RoPE turns the pairs
 /// (2j, 2j + 1) of a head in place: the first D / 4 pairs by the token's angles, the rest by the
-/// world's. Tensors without a stated type have the type of `a`, and all but `bias` and `pages` are
-/// contiguous.
+/// world's. The results each have a type and a layout that `Attention` takes.
 struct Qkv {
-  Tensor a;             // [M, K]
-  Tensor weight;        // [(H + 2 Hkv) D, K], as in `Gemm`. No kernel writes it.
-  Tensor a_squares;     // f32 [M, ceil(K / 32)]
+  Tensor a;          // [M, K]
+  Tensor weight;     // [(H + 2 Hkv) D, K], as in `Gemm`. No kernel writes it.
+  Tensor a_squares;  // These three are optional, and as in `Gemm`.
+  Tensor a_scales;
+  Tensor weight_scales;
   Tensor bias;          // f32 [G, (H + 2 Hkv) D]
   Tensor token_angles;  // f32 [T, D / 2]: (cos, sin) for each pair
   Tensor world_angles;  // f32 [W, D / 2]: likewise
   Tensor pages;         // i32 [W], with any stride: the page that each world writes
   float query_scale = 1;
 
-  /// Optional [M, Hkv D]. Read if there is a `value_mix`; otherwise written, with v.
+  /// Optional bf16 [M, Hkv D]. Read if there is a `value_mix`; otherwise written, with v.
   Tensor first_values;
-  Tensor value_mix;  // Optional f32 [1].
+  Tensor value_mix;     // Optional f32 [1].
+  Tensor value_scales;  // Optional f32 [1, Hkv D].
 
   Tensor queries;  // [M, H D]. If absent, H is 0: only keys and values are made.
   Tensor keys;     // [pages, Hkv, T, D]

@@ -26,7 +26,6 @@ Tensor rotations(Operands& make, int64_t rows, int64_t head_size) {
 
 struct QkvSpec {
   static constexpr std::string_view kOp = "qkv";
-  static constexpr double kArithmeticError = kProductError;
 
   int64_t worlds = 1;
   int64_t tokens = 0;
@@ -36,6 +35,15 @@ struct QkvSpec {
   int64_t head_size = 64;
   int64_t groups = 1;
   FirstValues first_values = FirstValues::kMixed;
+  DType type = kBf16;  // Of the product's operands.
+  DType query_type = type;
+  DType cache_type = type;
+
+  double arithmetic_error() const { return type == kE4m3 ? fp8_product_error(k) : kProductError; }
+  bool runs_on(const ir::Target& target) const {
+    return type == kE4m3 ? target.has(ir::Capability::kWarpgroupMatrix)
+                         : cache_type == kBf16 || target.has(ir::Capability::kFp8);
+  }
 
   int64_t m() const { return worlds * tokens; }
   int64_t n() const { return (heads + 2 * key_heads) * head_size; }
@@ -43,7 +51,7 @@ struct QkvSpec {
   Work work() const {
     const int64_t extra = first_values == FirstValues::kAbsent ? 0 : key_heads * head_size;
     return {.flops = static_cast<double>(2 * m() * n() * k),
-            .bytes = static_cast<double>(2 * ((m() + n()) * k + m() * (n() + extra)))};
+            .bytes = static_cast<double>(size_of(type) * ((m() + n()) * k + m() * (n() + extra)))};
   }
 
   Qkv build(Operands& make) const {
@@ -53,17 +61,26 @@ struct QkvSpec {
       table[2 * w + 1] = static_cast<int32_t>(2 * (worlds - w) - 1);
     const Shape cache = {2 * worlds + 1, key_heads, tokens, head_size};
 
-    Qkv op{.a = make.random(kBf16, {m(), k}),
-           .weight = make.weight(kBf16, {n(), k}),
+    Qkv op{.a = make.random(type, {m(), k}),
+           .weight = make.weight(type, {n(), k}),
            .a_squares = make.random(kF32, {m(), ceil_div(k, kColumnsPerSquareSum)}, bell(20, 5)),
            .bias = make.random(kF32, {groups, n() + 8}, bell(0, 0.5)).slice(1, 8, n() + 8),
            .token_angles = rotations(make, tokens, head_size),
            .world_angles = rotations(make, worlds, head_size),
            .pages = make.integers({worlds, 2}, table).select(1, 1),
            .query_scale = static_cast<float>(std::numbers::log2e / std::sqrt(head_size)),
-           .keys = make.output("keys", kBf16, cache),
-           .values = make.output("values", kBf16, cache)};
-    if (heads > 0) op.queries = make.output("queries", kBf16, {m(), heads * head_size});
+           .keys = make.output("keys", cache_type, cache),
+           .values = make.output("values", cache_type, cache)};
+    if (type == kE4m3) {
+      op.a_scales = make.random(kF32, {m()}, bell(1, 0.1));
+      op.weight_scales = make.random(kF32, {1, n()}, bell(1, 0.1));
+    }
+    if (cache_type == kE4m3)
+      op.value_scales = make.random(kF32, {1, key_heads * head_size}, bell(8, 1));
+    if (cache_type == kE4m3 && query_type == kE4m3) {
+      op.values = op.values.reshape({cache[0], key_heads, head_size, tokens}).permute({0, 1, 3, 2});
+    }
+    if (heads > 0) op.queries = make.output("queries", query_type, {m(), heads * head_size});
     if (first_values == FirstValues::kWritten) {
       op.first_values = make.output("first_values", kBf16, {m(), key_heads * head_size});
     } else if (first_values == FirstValues::kMixed) {
@@ -82,7 +99,12 @@ void add_qkv_cases(CaseList& list) {
     const int64_t tokens = preset.tokens();
     list.add(kProduction, preset.label("first_layer"),
              QkvSpec{.tokens = tokens, .first_values = kWritten});
-    list.add(kProduction, preset.label("layer"), QkvSpec{.tokens = tokens});
+    for (const waypoint::Mode& mode : waypoint::kModes) {
+      list.add(
+          kProduction, preset.label(mode.label("layer")),
+          QkvSpec{
+              .worlds = mode.groups, .tokens = tokens, .groups = mode.groups, .type = mode.type});
+    }
     list.add(kProduction, preset.label("no_queries"), QkvSpec{.tokens = tokens, .heads = 0});
   }
   list.add(kProduction, "layer_8_worlds", QkvSpec{.worlds = 8, .tokens = waypoint::k360p.tokens()});
@@ -104,6 +126,16 @@ void add_qkv_cases(CaseList& list) {
                    .key_heads = 1,
                    .head_size = 128,
                    .first_values = kAbsent});
+  add("fp8", {.worlds = 3, .tokens = 48, .k = 256, .heads = 4, .key_heads = 2, .type = kE4m3});
+  add("fp8_cache_only",
+      {.tokens = 45, .k = 72, .heads = 3, .key_heads = 1, .head_size = 32, .cache_type = kE4m3});
+  add("to_fp8", {.tokens = 64,
+                 .k = 64,
+                 .heads = 2,
+                 .key_heads = 1,
+                 .first_values = kWritten,
+                 .query_type = kE4m3,
+                 .cache_type = kE4m3});
   add("one_token", {.worlds = 2, .tokens = 1, .k = 64, .heads = 1, .key_heads = 1});
 }
 

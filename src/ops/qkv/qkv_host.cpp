@@ -56,8 +56,10 @@ void compute_on_host(const Qkv& op) {
     const int64_t world = row / tokens;
     const int64_t token = row % tokens;
     const auto write_to_page = [&](const Tensor& cache, int64_t first_column) {
-      host::store(head, cache, page_of(world),
-                  (column - first_column) * tokens + token * head_size);
+      float* const start = host::floats_at(
+          cache, page_of(world), (column - first_column) * tokens + token * cache.stride(2));
+      const int64_t stride = cache.stride(3);
+      for (int64_t i = 0; i < head_size; ++i) start[i * stride] = head[i];
     };
     if (column < first_key) {
       normalize_and_rotate(op, world, token, op.query_scale, head);
@@ -67,10 +69,13 @@ void compute_on_host(const Qkv& op) {
       write_to_page(op.keys, first_key);
     } else {
       if (op.first_values) mix_values(op, row, column - first_value, head);
+      if (op.value_scales)
+        host::multiply(head, host::floats_at(op.value_scales, 0, column - first_value));
       write_to_page(op.values, first_value);
     }
   };
-  host::compute({op.a, op.weight, op.a_squares, op.bias}, head_size, epilogue);
+  host::compute({op.a, op.weight, op.a_squares, op.a_scales, op.weight_scales, op.bias}, head_size,
+                epilogue);
 }
 
 }  // namespace quark::ops::detail

@@ -39,33 +39,56 @@ class Heads {
  private:
   Epilogue::Finish prepare(const Window& window) const {
     const I32 head = window.column / size_;
-    const I32 value_head = head - (query_heads_ + key_heads_);
+    const I32 key_head = head - query_heads_;
+    const I32 value_head = key_head - key_heads_;
     const Window within_head = window.at_column(0);
-    const Window among_values = window.at_column(value_head * size_);
-
-    const Destination destination(rows_of(head), within_head);
     const Tile angles = load_angles(within_head);
-    const Argument first_values = arguments_["first_values"];
-    const Argument value_mix = arguments_["value_mix"];
-    const F32 mix = value_mix ? load_float(value_mix.input()) : 0;
-    std::optional<PackedTile> mixed_in;
-    if (value_mix)
-      mixed_in = load_packed(input_matrix(first_values), among_values, value_head >= 0);
+    const Destination keys(page_rows(arguments_["keys"], key_head), within_head);
+    const Epilogue::Finish finish_value = prepare_value(within_head, value_head);
 
     return [=, this](const Tile& x) {
       const auto finish_query_or_key = [&] {
-        const F32 gain = select(head < query_heads_, F32(query_scale_), 1);
+        const F32 gain = select(key_head < 0, F32(query_scale_), 1);
         const Tile factor = rsqrt(row_mean(x * x) + kRmsEpsilon) * gain;
-        destination.store(map_neighbours(x, angles, rotate) * factor);
-      };
-      const auto finish_value = [&] {
-        destination.store(mixed_in ? x + (unpack(*mixed_in, window) - x) * mix : x);
-        if (first_values && !mixed_in)
-          Destination(output_matrix(first_values), among_values).store(x);
+        const Tile turned = map_neighbours(x, angles, rotate) * factor;
+        const Argument queries = arguments_["queries"];
+        if_else(
+            key_head >= 0, [&] { keys.store(turned); },
+            [&] {
+              if (queries) store(output_matrix(queries), turned);
+            });
       };
       // A block's last tile may reach past the last head.
       if_else(value_head < 0, finish_query_or_key,
-              [&] { if_then(value_head < key_heads_, finish_value); });
+              [&] { if_then(value_head < key_heads_, [&] { finish_value(x); }); });
+    };
+  }
+
+  Epilogue::Finish prepare_value(const Window& within_head, I32 head) const {
+    const Window among_values = within_head.at_column(head * size_);
+    const Argument first_values = arguments_["first_values"];
+    const Argument value_mix = arguments_["value_mix"];
+    const F32 mix = value_mix ? load_float(value_mix.input()) : 0;
+    std::optional<PackedTile> first;
+    if (value_mix) first = load_packed(input_matrix(first_values), among_values, head >= 0);
+
+    return [=, this, write = prepare_page(within_head, head)](const Tile& x) {
+      const Tile mixed = first ? x + (unpack(*first, among_values) - x) * mix : x;
+      const std::optional<Tile> scales =
+          load_grouped(arguments_["value_scales"], rows_, among_values);
+      write(scales ? mixed * *scales : mixed);
+      if (first_values && !first) Destination(output_matrix(first_values), among_values).store(x);
+    };
+  }
+
+  Epilogue::Finish prepare_page(const Window& window, I32 head) const {
+    const Argument values = arguments_["values"];
+    const Matrix rows = page_rows(values, head);
+    if (values.stride(3) == 1) {
+      return [destination = Destination(rows, window)](const Tile& x) { destination.store(x); };
+    }
+    return [=, this, start = rows.start_of(min(window.row, rows_ - 1))](const Tile& x) {
+      store_transposed(start, tokens_, x, window.row < rows_);
     };
   }
 
@@ -78,21 +101,14 @@ class Heads {
                         load(grouped_matrix(arguments_["world_angles"], rows_), half));
   }
 
-  /// Where a head's rows go: among the queries, or to each world's page of the cache.
-  Matrix rows_of(I32 head) const {
+  /// Where a head's rows begin, in each world's page of the cache.
+  Matrix page_rows(const Argument& cache, I32 head) const {
     return {rows_, size_, [=, this](I32 row) {
               const Argument pages = arguments_["pages"];
-              const Argument queries = arguments_["queries"];
               const I32 page = load_int(pages.input().advanced(row / tokens_, pages.stride(0)));
-              const Bool is_key = head < query_heads_ + key_heads_;
-              const I32 key_head = head - query_heads_ - select(is_key, I32(0), key_heads_);
-              const Pointer cached =
-                  select(is_key, arguments_["keys"].output(), arguments_["values"].output())
-                      .advanced(page * key_heads_ + key_head, int64_t{tokens_} * size_)
-                      .advanced(row % tokens_, size_);
-              if (!queries) return cached;
-              return select(head < query_heads_,
-                            output_matrix(queries).start_of(row) + head * size_, cached);
+              return cache.output()
+                  .advanced(page * key_heads_ + head, int64_t{tokens_} * size_)
+                  .advanced(row % tokens_, cache.stride(2));
             }};
   }
 
@@ -114,21 +130,29 @@ void qkv_kernel(const Arguments& arguments, const Options& options) {
 
 void detail::launch_kernel(Queue& queue, const Qkv& op) {
   const auto head_size = static_cast<int>(op.keys.extent(3));
-  const Options options{choose_main_loop("qkv", op.a, op.weight, head_size, target_of(queue)),
-                        op.query_scale};
+  const ProductProblem problem = problem_of("qkv", op.a, op.weight, head_size);
+  const double page_bytes = bytes_of(op.keys.select(0, 0)) + bytes_of(op.values.select(0, 0));
+  const double bytes = bytes_of(op.a) + bytes_of(op.weight) + bytes_of(op.first_values) +
+                       bytes_of(op.queries) + page_bytes * static_cast<double>(op.pages.extent(0));
+  const Options options{choose_main_loop(problem, target_of(queue)), op.query_scale};
   launch(queue, "qkv", qkv_kernel, options,
          {{"a", op.a},
           {"weight", op.weight},
           {"a_squares", op.a_squares},
+          {"a_scales", op.a_scales},
+          {"weight_scales", op.weight_scales},
           {"bias", op.bias},
           {"token_angles", op.token_angles},
           {"world_angles", op.world_angles},
           {"pages", op.pages},
           {"first_values", op.first_values},
           {"value_mix", op.value_mix},
+          {"value_scales", op.value_scales},
           {"queries", op.queries},
           {"keys", op.keys},
-          {"values", op.values}});
+          {"values", op.values},
+          {"upcoming", Tensor()}},
+         problem.summary(bytes));
 }
 
 }  // namespace quark::ops

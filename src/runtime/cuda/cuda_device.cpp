@@ -17,7 +17,8 @@ DeviceInfo info_for(int ordinal, const Card& card, const std::optional<ir::Targe
   return {.id = fmt::format("cuda:{}", ordinal),
           .name = card.name,
           .target = target_for(card, driver_version(), wanted),
-          .memory_bytes = card.memory_bytes};
+          .memory_bytes = card.memory_bytes,
+          .driver = fmt::format("CUDA {}", driver_version())};
 }
 
 /// The driver packs small allocations together, and gives large ones whole pages.

@@ -1,0 +1,128 @@
+// The commands that measure speed.
+#include <nlohmann/json.hpp>
+
+#include "commands.h"
+#include "core/check.h"
+#include "engine/benchmark.h"
+#include "engine/presets.h"
+#include "engine/synthetic_checkpoint.h"
+#include "engine/tuner.h"
+#include "engine/tuning_cache.h"
+#include "messages.h"
+
+namespace quark::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+Json kernel_rows(const engine::BenchmarkResult& result) {
+  Json rows = Json::array();
+  for (const auto& [label, launches, seconds, work] : result.kernels) {
+    rows.push_back({{"kernel", label},
+                    {"launches", launches},
+                    {"microseconds", seconds * 1e6},
+                    {"share_of_step", launches * seconds * 1e3 / result.step_ms},
+                    {"tflops", work.flops / seconds * 1e-12},
+                    {"gbps", work.bytes / seconds * 1e-9},
+                    {"share_of_limit", result.limits.least_seconds(work) / seconds}});
+  }
+  return rows;
+}
+
+void print_kernels(const engine::BenchmarkResult& result) {
+  const engine::CardLimits& limits = result.limits;
+  print_result(fmt::format(
+      "\nLimits: {:.0f} TFLOP/s in bf16, {}{:.0f} GB/s", limits.half_flops * 1e-12,
+      limits.fp8_flops > 0 ? fmt::format("{:.0f} in fp8, ", limits.fp8_flops * 1e-12) : "",
+      limits.bytes * 1e-9));
+  print_result(fmt::format("{:<42}{:>9}{:>9}{:>9}{:>9}{:>7}{:>10}", "kernel", "launches", "us each",
+                           "of step", "TFLOP/s", "GB/s", "of limit"));
+  for (const Json& row : kernel_rows(result)) {
+    const auto number = [&](const char* key) { return row.at(key).get<double>(); };
+    print_result(fmt::format("{:<42}{:9.0f}{:9.1f}{:8.1f}%{:9.0f}{:7.0f}{:9.0f}%",
+                             row.at("kernel").get<std::string>(), number("launches"),
+                             number("microseconds"), 100 * number("share_of_step"),
+                             number("tflops"), number("gbps"), 100 * number("share_of_limit")));
+  }
+}
+
+void print_json(const engine::BenchmarkResult& result, const BenchOptions& options,
+                const std::string& quant) {
+  Json row = {{"device", result.device},
+              {"preset", options.preset},
+              {"quant", quant},
+              {"step_ms", result.step_ms},
+              {"p99_ms", result.p99_ms},
+              {"dit_ms", result.dit_ms},
+              {"vae_ms", result.vae_ms},
+              {"fps", result.fps},
+              {"gpu_bytes", result.gpu_bytes},
+              {"worlds", options.worlds},
+              {"latency_ms", result.latency_ms},
+              {"real_time_worlds", result.real_time_worlds}};
+  if (options.kernels) {
+    row["limits"] = {{"bf16_tflops", result.limits.half_flops * 1e-12},
+                     {"fp8_tflops", result.limits.fp8_flops * 1e-12},
+                     {"gbps", result.limits.bytes * 1e-9}};
+    row["kernels"] = kernel_rows(result);
+  }
+  print_result(row.dump());
+}
+
+}  // namespace
+
+void bench(const BenchOptions& options, const ModelOptions& model_options) {
+  const engine::BenchmarkResult result = engine::run_benchmark({.preset = options.preset,
+                                                                .worlds = options.worlds,
+                                                                .steps = options.steps,
+                                                                .kernels = options.kernels},
+                                                               model_options);
+  if (options.json) {
+    print_json(result, options, model_options.quant);
+    return;
+  }
+  const auto print_row = [](std::string_view name, double value, std::string_view unit) {
+    print_result(fmt::format("  {:<14}{:10.2f} {}", name, value, unit));
+  };
+  print_result(fmt::format("{} {} on {}{}", options.preset, model_options.quant, result.device,
+                           options.worlds > 1 ? fmt::format(", {} worlds", options.worlds) : ""));
+  print_row("step, median", result.step_ms, "ms");
+  print_row("step, p99", result.p99_ms, "ms");
+  print_row("transformer", result.dit_ms, "ms");
+  print_row("decoder", result.vae_ms, "ms");
+  print_row("latency", result.latency_ms, "ms from input to pixels, at 60 frames a second");
+  print_row("speed", result.fps, "frames a second, for each world");
+  print_result(fmt::format("  {:<14}{:7}    worlds at 60 frames a second, in batches like this",
+                           "capacity", result.real_time_worlds));
+  if (result.gpu_bytes > 0) print_row("GPU memory", gibibytes(result.gpu_bytes), "GiB");
+  if (options.kernels) print_kernels(result);
+}
+
+void tune(const TuneOptions& options, const ModelOptions& model_options) {
+  const io::Config config = engine::preset_config(options.preset);
+  const std::shared_ptr<Device> device = open_device(model_options.device, model_options.target);
+  const DeviceInfo& card = device->info();
+  require(card.memory_bytes > 0, "only a GPU can be tuned, but the device is '{}'", card.id);
+  const std::filesystem::path path = engine::choices_path(card);
+
+  engine::TuneOptions search;
+  search.candidates = options.candidates.value_or(search.candidates);
+  const engine::Tuning tuning =
+      engine::tune(engine::load_synthetic_model(config, /*seed=*/1, model_options), search);
+  for (const auto& [problem, launches, trials] : tuning.problems) {
+    print_result(fmt::format("{}, {} in a step", problem, launches));
+    for (const engine::Trial& trial : trials) {
+      const bool is_chosen = trial.configuration == tuning.choices.at(problem);
+      if (!is_chosen && trial.step_ms == 0 && trial.estimated_rank > 0) continue;
+      print_result(
+          fmt::format("  {} {:7.2f} us {:>16}  {}{}", is_chosen ? '*' : ' ', trial.microseconds,
+                      trial.step_ms > 0 ? fmt::format("step {:.3f} ms", trial.step_ms) : "",
+                      trial.configuration, trial.estimated_rank == 0 ? " (default)" : ""));
+    }
+  }
+  engine::write_choices(card, tuning.choices);
+  print_result(fmt::format("A step takes {:.2f} ms, and {:.2f} by default. Saved in {}",
+                           tuning.tuned_ms, tuning.default_ms, path.string()));
+}
+
+}  // namespace quark::cli

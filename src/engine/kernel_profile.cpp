@@ -1,0 +1,84 @@
+#include "engine/kernel_profile.h"
+
+#include <algorithm>
+#include <map>
+
+#include "ops/cases/timing.h"
+#include "ops/copy/copy.h"
+#include "ops/gemm/gemm.h"
+
+namespace quark::engine {
+namespace {
+
+template <class Op>
+double seconds_for(Stream& stream, const Op& op) {
+  Recording recording(stream.device().shared_from_this());
+  ops::run(recording, op);
+  return ops::seconds_per_command(stream, recording.commands());
+}
+
+/// Four full waves of the largest tile. It runs for long enough to meet the card's power limit.
+double product_flops(Stream& stream, DType dtype) {
+  constexpr int64_t kColumns = 4096;
+  constexpr int64_t kDepth = 8192;
+  const int64_t rows =
+      int64_t{128} * std::max(1, stream.device().info().target.value().multiprocessors / 4);
+  ops::Operands make(stream, 1);
+  const ops::Gemm op{.a = make.random(dtype, {rows, kDepth}),
+                     .weight = make.weight(dtype, {kColumns, kDepth}),
+                     .out = make.output("out", DType::kBf16, {rows, kColumns}),
+                     .constant_weight = true};
+  return 2.0 * static_cast<double>(rows) * kColumns * kDepth / seconds_for(stream, op);
+}
+
+double copied_bytes(Stream& stream) {
+  const Shape shape = {256, int64_t{1} << 20};
+  const auto buffer = [&] {
+    const Tensor tensor = Tensor::empty(stream.device(), DType::kU8, shape);
+    stream.fill(tensor, std::byte{1});
+    return tensor;
+  };
+  return 2.0 * static_cast<double>(element_count(shape)) /
+         seconds_for(stream, ops::CopyRows{.from = buffer(), .to = buffer()});
+}
+
+}  // namespace
+
+double CardLimits::least_seconds(const Work& work) const {
+  return std::max(work.flops / (work.fp8 ? fp8_flops : half_flops), work.bytes / bytes);
+}
+
+CardLimits measure_limits(Device& device) {
+  const std::unique_ptr<Stream> stream = device.create_stream();
+  const bool has_fp8 = device.info().target.value().has(ir::Capability::kWarpgroupMatrix);
+  return {.half_flops = product_flops(*stream, DType::kBf16),
+          .fp8_flops = has_fp8 ? product_flops(*stream, DType::kE4m3) : 0,
+          .bytes = copied_bytes(*stream)};
+}
+
+std::vector<KernelTime> profile_step(const Stepper& stepper, int worlds) {
+  Recording step(stepper.stream().device().shared_from_this());
+  stepper.record(step, kStep, worlds);
+  std::map<std::string, std::vector<Command>> by_label;
+  for (const Command& command : step.commands()) {
+    by_label[std::get<Launch>(command).summary.label].push_back(command);
+  }
+
+  std::vector<KernelTime> times;
+  for (const auto& [label, commands] : by_label) {
+    KernelTime time{.label = label,
+                    .launches = static_cast<int>(commands.size()),
+                    .seconds = ops::seconds_per_command(stepper.stream(), commands)};
+    for (const Command& command : commands) {
+      const Work& work = std::get<Launch>(command).summary.work;
+      time.work = {time.work.flops + work.flops / time.launches,
+                   time.work.bytes + work.bytes / time.launches, work.fp8};
+    }
+    times.push_back(time);
+  }
+  std::ranges::sort(times, std::greater(),
+                    [](const KernelTime& time) { return time.launches * time.seconds; });
+  return times;
+}
+
+}  // namespace quark::engine

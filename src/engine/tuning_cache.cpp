@@ -1,0 +1,43 @@
+#include "engine/tuning_cache.h"
+
+#include <algorithm>
+#include <cctype>
+#include <nlohmann/json.hpp>
+
+#include "core/check.h"
+#include "platform/files.h"
+
+namespace quark::engine {
+
+std::filesystem::path choices_path(const DeviceInfo& device) {
+  const std::optional<std::filesystem::path> root = platform::cache_directory();
+  if (!root) fail("there is no cache folder to keep the tuning in: set QUARK_CACHE_DIR");
+  const ir::Target target = device.target.value_or(ir::Target());
+  std::string name =
+      fmt::format("{} {} {} {}", device.name, target.name(), target.multiprocessors, device.driver);
+  std::ranges::replace_if(name, [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
+  return *root / "tuning" / (name + ".json");
+}
+
+ops::Choices read_choices(const DeviceInfo& device) {
+  constexpr size_t kLargestFile = size_t{16} << 20;
+  try {
+    return nlohmann::json::parse(platform::read_file(choices_path(device), kLargestFile))
+        .get<ops::Choices>();
+  } catch (const InputError&) {
+    return {};
+  } catch (const nlohmann::json::exception&) {
+    return {};
+  }
+}
+
+void write_choices(const DeviceInfo& device, const ops::Choices& choices) {
+  ops::Choices all = choices;
+  all.merge(read_choices(device));
+  const std::filesystem::path path = choices_path(device);
+  std::error_code ignored;  // The write then says what is wrong.
+  std::filesystem::create_directories(path.parent_path(), ignored);
+  platform::write_file(path, nlohmann::json(all).dump(2) + "\n");
+}
+
+}  // namespace quark::engine

@@ -1,0 +1,35 @@
+// Rounding weights to e4m3, and the bounds that give activations their scales. All on the host.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "runtime/tensor.h"
+
+namespace quark {
+
+// In these, `matrix` has dense rows of any float type, and each of its columns is first multiplied
+// by its entry in `factors`, unless that is empty.
+
+struct QuantizedRows {
+  Tensor matrix;              // e4m3
+  std::vector<float> scales;  // What to multiply each row by.
+};
+QuantizedRows quantize_rows(const Tensor& matrix, std::span<const float> factors);
+
+/// As f32.
+Tensor scale_columns(const Tensor& matrix, std::span<const float> factors);
+
+/// The L2 norm of each row.
+std::vector<float> row_norms(const Tensor& matrix, std::span<const float> factors = {});
+
+/// The largest magnitude in each column of a contiguous f32 table.
+std::vector<float> column_peaks(const Tensor& table);
+
+/// Rounding both operands of a product to e4m3 can raise it by a factor of (17 / 16)^2.
+inline constexpr float kRoundingHeadroom = 1.13F;
+
+/// The least power of two in whose units `bound`, with that headroom, fits e4m3.
+float unit_for(float bound);
+
+}  // namespace quark

@@ -1,0 +1,201 @@
+#include "models/waypoint/layer_loader.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "models/quantize.h"
+
+namespace quark::waypoint {
+namespace {
+
+using ops::Activation;
+using Floats = std::vector<float>;
+
+Tensor add_to_rows(const Tensor& table, const Tensor& row) {
+  Tensor sum = to_f32(table);
+  const Tensor addend = to_f32(row);
+  const std::span<float> sums = values_of(sum);
+  const std::span<const float> addends = values_of(addend);
+  for (size_t i = 0; i < sums.size(); ++i) sums[i] += addends[i % addends.size()];
+  return sum;
+}
+
+Floats weighted_sum(float first_weight, Floats first, float second_weight, const Floats& second) {
+  for (size_t i = 0; i < first.size(); ++i)
+    first[i] = first_weight * first[i] + second_weight * second[i];
+  return first;
+}
+
+Floats units_for(Floats bounds) {
+  std::ranges::transform(bounds, bounds.begin(), unit_for);
+  return bounds;
+}
+
+}  // namespace
+
+Tensor plus_one(const Tensor& table) {
+  Tensor sum = to_f32(table);
+  for (float& value : values_of(sum)) value += 1;
+  return sum;
+}
+
+LayerLoader::LayerLoader(const Weights& weights, const PublishedView& source, Tensor noise_levels,
+                         Uploader& uploader)
+    : weights_(weights),
+      source_(source),
+      noise_levels_(std::move(noise_levels)),
+      uploader_(uploader),
+      root_of_width_(std::sqrt(static_cast<float>(weights.config.d_model))) {
+  if (weights.precision.any() && weights.config.value_residual) {
+    first_value_bounds_ =
+        bounds_of(read(0, "attn.v_proj.weight"), modulation_of(0, "attn_cond_head"));
+  }
+}
+
+void LayerLoader::load(int64_t index) const {
+  load_attention(index);
+  if (weights_.config.sees_controls(index)) load_control(index);
+  load_mlp(index);
+}
+
+LayerLoader::Modulation LayerLoader::modulation_of(int64_t index, const std::string& head) const {
+  const Tensor condition =
+      to_f32(add_to_rows(noise_levels_, read(index, head + ".bias_in")), Activation::kSilu);
+  const auto project = [&](const char* number) {
+    return host_product(condition, read(index, head + ".cond_proj." + number + ".weight"));
+  };
+  return {.scale = plus_one(project("0")), .shift = project("1"), .gate = project("2")};
+}
+
+void LayerLoader::load_attention(int64_t index) const {
+  const LayerWeights& layer = weights_.layers[index];
+  const Branch& branch = layer.attention;
+  const Modulation modulation = modulation_of(index, "attn_cond_head");
+  const Tensor values = read(index, "attn.v_proj.weight");
+  load_input(branch, modulation,
+             {read(index, "attn.q_proj.weight"), read(index, "attn.k_proj.weight"), values});
+
+  Floats bounds = branch.inner_scales ? bounds_of(values, modulation) : Floats();
+  if (layer.value_mix) {
+    const Tensor mix = to_f32(read(index, "attn.v_lamb").reshape({1}));
+    const float share = values_of(mix)[0];
+    bounds = weighted_sum(std::abs(1 - share), bounds, std::abs(share), first_value_bounds_);
+    uploader_.put(layer.value_mix, mix);
+  }
+
+  // Attention's result is a mean of values, so it keeps their bounds and their units.
+  const Config& config = weights_.config;
+  const int64_t size = config.head_size();
+  const int64_t group = config.n_heads / config.n_kv_heads;
+  Floats by_query_head;
+  for (int64_t head = 0; !bounds.empty() && head < config.n_heads; ++head) {
+    const auto first = bounds.begin() + head / group * size;
+    by_query_head.insert(by_query_head.end(), first, first + size);
+  }
+  const Tensor out = read(index, "attn.out_proj.weight");
+  load_inner_scales(branch, bounds);
+  load_output(branch, out, by_query_head);
+  if (branch.growth) load_growth(branch, row_norms(out, units_for(by_query_head)), modulation.gate);
+}
+
+void LayerLoader::load_control(int64_t index) const {
+  const Config& config = weights_.config;
+  const Branch& branch = weights_.layers[index].control;
+  const Tensor from_controls = read(index, "ctrl_mlpfusion.fc1_c.weight");
+  const Tensor in = read(index, "ctrl_mlpfusion.fc1_x.weight");
+  const Tensor out = read(index, "ctrl_mlpfusion.fc2.weight");
+  const int64_t row = index / config.ctrl_conditioning_period * config.d_model;
+  uploader_.put(weights_.control_biases.slice(0, row, row + config.d_model), from_controls);
+  load_input(branch, {}, {in});
+
+  Floats bounds;
+  if (branch.inner_scales) {
+    bounds = weighted_sum(root_of_width_, row_norms(in), root_of_width_, row_norms(from_controls));
+    load_growth(branch, row_norms(out), Tensor());
+  }
+  load_inner_scales(branch, bounds);
+  load_output(branch, out, bounds);
+}
+
+void LayerLoader::load_mlp(int64_t index) const {
+  const Branch& branch = weights_.layers[index].mlp;
+  const Modulation modulation = modulation_of(index, "mlp_cond_head");
+  const Tensor in = read(index, "dit_mlp.fc1.weight");
+  const Tensor out = read(index, "dit_mlp.fc2.weight");
+  load_input(branch, modulation, {in});
+
+  Floats bounds;
+  if (branch.inner_scales) {
+    bounds = bounds_of(in, modulation);  // SiLU shrinks every number.
+    load_growth(branch, row_norms(out), modulation.gate);
+  }
+  load_inner_scales(branch, bounds);
+  load_output(branch, out, bounds);
+}
+
+void LayerLoader::load_input(const Branch& branch, const Modulation& modulation,
+                             const std::vector<Tensor>& parts) const {
+  float peak = 1;
+  if (branch.scale) {
+    if (branch.in.scales) peak = std::ranges::max(column_peaks(modulation.scale));
+    uploader_.put(branch.scale,
+                  scale_columns(modulation.scale, Floats(branch.scale.extent(1), 1 / peak)));
+    uploader_.put(branch.gate, modulation.gate);
+  }
+  const Tensor bias = branch.bias ? host_zeros(branch.bias.shape()) : Tensor();
+  Floats scales;
+  int64_t first = 0;
+  for (const Tensor& part : parts) {
+    const int64_t end = first + part.extent(0);
+    if (bias) host_copy(host_product(modulation.shift, part), bias.slice(1, first, end));
+    const QuantizedRows rows = branch.in.scales ? quantize_rows(part, {}) : QuantizedRows{part};
+    uploader_.put(branch.in.matrix.slice(0, first, end), rows.matrix);
+    for (const float scale : rows.scales) scales.push_back(scale * peak);
+    first = end;
+  }
+  if (bias) uploader_.put(branch.bias, bias);
+  put(branch.in.scales, scales);
+}
+
+void LayerLoader::load_inner_scales(const Branch& branch, const Floats& bounds) const {
+  Floats scales = units_for(bounds);
+  for (float& scale : scales) scale = 1 / scale;
+  put(branch.inner_scales, scales);
+}
+
+void LayerLoader::load_output(const Branch& branch, const Tensor& matrix,
+                              const Floats& bounds) const {
+  if (!branch.out.scales) {
+    uploader_.put(branch.out.matrix,
+                  bounds.empty() ? matrix : scale_columns(matrix, units_for(bounds)));
+    return;
+  }
+  const QuantizedRows rows = quantize_rows(matrix, units_for(bounds));
+  uploader_.put(branch.out.matrix, rows.matrix);
+  put(branch.out.scales, rows.scales);
+}
+
+// By Cauchy and Schwarz, as in `bounds_of`.
+void LayerLoader::load_growth(const Branch& branch, const Floats& norms, const Tensor& gate) const {
+  const Floats gates = gate ? column_peaks(gate) : Floats(norms.size(), 1);
+  float growth = 0;
+  for (size_t i = 0; i < norms.size(); ++i) growth = std::max(growth, gates[i] * norms[i]);
+  put(branch.growth, {growth * kRoundingHeadroom});
+}
+
+/// No output of the matrix exceeds these, in any pass.
+Floats LayerLoader::bounds_of(const Tensor& matrix, const Modulation& modulation) const {
+  return weighted_sum(root_of_width_, row_norms(matrix, column_peaks(modulation.scale)), 1,
+                      column_peaks(host_product(modulation.shift, matrix)));
+}
+
+Tensor LayerLoader::read(int64_t index, std::string_view name) const {
+  return source_.read(in_block(index, name));
+}
+
+void LayerLoader::put(const Tensor& to, const Floats& values) const {
+  if (to) uploader_.put(to, host_tensor(to.shape(), values));
+}
+
+}  // namespace quark::waypoint

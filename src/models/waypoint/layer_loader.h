@@ -1,0 +1,59 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "models/host_math.h"
+#include "models/waypoint/weights.h"
+
+namespace quark::waypoint {
+
+/// Fills in the layers' weights. Layers may load at once, and each holds a few matrices at a time.
+class LayerLoader {
+ public:
+  /// `noise_levels` is the embedding of each pass's sigma.
+  LayerLoader(const Weights& weights, const PublishedView& source, Tensor noise_levels,
+              Uploader& uploader);
+
+  void load(int64_t index) const;
+
+ private:
+  using Floats = std::vector<float>;
+
+  /// A branch's tables, on the host.
+  struct Modulation {
+    Tensor scale;
+    Tensor shift;
+    Tensor gate;
+  };
+
+  Modulation modulation_of(int64_t index, const std::string& head) const;
+  void load_attention(int64_t index) const;
+  void load_control(int64_t index) const;
+  void load_mlp(int64_t index) const;
+
+  /// Stacks `parts` into the branch's first matrix.
+  void load_input(const Branch& branch, const Modulation& modulation,
+                  const std::vector<Tensor>& parts) const;
+  /// In these two, `bounds` are those of the inner channels, or empty if those are not scaled.
+  void load_inner_scales(const Branch& branch, const Floats& bounds) const;
+  void load_output(const Branch& branch, const Tensor& matrix, const Floats& bounds) const;
+  void load_growth(const Branch& branch, const Floats& norms, const Tensor& gate) const;
+
+  Floats bounds_of(const Tensor& matrix, const Modulation& modulation) const;
+  Tensor read(int64_t index, std::string_view name) const;
+  /// Does nothing if `to` is absent.
+  void put(const Tensor& to, const Floats& values) const;
+
+  const Weights& weights_;
+  const PublishedView& source_;
+  Tensor noise_levels_;
+  Uploader& uploader_;
+  float root_of_width_;        // The L2 norm of a row after an RMS norm.
+  Floats first_value_bounds_;  // Every layer mixes layer 0's values in.
+};
+
+/// 1 + table, as f32.
+Tensor plus_one(const Tensor& table);
+
+}  // namespace quark::waypoint

@@ -1,0 +1,78 @@
+#include "lang/warp_matrix.h"
+#include "lang/warpgroup_matrix.h"
+#include "ops/attention/tiles.h"
+
+namespace quark::ops::attention {
+
+using namespace lang;
+
+namespace {
+
+constexpr int kRowsOfOnes = kMmaDepth;
+
+class Bf16Tiles final : public Tiles {
+ public:
+  Bf16Tiles(const Arguments& arguments, const Block& block, const TileOptions& options)
+      : block_(block),
+        options_(options),
+        key_map_(mapped(arguments["keys"])),
+        value_map_(mapped(arguments["values"])),
+        keys_(SharedTile::allocate(DType::kBf16, options.keys, kHeadSize, options.stages)),
+        values_(SharedTile::allocate(DType::kBf16, options.keys, kHeadSize, options.stages,
+                                     kRowsOfOnes)) {
+    values_.fill_spare_rows_with_ones(options.stages);
+  }
+
+  void fetch(const TensorPipeline& pipeline, I32 step, I32 tile) const override {
+    const std::vector<I32> corner = {0, block_.first_key_of(tile), block_.slab_of(tile)};
+    pipeline.acquire(step, keys_.bytes() + values_.bytes());
+    pipeline.start_copy(step, keys_, key_map_, corner, options_.sharers);
+    pipeline.start_copy(step, values_, value_map_, corner, options_.sharers);
+  }
+
+  Tile start_scores(const PackedTile& queries, I32 row, I32 stage) const override {
+    return start_multiply({row, 0, kRowsPerWarp, options_.keys}, queries, keys_.stage(stage));
+  }
+
+  Tile weigh(const Tile& scores, I32 tile) const override {
+    return block_.weights(scores, tile, options_.polynomial_eighths);
+  }
+
+  PackedTile pack(const Tile& weights) const override { return lang::pack(weights, DType::kBf16); }
+
+  Tile start_values(const Tile& sum, const PackedTile& weights, I32 stage) const override {
+    Tile next = sum;
+    start_multiply_add_untransposed(next, weights, values_.stage(stage));
+    return next;
+  }
+
+  Tile add(const Tile& /*sum*/, const Tile& product) const override { return product; }
+
+ private:
+  MappedTensor mapped(const Argument& cache) const {
+    const int tokens = cache.extent(2);
+    return cache.mapped({.extents = {kHeadSize, tokens, int64_t{cache.extent(0)} * cache.extent(1)},
+                         .strides = {1, kHeadSize, int64_t{tokens} * kHeadSize},
+                         .box = {kHeadSize, options_.keys / options_.sharers.size, 1}});
+  }
+
+  const Block& block_;
+  TileOptions options_;
+  MappedTensor key_map_;
+  MappedTensor value_map_;
+  SharedTile keys_;
+  SharedTile values_;
+};
+
+}  // namespace
+
+int bf16_stage_bytes(int keys) {
+  return (2 * keys + kRowsOfOnes) * kHeadSize * size_of(DType::kBf16);
+}
+
+std::unique_ptr<Tiles> make_bf16_tiles(const Arguments& arguments, const Block& block,
+                                       const TileOptions& options) {
+  return std::make_unique<Bf16Tiles>(arguments, block, options);
+}
+
+}  // namespace quark::ops::attention

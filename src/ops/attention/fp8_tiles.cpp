@@ -1,0 +1,118 @@
+// Attention with e4m3 queries, keys and values, and e5m2 weights.
+//
+// e5m2 spans the 23 octaves of the weights without a maximum. Its bits are four times the base-2
+// logarithm, plus a bias, to within the format's own precision. So a weight needs no exponential:
+// it is its score, rounded to a quarter.
+//
+// A key is 64 bytes, so each row of a stage has two, and the even and the odd keys get a product
+// each. A lane then holds four consecutive keys, which is how the next product wants them.
+#include "lang/math.h"
+#include "lang/warpgroup_matrix.h"
+#include "ops/attention/tiles.h"
+
+namespace quark::ops::attention {
+
+using namespace lang;
+
+namespace {
+
+constexpr int kRowBytes = 128;
+constexpr int kRows = 64;  // Of pairs of keys, and of the values' channels.
+constexpr int kPairFragments = kRows / kFragmentSize;
+
+/// Adding it rounds to an integer, which is left in the lowest bits.
+constexpr float kRounder = 0x1.8p23F;
+constexpr float kStepsPerOctave = 4;
+constexpr float kBitsOfOne = 0x3C;
+
+class Fp8Tiles final : public Tiles {
+ public:
+  Fp8Tiles(const Arguments& arguments, const Block& block, const TileOptions& options)
+      : block_(block),
+        sharers_(options.sharers),
+        key_map_(mapped(arguments["keys"], kRowBytes)),
+        value_map_(mapped(arguments["values"], block.problem().tokens)),
+        keys_(SharedTile::allocate(DType::kE4m3, kRows, kRowBytes, options.stages)),
+        values_(
+            SharedTile::allocate(DType::kE4m3, kRows, kRowBytes, options.stages, kFragmentSize)) {
+    values_.fill_spare_rows_with_ones(options.stages);
+  }
+
+  void fetch(const TensorPipeline& pipeline, I32 step, I32 tile) const override {
+    const I32 key = block_.first_key_of(tile);
+    const I32 slab = block_.slab_of(tile);
+    pipeline.acquire(step, keys_.bytes() + values_.bytes());
+    pipeline.start_copy(step, keys_, key_map_, {0, key / 2, slab}, sharers_);
+    pipeline.start_copy(step, values_, value_map_, {key, 0, slab}, sharers_);
+  }
+
+  Tile start_scores(const PackedTile& queries, I32 row, I32 stage) const override {
+    const Window window{row, 0, kRowsPerWarp, kRows};
+    const Tile even = start_multiply(window, queries, keys_.stage(stage));
+    const Tile odd = start_multiply(window, queries, keys_.stage(stage).from_column(kHeadSize));
+    return join_columns(even, odd);
+  }
+
+  Tile weigh(const Tile& scores, I32 tile) const override {
+    const Problem& problem = block_.problem();
+    return {scores.window(), [&](int row, int column) {
+              const I32 first = block_.first_key_of(tile) + column % kPairFragments * 16;
+              const F32 slope = kStepsPerOctave * problem.log2_scale;
+              Tile::Neighbours pair = scores.fragment(row, column);
+              for (F32& x : pair) {
+                x = select(first < problem.tokens, fma(x, slope, kRounder + kBitsOfOne), 0);
+              }
+              return pair;
+            }};
+  }
+
+  PackedTile pack(const Tile& weights) const override {
+    PackedTile packed(kRowsPerWarp, kFp8TileKeys, /*element_bytes=*/1);
+    for (int column = 0; column < kPairFragments; ++column) {
+      for (int row = 0; row < weights.window().row_fragments(); ++row) {
+        const auto two_keys = [&](int i) {
+          return pick_bytes(bitcast<U32>(weights.fragment(row, column).at(i)),
+                            bitcast<U32>(weights.fragment(row, column + kPairFragments).at(i)),
+                            0x40);
+        };
+        packed.fragment(row, column) =
+            reinterpret(pick_bytes(two_keys(0), two_keys(1), 0x5410).ir(), ir::Type::kE5m2x4);
+      }
+    }
+    return packed;
+  }
+
+  // The tensor cores' 14-bit sums would lose a flat row's keys, so each tile's stands alone.
+  Tile start_values(const Tile& sum, const PackedTile& weights, I32 stage) const override {
+    return start_multiply(sum.window(), weights, values_.stage(stage));
+  }
+
+  Tile add(const Tile& sum, const Tile& product) const override { return sum + product; }
+
+ private:
+  MappedTensor mapped(const Argument& cache, int width) const {
+    const int64_t slab = cache.stride(1);
+    return cache.mapped(
+        {.extents = {width, slab / width, int64_t{cache.extent(0)} * cache.extent(1)},
+         .strides = {1, width, slab},
+         .box = {kRowBytes, kRows / sharers_.size, 1}});
+  }
+
+  const Block& block_;
+  BlockGroup sharers_;
+  MappedTensor key_map_;
+  MappedTensor value_map_;
+  SharedTile keys_;
+  SharedTile values_;
+};
+
+}  // namespace
+
+int fp8_stage_bytes() { return (2 * kRows + kFragmentSize) * kRowBytes; }
+
+std::unique_ptr<Tiles> make_fp8_tiles(const Arguments& arguments, const Block& block,
+                                      const TileOptions& options) {
+  return std::make_unique<Fp8Tiles>(arguments, block, options);
+}
+
+}  // namespace quark::ops::attention

@@ -1,0 +1,94 @@
+// fp8 on what a golden case does not have: zeros, extremes and batches.
+#include <array>
+#include <cmath>
+
+#include "engine/fixtures.h"
+#include "engine/golden_case.h"
+#include "engine/stepper.h"
+
+namespace quark::engine {
+namespace {
+
+using test::Place;
+
+class Fp8 : public ::testing::TestWithParam<Place> {
+ protected:
+  void SetUp() override {
+    if (GetParam().device == "cuda") {
+      SKIP_WITHOUT_GPU();
+      const ir::Target target = open_device("cuda")->info().target.value();
+      if (!target.has(ir::Capability::kWarpgroupMatrix)) GTEST_SKIP() << "fp8 needs Hopper";
+    }
+  }
+
+  static ModelPointer load(const Place& place, const std::vector<Rescale>& rules) {
+    return load_synthetic_model(io::read_config(test::golden_case("tiny") / "config.yaml"), 1,
+                                place.options(), test::kNarrowAutoencoder, rules);
+  }
+
+  /// Of a frame generated after one whose latent is `size` times the usual.
+  static double error_with(const std::vector<Rescale>& rules, float size = 1) {
+    const auto play = [&](const Place& place) {
+      const ModelPointer model = load(place, rules);
+      Latent first = test::some_latent(model->info, "first");
+      for (float& value : first.values) value *= size;
+      Stepper stepper(model, 1);
+      WorldState world;
+      stepper.reset(world);
+      stepper.set_latent(first);
+      stepper.run(kAppendLatent, world);
+      stepper.run(kGenerateLatent, world, {.buttons = {'W'}});
+      return stepper.latent(0).values;
+    };
+    return relative_error(play(GetParam()), play({"cpu"}));
+  }
+
+  static constexpr double kTolerance = 5e-2;
+};
+
+INSTANTIATE_TEST_SUITE_P(, Fp8,
+                         ::testing::Values(Place{"sim", "sm_90a", "fp8"}, Place{"cuda", "", "fp8"}),
+                         [](const auto& test) { return test.param.name(); });
+
+TEST_P(Fp8, TakesRowsOfZeros) {
+  // With no shift either, the first frame's rows stay zero through all the layers.
+  EXPECT_LE(error_with({{"cond_proj.1.weight", 0, 1, 0},
+                        {"fc1_c.weight", 0, 1, 0},
+                        {"dit_mlp.fc1.weight", 0, 3, 0},
+                        {"v_proj.weight", 0, 5, 0},
+                        {"dit_mlp.fc2.weight", 0, 7, 0}},
+                       0),
+            kTolerance);
+}
+
+TEST_P(Fp8, FollowsAStreamThatJumpsInSize) {
+  EXPECT_LE(error_with({{"blocks.1.dit_mlp.fc2.weight", 0, 64, 2000}}, 1e-4F), kTolerance);
+}
+
+TEST_P(Fp8, WorldsInABatchMatchSoloRuns) {
+  const ModelPointer model = load(GetParam(), {});
+  const std::array<Control, 2> controls = {{{.mouse_dx = 0.5F}, {.buttons = {'A'}}}};
+  const auto play = [&](const std::vector<int>& seeds) {
+    Stepper stepper(model, static_cast<int>(seeds.size()));
+    std::vector<WorldState> states(seeds.size());
+    std::vector<WorldState*> worlds;
+    for (const int seed : seeds) {
+      WorldState& world = states[worlds.size()];
+      world = {.slot = static_cast<int32_t>(worlds.size()), .seed = static_cast<uint64_t>(seed)};
+      stepper.reset(world);
+      if (seed == 1) stepper.run(kGenerateLatent, world);
+      worlds.push_back(&world);
+    }
+    stepper.run(kGenerateLatent, worlds, std::span(controls).subspan(seeds.front()));
+    std::vector<Latent> latents;
+    for (int row = 0; row < std::ssize(seeds); ++row) latents.push_back(stepper.latent(row));
+    return latents;
+  };
+  const std::vector<Latent> together = play({0, 1});
+  for (const int seed : {0, 1}) {
+    EXPECT_LE(relative_error(together[seed].values, play({seed})[0].values), kTolerance) << seed;
+  }
+}
+
+}  // namespace
+}  // namespace quark::engine

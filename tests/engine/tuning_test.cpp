@@ -1,0 +1,80 @@
+#include <cstdlib>
+
+#include "engine/fixtures.h"
+#include "engine/stepper.h"
+#include "engine/tuner.h"
+#include "engine/tuning_cache.h"
+#include "ops/gemm/gemm.h"
+#include "platform/files.h"
+
+namespace quark::engine {
+namespace {
+
+/// The tiny model's output head, which is also the case gemm/euler_step.
+const std::string kProblem = "gemm 32x128x256";
+
+class Tuner : public ::testing::Test {
+ protected:
+  Tuner() { setenv("QUARK_CACHE_DIR", cache_.path().c_str(), 1); }
+  ~Tuner() override { unsetenv("QUARK_CACHE_DIR"); }
+
+  static ModelPointer load(const std::string& target = "sm_80") {
+    return load_synthetic_model(io::read_config(test::golden_case("tiny") / "config.yaml"), 1,
+                                {.device = "sim", .target = target}, test::kNarrowAutoencoder);
+  }
+
+  static std::string configuration_in_a_step(const ModelPointer& model) {
+    std::string configuration;
+    const ops::Chooser observer([&](const ops::SearchSpace& space) {
+      if (space.problem == kProblem) configuration = space.describe();
+    });
+    Recording recording(model->device);
+    Stepper(model, 1).record(recording, kGenerateLatent, 1);
+    return configuration;
+  }
+
+ private:
+  test::TempDir cache_;
+};
+
+TEST_F(Tuner, KeepsChoicesThatLaterLoadsUse) {
+  const ModelPointer model = load();
+  const std::string by_default = configuration_in_a_step(model);
+  const Tuning tuning = tune(model, {.candidates = 3, .steps = 1});
+  EXPECT_LE(tuning.tuned_ms, tuning.default_ms);
+  const auto tuned = std::ranges::find(tuning.problems, kProblem, &TunedProblem::problem);
+  ASSERT_NE(tuned, tuning.problems.end());
+  ASSERT_EQ(tuned->trials.size(), 3U);
+  EXPECT_EQ(tuned->launches, 4);
+
+  const std::string other =
+      std::ranges::find(tuned->trials, 1, &Trial::estimated_rank)->configuration;
+  ASSERT_NE(other, by_default);
+  write_choices(model->device->info(), {{kProblem, other}});
+  write_choices(model->device->info(), {{"another problem", "stages=2"}});
+  EXPECT_EQ(configuration_in_a_step(load()), other);
+  EXPECT_TRUE(load("sm_86")->choices.empty());
+}
+
+TEST_F(Tuner, IgnoresChoicesThatAreStaleOrDamaged) {
+  const ModelPointer model = load();
+  const std::string by_default = configuration_in_a_step(model);
+  write_choices(model->device->info(), {{kProblem, "tile_rows=256 gone=1"}});
+  EXPECT_EQ(configuration_in_a_step(load()), by_default);
+  for (const std::string text : {"{", "[1]", R"({"a": 1})"}) {
+    platform::write_file(choices_path(model->device->info()), text);
+    EXPECT_EQ(configuration_in_a_step(load()), by_default);
+  }
+}
+
+TEST_F(Tuner, RefusesACandidateThatIsWrong) {
+  ops::Case broken = ops::find_case("gemm/euler_step");
+  broken.launch = ops::launcher_for<ops::Gemm>([](Queue& queue, ops::Gemm op) {
+    if (queue.device().info().target) op.bias = {};
+    ops::run(queue, op);
+  });
+  EXPECT_THROW(try_candidates(broken, *open_device("sim"), 2), KernelError);
+}
+
+}  // namespace
+}  // namespace quark::engine
