@@ -4,7 +4,8 @@
     python3 bench/gpu_suite.py goldens speed    # some
 
 It needs the programs that `make test` builds. The sanitizer stage needs compute-sanitizer, and the
-baseline stage PyTorch. It exits with 1 if a check fails, or a step is slower than the baseline's.
+baseline stage PyTorch. It exits with 1 if a check fails or a speed target is missed. The targets and
+the fp8 modes are for Hopper.
 """
 
 from __future__ import annotations
@@ -27,8 +28,24 @@ from typing import IO
 ROOT = Path(__file__).resolve().parents[1]
 GOLDEN = ROOT / "tests" / "golden"
 PRESETS = ("720p", "360p")
-TARGETS = {"native": [], "sm_80": ["--target", "sm_80"]}
-SANITIZER_TOOLS = ("memcheck", "racecheck", "synccheck", "initcheck")
+MODES = {"bf16": [], "fp8": ["--quant", "fp8"], "sm_80": ["--target", "sm_80"]}
+FP8_PARTS = ("linear", "kv_cache", "attn_compute")
+# racecheck is far slower than the others, so it gets the shortest case.
+SANITIZED = {
+    "memcheck": "tiny",
+    "synccheck": "tiny",
+    "initcheck": "tiny",
+    "racecheck": "tiny-outliers",
+}
+SPEEDUPS = {
+    ("720p", "bf16"): 1.25,
+    ("720p", "fp8"): 1.45,
+    ("360p", "bf16"): 1.7,
+    ("360p", "fp8"): 1.9,
+}
+BATCH, BATCH_OVER_BASELINE = 8, 2.3
+P99_OVER_MEDIAN = 1.1
+START_SECONDS = {"cold": 20, "warm": 3}
 CHECKS_AT_ONCE = 6
 
 Command = list[str | Path]
@@ -38,6 +55,7 @@ Command = list[str | Path]
 class Result:
     passed: bool
     output: str
+    seconds: float
 
     def json_lines(self) -> list[dict[str, float | str]]:
         return [json.loads(line) for line in self.output.splitlines() if line.startswith("{")]
@@ -58,7 +76,8 @@ class Suite:
         self.programs, self.logs, self.timeout = programs, logs, timeout
         self.quark = programs / "quark"
         self.failures: list[str] = []
-        self.step_ms: dict[str, float] = {}
+        self.step_ms: dict[tuple[str, str, int], float] = {}
+        self.modes = dict(MODES)
 
     def run(self, name: str, command: Command) -> Result:
         start = time.monotonic()
@@ -76,7 +95,12 @@ class Suite:
         print(f"{'ok  ' if passed else 'FAIL'} {name} ({seconds:.1f} s):", "\n     ".join(shown))
         if not passed:
             self.failures.append(name)
-        return Result(passed, output)
+        return Result(passed, output, seconds)
+
+    def expect(self, name: str, holds: bool, figures: str) -> None:
+        print(f"{'ok  ' if holds else 'FAIL'} {name}: {figures}")
+        if not holds:
+            self.failures.append(name)
 
     def run_together(self, commands: dict[str, Command]) -> None:
         with ThreadPoolExecutor(CHECKS_AT_ONCE) as pool:
@@ -88,28 +112,36 @@ class Suite:
         programs = ("runtime_tests", "ops_tests", "engine_tests")
         self.run_together({name: [self.programs / name, *only] for name in programs})
 
+    def check(self, case: str, flags: list[str]) -> Command:
+        return [self.quark, "check", GOLDEN / case, "--device", "cuda", *flags]
+
     def goldens(self) -> None:
-        cases = sorted(path for path in GOLDEN.iterdir() if path.is_dir() and not is_moe(path))
-        self.run_together(
-            {
-                f"{case.name} {target}": [self.quark, "check", case, "--device", "cuda", *flags]
-                for case in cases
-                for target, flags in TARGETS.items()
-            }
-        )
+        cases = sorted(path.name for path in GOLDEN.iterdir() if path.is_dir() and not is_moe(path))
+        commands = {
+            f"{case} {mode}": self.check(case, flags)
+            for case in cases
+            for mode, flags in self.modes.items()
+        }
+        if "fp8" in self.modes:
+            # Their heads are not of the size that fp8 attention takes.
+            for case in (case for case in cases if case.startswith("odd")):
+                commands[f"{case} fp8"] = self.check(case, ["--quant", "linear=fp8,kv_cache=fp8"])
+            for part in FP8_PARTS:
+                commands[f"tiny-sharp {part}"] = self.check("tiny-sharp", [f"--quant={part}=fp8"])
+        self.run_together(commands)
 
     def sanitizer(self) -> None:
-        check: Command = [self.quark, "check", GOLDEN / "tiny", "--device", "cuda"]
         sanitize = ["compute-sanitizer", "--error-exitcode", "1", "--tool"]
         self.run_together(
             {
-                f"{tool} {target}": [*sanitize, tool, *check, *flags]
-                for tool in SANITIZER_TOOLS
-                for target, flags in TARGETS.items()
+                f"{tool} {mode}": [*sanitize, tool, *self.check(case, flags)]
+                for tool, case in SANITIZED.items()
+                for mode, flags in self.modes.items()
             }
         )
 
     def generate(self) -> None:
+        """The demo's tour, and the time from launch to a full-size model's first frames."""
         demo = ROOT / "models" / "demo"
         generate: Command = [self.quark, "generate", "--device", "cuda"]
         generate += ["--controls", demo / "tour.json"]
@@ -118,30 +150,49 @@ class Suite:
             self.run("generate demo", [*generate, "-o", scratch / "demo.y4m"])
             model, config = scratch / "720p", GOLDEN / "full-720p" / "config.yaml"
             self.run("synth", [self.quark, "synth", "--config", config, "--seed", "1", "-o", model])
-            start: Command = ["--model", model, "--image", demo / "seed.png", "--steps", "20"]
-            self.run("generate 720p", [*generate, *start, "-o", scratch / "720p.y4m"])
+            generate += ["--model", model, "--image", demo / "seed.png", "-o", scratch / "720p.y4m"]
+            for quant in self.quants():
+                # The driver has a cache of its own.
+                environment = ["env", f"QUARK_CACHE_DIR={scratch / quant}", "CUDA_CACHE_DISABLE=1"]
+                for cache, limit in START_SECONDS.items():
+                    task = f"start-up {quant} {cache}"
+                    done = self.run(task, [*environment, *generate, "--quant", quant, "--steps=1"])
+                    self.expect(task, done.seconds <= limit, f"{done.seconds:.2f} s of {limit}")
+
+    def precision(self) -> None:
+        for quant in self.quants():
+            self.run(f"precision {quant}", [self.programs / "precision_bench", quant])
+
+    def quants(self) -> list[str]:
+        return [mode for mode in self.modes if mode != "sm_80"]
+
+    def bench(self, preset: str, quant: str, worlds: int) -> None:
+        command: Command = [self.quark, "bench", "--device", "cuda", "--json", "--preset", preset]
+        name = f"bench {preset} {quant} x{worlds}"
+        for row in self.run(name, [*command, "--quant", quant, f"--worlds={worlds}"]).json_lines():
+            median, p99 = float(row["step_ms"]), float(row["p99_ms"])
+            self.step_ms[preset, quant, worlds] = median
+            self.expect(f"{name} p99", p99 <= P99_OVER_MEDIAN * median, f"{p99 / median:.3f}x")
 
     def speed(self) -> None:
         for preset in PRESETS:
-            for target, flags in TARGETS.items():
-                bench: Command = [self.quark, "bench", "--device", "cuda", "--json", *flags]
-                rows = self.run(f"bench {preset} {target}", [*bench, "--preset", preset])
-                if rows.passed and target == "native":
-                    self.step_ms[preset] = float(rows.json_lines()[0]["step_ms"])
-
-    def kernels(self) -> None:
-        self.run("kernels", [self.programs / "kernel_bench", "--device", "cuda"])
+            for quant in self.quants():
+                self.bench(preset, quant, 1)
+        if "fp8" in self.modes:
+            self.bench("360p", "fp8", BATCH)
 
     def baseline(self) -> None:
         if not self.step_ms:
             self.speed()
-        script = ROOT / "bench" / "baseline.py"
-        for row in self.run("baseline", [sys.executable, script, "--quant", "bf16"]).json_lines():
-            preset, theirs = str(row["preset"]), float(row["dit_ms"]) + float(row["vae_ms"])
-            ours = self.step_ms.get(preset, float("inf"))
-            print(f"{preset}: quark {ours:.2f} ms, PyTorch {theirs:.2f} ms, {theirs / ours:.2f}x")
-            if ours > theirs:
-                self.failures.append(f"{preset} against the baseline")
+        script: Command = [sys.executable, ROOT / "bench" / "baseline.py", "--quant"]
+        for row in self.run("baseline", [*script, *self.quants()]).json_lines():
+            preset, quant = str(row["preset"]), str(row["quant"])
+            theirs = float(row["dit_ms"]) + float(row["vae_ms"])
+            targets = {1: SPEEDUPS[preset, quant], BATCH: 1 / BATCH_OVER_BASELINE}
+            for worlds, target in targets.items():
+                if ours := self.step_ms.get((preset, quant, worlds)):
+                    figures = f"quark {ours:.2f} ms, PyTorch {theirs:.2f} ms, {theirs / ours:.2f}x"
+                    self.expect(f"{preset} {quant} x{worlds}", theirs / ours >= target, figures)
 
 
 STAGES: dict[str, Callable[[Suite], None]] = {
@@ -151,8 +202,8 @@ STAGES: dict[str, Callable[[Suite], None]] = {
         Suite.goldens,
         Suite.sanitizer,
         Suite.generate,
+        Suite.precision,
         Suite.speed,
-        Suite.kernels,
         Suite.baseline,
     )
 }
@@ -179,9 +230,12 @@ def main() -> int:
     args.log.write_text("")
     suite = Suite(args.programs, args.log, args.timeout)
     # Without a GPU the tests would skip, and so pass.
-    if not re.search(r"^cuda:\d", suite.run("info", [suite.quark, "info"]).output, re.M):
+    card = re.search(r"^cuda:\d.*", suite.run("info", [suite.quark, "info"]).output, re.M)
+    if not card:
         print(f"There is no usable GPU; {args.log} says why.")
         return 1
+    if "sm_90a" not in card[0]:
+        del suite.modes["fp8"]
     for name, stage in STAGES.items():
         if not args.stages or name in args.stages:
             stage(suite)

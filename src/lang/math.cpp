@@ -23,16 +23,4 @@ F32 tanh(F32 x, Location where) { return apply(ir::OpCode::kTanh, x, where); }
 F32 sin(F32 x, Location where) { return apply(ir::OpCode::kSin, x, where); }
 F32 cos(F32 x, Location where) { return apply(ir::OpCode::kCos, x, where); }
 
-F32 exp2_by_polynomial(F32 x) {
-  // Adding this rounds x to an integer, and leaves that integer in the sum's lowest bits.
-  constexpr float kRounder = 0x1.8p23F;
-  const F32 rounded = x + kRounder;
-  const F32 fraction = x - (rounded - kRounder);
-  // The cubic with the least relative error on -0.5..0.5 among those that are exact at 0.
-  F32 power = fma(fraction, 0.05500891F, 0.24221118F);
-  power = fma(power, fraction, 0.69328295F);
-  power = fma(power, fraction, 1);
-  return bitcast<F32>(bitcast<U32>(power) + (bitcast<U32>(rounded) << 23));
-}
-
 }  // namespace quark::lang

@@ -17,8 +17,4 @@ F32 tanh(F32 x, Location where = Location::current());
 F32 sin(F32 x, Location where = Location::current());
 F32 cos(F32 x, Location where = Location::current());
 
-/// exp2 for -126..126 on the multiply-add units, to take load off the scarce special-function
-/// ones. Its relative error is under 1.1e-4, far below that of rounding to bf16.
-F32 exp2_by_polynomial(F32 x);
-
 }  // namespace quark::lang

@@ -9,7 +9,7 @@ namespace quark::lang {
 constexpr int kProducerRegisters = 32;
 
 int Roles::threads() const {
-  return consumer_threads() + (donate_registers ? ir::kWarpgroupSize : ir::kWarpSize);
+  return consumer_threads() + (donate_registers ? ir::kWarpgroupSize : producers * ir::kWarpSize);
 }
 
 int Roles::consumer_registers(int resident) const {
@@ -23,7 +23,7 @@ int Roles::consumer_registers(int resident) const {
   return std::min(kMost, registers / kGranule * kGranule);
 }
 
-void Roles::run(const Body& produce, const std::function<void(I32)>& consume) const {
+void Roles::run(const std::vector<Body>& produce, const std::function<void(I32)>& consume) const {
   const int registers = consumer_registers(geometry().min_resident);
   const int consumer_warps = consumer_threads() / ir::kWarpSize;
   const I32 warp = warp_index();
@@ -33,15 +33,17 @@ void Roles::run(const Body& produce, const std::function<void(I32)>& consume) co
   };
   const auto producer = [&] {
     if (donate_registers) emit(ir::OpCode::kSetRegisters, {}, {}, {kProducerRegisters, 0});
-    if_then(thread_index() == consumer_threads(), produce);
+    for (int i = 0; i < producers; ++i)
+      if_then(thread_index() == consumer_threads() + i * ir::kWarpSize, produce.at(i));
   };
   if_else(warp < consumer_warps, consumer, producer);
 }
 
-TensorPipeline::TensorPipeline(int stages, int reading_warpgroups, const BlockGroup& peers)
+TensorPipeline::TensorPipeline(int stages, int producers, int reading_warpgroups,
+                               const BlockGroup& peers)
     : stages_(stages),
       peers_(peers),
-      full_(stages, 1),
+      full_(stages, producers),
       free_(stages, peers.size * reading_warpgroups * ir::kWarpgroupSize / ir::kWarpSize) {}
 
 int TensorPipeline::stages_that_fit(int stage_bytes, int other_bytes, int resident,
@@ -75,9 +77,9 @@ void TensorPipeline::wait(I32 step, Location where) const {
   full_[stage_of(step)].wait(step / stages_, where);
 }
 
-void TensorPipeline::release(I32 step, I32 steps, Location where) const {
+void TensorPipeline::release(I32 step, I32 steps, Bool guard, Location where) const {
   // Only a stage that will be filled again is released: no arrival may reach a block that is gone.
-  const Bool arrives = (step >= 0) & (step + stages_ < steps) & (lane_index() < peers_.size);
+  const Bool arrives = guard & (step + stages_ < steps) & (lane_index() < peers_.size);
   const Mbarrier barrier = free_[stage_of(step + stages_)];
   if (peers_.size == 1) {
     barrier.arrive(arrives, where);

@@ -1,4 +1,5 @@
-// Feeding shared memory with tensor copies, where one thread copies and warpgroups compute: Hopper.
+// Feeding shared memory with tensor copies, where single threads copy and warpgroups compute:
+// Hopper.
 #pragma once
 
 #include <vector>
@@ -11,27 +12,28 @@
 
 namespace quark::lang {
 
-/// A block of consumer warpgroups, followed by the producer's warp.
+/// A block of consumer warpgroups, followed by a warp for each producer.
 struct Roles {
   int consumer_warpgroups = 1;
-  /// Whether the producer comes as a whole warpgroup that gives its registers to the consumers.
+  /// Whether the producers come as a whole warpgroup that gives its registers to the consumers.
   bool donate_registers = false;
+  int producers = 1;
 
   int consumer_threads() const { return consumer_warpgroups * ir::kWarpgroupSize; }
   int threads() const;
   /// What each consumer thread may use, if so many blocks share a multiprocessor.
   int consumer_registers(int resident) const;
 
-  /// Runs `produce` in one thread, and `consume` in each consumer warp with its number.
-  void run(const Body& produce, const std::function<void(I32 warp)>& consume) const;
+  /// Runs each of `produce` in one thread, and `consume` in each consumer warp with its number.
+  void run(const std::vector<Body>& produce, const std::function<void(I32 warp)>& consume) const;
 };
 
 /// A ring of stages. Step i of `steps` uses stage i % `stages`.
 class TensorPipeline {
  public:
-  /// So many warpgroups read each stage. The blocks of `peers` write each other's stages, so a
-  /// stage is free once it has been read in all of them.
-  TensorPipeline(int stages, int reading_warpgroups, const BlockGroup& peers);
+  /// So many producers fill each stage, and warpgroups read it. The blocks of `peers` write each
+  /// other's stages, so a stage is free once it has been read in all of them.
+  TensorPipeline(int stages, int producers, int reading_warpgroups, const BlockGroup& peers);
 
   /// If `resident` blocks share a multiprocessor, and each needs `other_bytes` besides.
   static int stages_that_fit(int stage_bytes, int other_bytes, int resident,
@@ -39,7 +41,7 @@ class TensorPipeline {
 
   I32 stage_of(I32 step) const { return step % stages_; }
 
-  /// Producer: waits until the step's stage is free, and announces the bytes that will fill it.
+  /// Producer: waits until the step's stage is free, and announces the bytes that it will add.
   void acquire(I32 step, int bytes, Location where = Location::current()) const;
 
   /// Producer: starts the copy of the box at `corner` (innermost axis first, then rows). The blocks
@@ -49,8 +51,8 @@ class TensorPipeline {
 
   /// Consumer: waits until the step's stage is full.
   void wait(I32 step, Location where = Location::current()) const;
-  /// Consumer: this warp has read the step's stage. Does nothing for a negative step.
-  void release(I32 step, I32 steps, Location where = Location::current()) const;
+  /// Consumer: this warp has read the step's stage.
+  void release(I32 step, I32 steps, Bool guard = true, Location where = Location::current()) const;
 
  private:
   int stages_;

@@ -107,25 +107,6 @@ TEST(Control, EachItemRunsOnce) {
   EXPECT_EQ(simulate({}, [&] { for_each_item(300, add); }, 400), expected);
 }
 
-TEST(Math, PolynomialExp2KeepsItsBound) {
-  constexpr int kPerThread = 64;
-  constexpr int kLast = kElements * kPerThread - 1;
-  const auto worst_of_each_thread = [] {
-    const I32 thread = block_index() * geometry().threads + thread_index();
-    F32 worst = 0;
-    for_range(0, kPerThread, carry(worst), [&](I32 i) {
-      const F32 x = convert<F32>(thread * kPerThread + i) / kLast * 252 - 126;
-      const F32 error = exp2_by_polynomial(x) / exp2(x) - 1;
-      // Unlike `max`, this keeps a NaN.
-      worst = bitcast<F32>(max(bitcast<I32>(worst), bitcast<I32>(error) & 0x7FFFFFFF));
-    });
-    keep(worst.ir());
-  };
-  const Ints worst = simulate({.blocks = {kElements / 128, 1, 1}, .threads = 128},
-                              worst_of_each_thread, kElements);
-  EXPECT_LT(std::bit_cast<float>(std::ranges::max(worst)), 1.1e-4F);
-}
-
 constexpr int kStride = 64;
 constexpr ir::Geometry kFourWarps = {.blocks = {2, 1, 1}, .threads = 64};
 

@@ -228,10 +228,11 @@ class Passes {
     ops::run(queue_, op);
   }
 
+  /// Memory idles between two kernels, for about as long as it takes to read this much.
   static Tensor upcoming(const Linear& next) {
-    constexpr int64_t most = 0;
+    constexpr int64_t kBytes = int64_t{8} << 20;
     const Tensor bytes = next.matrix.spanned_bytes();
-    return most > 0 ? bytes.slice(0, 0, std::min(most, bytes.extent(0))) : Tensor();
+    return bytes.slice(0, 0, std::min(kBytes, bytes.extent(0)));
   }
 
   /// While a commit rides along, its row follows the first pass's, for the second half of the rows.

@@ -12,31 +12,28 @@ constexpr int kRowsOfOnes = kMmaDepth;
 
 class Bf16Tiles final : public Tiles {
  public:
-  Bf16Tiles(const Arguments& arguments, const Block& block, const TileOptions& options)
+  Bf16Tiles(const Arguments& arguments, const Block& block, int stages, const BlockGroup& sharers)
       : block_(block),
-        options_(options),
+        sharers_(sharers),
         key_map_(mapped(arguments["keys"])),
         value_map_(mapped(arguments["values"])),
-        keys_(SharedTile::allocate(DType::kBf16, options.keys, kHeadSize, options.stages)),
-        values_(SharedTile::allocate(DType::kBf16, options.keys, kHeadSize, options.stages,
-                                     kRowsOfOnes)) {
-    values_.fill_spare_rows_with_ones(options.stages);
+        keys_(SharedTile::allocate(DType::kBf16, kBf16TileKeys, kHeadSize, stages)),
+        values_(SharedTile::allocate(DType::kBf16, kBf16TileKeys, kHeadSize, stages, kRowsOfOnes)) {
+    values_.fill_spare_rows_with_ones(stages);
   }
 
   void fetch(const TensorPipeline& pipeline, I32 step, I32 tile) const override {
     const std::vector<I32> corner = {0, block_.first_key_of(tile), block_.slab_of(tile)};
     pipeline.acquire(step, keys_.bytes() + values_.bytes());
-    pipeline.start_copy(step, keys_, key_map_, corner, options_.sharers);
-    pipeline.start_copy(step, values_, value_map_, corner, options_.sharers);
+    pipeline.start_copy(step, keys_, key_map_, corner, sharers_);
+    pipeline.start_copy(step, values_, value_map_, corner, sharers_);
   }
 
   Tile start_scores(const PackedTile& queries, I32 row, I32 stage) const override {
-    return start_multiply({row, 0, kRowsPerWarp, options_.keys}, queries, keys_.stage(stage));
+    return start_multiply({row, 0, kRowsPerWarp, kBf16TileKeys}, queries, keys_.stage(stage));
   }
 
-  Tile weigh(const Tile& scores, I32 tile) const override {
-    return block_.weights(scores, tile, options_.polynomial_eighths);
-  }
+  Tile weigh(const Tile& scores, I32 tile) const override { return block_.weights(scores, tile); }
 
   PackedTile pack(const Tile& weights) const override { return lang::pack(weights, DType::kBf16); }
 
@@ -53,11 +50,11 @@ class Bf16Tiles final : public Tiles {
     const int tokens = cache.extent(2);
     return cache.mapped({.extents = {kHeadSize, tokens, int64_t{cache.extent(0)} * cache.extent(1)},
                          .strides = {1, kHeadSize, int64_t{tokens} * kHeadSize},
-                         .box = {kHeadSize, options_.keys / options_.sharers.size, 1}});
+                         .box = {kHeadSize, kBf16TileKeys / sharers_.size, 1}});
   }
 
   const Block& block_;
-  TileOptions options_;
+  BlockGroup sharers_;
   MappedTensor key_map_;
   MappedTensor value_map_;
   SharedTile keys_;
@@ -66,13 +63,13 @@ class Bf16Tiles final : public Tiles {
 
 }  // namespace
 
-int bf16_stage_bytes(int keys) {
-  return (2 * keys + kRowsOfOnes) * kHeadSize * size_of(DType::kBf16);
+int bf16_stage_bytes() {
+  return (2 * kBf16TileKeys + kRowsOfOnes) * kHeadSize * size_of(DType::kBf16);
 }
 
-std::unique_ptr<Tiles> make_bf16_tiles(const Arguments& arguments, const Block& block,
-                                       const TileOptions& options) {
-  return std::make_unique<Bf16Tiles>(arguments, block, options);
+std::unique_ptr<Tiles> make_bf16_tiles(const Arguments& arguments, const Block& block, int stages,
+                                       const BlockGroup& sharers) {
+  return std::make_unique<Bf16Tiles>(arguments, block, stages, sharers);
 }
 
 }  // namespace quark::ops::attention

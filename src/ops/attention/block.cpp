@@ -68,17 +68,14 @@ I32 Block::slab_of(I32 tile) const {
   return segment_entry(tile / tiles_per_page() + 1) * problem_.key_heads + block_index(1);
 }
 
-Tile Block::weights(const Tile& scores, I32 tile, int polynomial_eighths) const {
+Tile Block::weights(const Tile& scores, I32 tile) const {
   const Window keys = scores.window().at_column(first_key_of(tile));
   return {keys, [&](int row, int column) {
-            const int index = column * keys.row_fragments() + row;
-            const bool by_polynomial = index * polynomial_eighths % 8 < polynomial_eighths;
             Tile::Neighbours pair = scores.fragment(row, column);
             for (int i = 0; i < 2; ++i) {
               const F32 power = pair.at(i) * problem_.log2_scale;
               const Bool exists = keys.lane_column(column) + i < problem_.tokens;
-              pair.at(i) =
-                  select(exists, by_polynomial ? exp2_by_polynomial(power) : exp2(power), 0);
+              pair.at(i) = select(exists, exp2(power), 0);
             }
             return pair;
           }};

@@ -55,8 +55,8 @@ class Block {
   lang::I32 slab_of(lang::I32 tile) const;
   lang::I32 first_key_of(lang::I32 tile) const { return tile % tiles_per_page() * tile_keys_; }
 
-  /// Softmax's numerators. So many eighths of them avoid the special-function units.
-  lang::Tile weights(const lang::Tile& scores, lang::I32 tile, int polynomial_eighths) const;
+  /// Softmax's numerators.
+  lang::Tile weights(const lang::Tile& scores, lang::I32 tile) const;
 
  private:
   lang::Matrix stacked(const lang::Pointer& start, int columns) const;

@@ -27,15 +27,14 @@ constexpr float kBitsOfOne = 0x3C;
 
 class Fp8Tiles final : public Tiles {
  public:
-  Fp8Tiles(const Arguments& arguments, const Block& block, const TileOptions& options)
+  Fp8Tiles(const Arguments& arguments, const Block& block, int stages, const BlockGroup& sharers)
       : block_(block),
-        sharers_(options.sharers),
+        sharers_(sharers),
         key_map_(mapped(arguments["keys"], kRowBytes)),
         value_map_(mapped(arguments["values"], block.problem().tokens)),
-        keys_(SharedTile::allocate(DType::kE4m3, kRows, kRowBytes, options.stages)),
-        values_(
-            SharedTile::allocate(DType::kE4m3, kRows, kRowBytes, options.stages, kFragmentSize)) {
-    values_.fill_spare_rows_with_ones(options.stages);
+        keys_(SharedTile::allocate(DType::kE4m3, kRows, kRowBytes, stages)),
+        values_(SharedTile::allocate(DType::kE4m3, kRows, kRowBytes, stages, kFragmentSize)) {
+    values_.fill_spare_rows_with_ones(stages);
   }
 
   void fetch(const TensorPipeline& pipeline, I32 step, I32 tile) const override {
@@ -110,9 +109,9 @@ class Fp8Tiles final : public Tiles {
 
 int fp8_stage_bytes() { return (2 * kRows + kFragmentSize) * kRowBytes; }
 
-std::unique_ptr<Tiles> make_fp8_tiles(const Arguments& arguments, const Block& block,
-                                      const TileOptions& options) {
-  return std::make_unique<Fp8Tiles>(arguments, block, options);
+std::unique_ptr<Tiles> make_fp8_tiles(const Arguments& arguments, const Block& block, int stages,
+                                      const BlockGroup& sharers) {
+  return std::make_unique<Fp8Tiles>(arguments, block, stages, sharers);
 }
 
 }  // namespace quark::ops::attention

@@ -12,13 +12,6 @@ inline constexpr int kHeadSize = 64;
 /// The weighted values, and then a fragment of denominators.
 inline constexpr int kSumColumns = kHeadSize + lang::kFragmentSize;
 
-struct TileOptions {
-  int keys = 0;
-  int stages = 0;
-  int polynomial_eighths = 0;
-  lang::BlockGroup sharers;
-};
-
 /// The pipeline's stages of keys and values in one precision. Making it allocates them.
 class Tiles {
  public:
@@ -41,14 +34,16 @@ class Tiles {
   virtual lang::Tile add(const lang::Tile& sum, const lang::Tile& product) const = 0;
 };
 
-int bf16_stage_bytes(int keys);
-std::unique_ptr<Tiles> make_bf16_tiles(const Arguments& arguments, const Block& block,
-                                       const TileOptions& options);
+/// With twice as many, the products and the exponentials overlap far less.
+inline constexpr int kBf16TileKeys = 64;
+int bf16_stage_bytes();
+std::unique_ptr<Tiles> make_bf16_tiles(const Arguments& arguments, const Block& block, int stages,
+                                       const lang::BlockGroup& sharers);
 
 /// A row of transposed values fills the swizzle's 128 bytes.
 inline constexpr int kFp8TileKeys = 128;
 int fp8_stage_bytes();
-std::unique_ptr<Tiles> make_fp8_tiles(const Arguments& arguments, const Block& block,
-                                      const TileOptions& options);
+std::unique_ptr<Tiles> make_fp8_tiles(const Arguments& arguments, const Block& block, int stages,
+                                      const lang::BlockGroup& sharers);
 
 }  // namespace quark::ops::attention

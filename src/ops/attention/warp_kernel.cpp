@@ -72,7 +72,7 @@ void warp_kernel(const Arguments& arguments, const Options& options) {
     for (int k = 0; k < size; k += kMmaDepth) {
       multiply_add(scores, queries.column_range(k, kMmaDepth), load_right(keys.stage(stage), k));
     }
-    const Tile weights = block.weights(scores, tile, /*polynomial_eighths=*/0);
+    const Tile weights = block.weights(scores, tile);
     for (int k = 0; k < options.tile_keys; k += kMmaDepth) {
       const PackedTile rounded = pack(weights.column_range(k, kMmaDepth), half);
       multiply_add(sum, rounded, load_right_transposed(values.stage(stage), k));

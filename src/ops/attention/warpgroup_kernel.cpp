@@ -23,12 +23,11 @@ struct Options {
   int teams = 1;
   int splits = 1;
   int sharers = 1;  // Blocks with neighbouring rows, which fetch keys and values once for all.
-  int tile_keys = kFp8TileKeys;
   int overlap = 1;  // Whether a warp weighs one tile while the tile before meets its values.
-  int polynomial_eighths = 0;
 
   bool operator==(const Options&) const = default;
 
+  int tile_keys() const { return problem.fp8 ? kFp8TileKeys : kBf16TileKeys; }
   int warpgroups() const { return teams * team_warpgroups; }
   Roles roles() const { return {warpgroups(), /*donate_registers=*/warpgroups() > 1}; }
   int team_threads() const { return team_warpgroups * ir::kWarpgroupSize; }
@@ -41,29 +40,25 @@ struct Options {
   int stages(const ir::Target& target) const {
     const int inboxes = TeamSum::shared_bytes(teams, team_threads(), kSumRegisters) +
                         ClusterSum::shared_bytes(splits, team_threads(), share_registers());
-    const int stage = problem.fp8 ? fp8_stage_bytes() : bf16_stage_bytes(tile_keys);
+    const int stage = problem.fp8 ? fp8_stage_bytes() : bf16_stage_bytes();
     return TensorPipeline::stages_that_fit(stage, inboxes, 1, target) / teams * teams;
   }
 
-  bool suits(const ir::Target& target) const {
-    constexpr int kWorkingRegisters = 20;
-    const int operands =
-        problem.fp8 ? 8 + overlap * (16 + kSumRegisters) : 16 + overlap * tile_keys / 4;
-    return warpgroups() <= 4 && row_tiles() % sharers == 0 && sharers * splits <= 2 &&
-           stages(target) >= (2 + overlap) * teams &&
-           kSumRegisters + tile_keys / 2 + operands + kWorkingRegisters <=
-               roles().consumer_registers(1);
+  bool suits() const {
+    const int most_warpgroups = problem.fp8 && overlap != 0 ? 2 : 3;  // For want of registers.
+    return warpgroups() <= most_warpgroups && row_tiles() % sharers == 0 && sharers * splits <= 2;
   }
 
   /// In cycles, roughly, with a full cache.
   double estimated_cost(const ir::Target& target) const {
-    const double keys = 1.0 * problem.most_pages * round_up(problem.tokens, tile_keys) / splits;
-    const double for_each_key =
-        std::max(6.0 * team_warpgroups, 9.0 / teams) * (problem.fp8 ? 0.5 : 1);
+    const double keys = 1.0 * problem.most_pages * round_up(problem.tokens, tile_keys()) / splits;
+    // Two warpgroups keep the tensor cores busy, and most cheaply if they share their keys.
+    const double for_each_key = team_warpgroups == 2 ? 11 : teams > 1 ? 6.5 : 8;
+    const bool wants_overlap = !problem.fp8 || teams == 1;
     const double tuning =
-        1 + 0.01 * (polynomial_eighths + sharers + teams - overlap + tile_keys / 64.0);
+        1 + 0.01 * (sharers + teams) + (wants_overlap == (overlap != 0) ? 0 : 0.1);
     return target.waves(blocks(), sharers * splits) * tuning *
-           (keys * for_each_key + (splits > 1 ? 5000 : 3000));
+           (keys * for_each_key * (problem.fp8 ? 0.55 : 1) + (splits > 1 ? 5500 : 4000));
   }
 };
 
@@ -72,13 +67,12 @@ class Kernel {
   Kernel(const Arguments& arguments, const Options& options)
       : arguments_(arguments),
         options_(options),
-        block_(arguments, options.problem, options.tile_keys),
+        block_(arguments, options.problem, options.tile_keys()),
         sharers_{options.sharers, options.splits},
         split_{options.splits, 1},
         tiles_((options.problem.fp8 ? make_fp8_tiles : make_bf16_tiles)(
-            arguments, block_,
-            {options.tile_keys, options.stages(target()), options.polynomial_eighths, sharers_})),
-        pipeline_(options.stages(target()), options.team_warpgroups, sharers_),
+            arguments, block_, options.stages(target()), sharers_)),
+        pipeline_(options.stages(target()), /*producers=*/1, options.team_warpgroups, sharers_),
         over_teams_(options.teams, options.team_threads(), kSumRegisters),
         over_splits_(split_, options.team_threads(), options.share_registers()) {
     publish_mbarriers();
@@ -198,7 +192,7 @@ void warpgroup_kernel(const Arguments& arguments, const Options& options) {
                 .threads = options.roles().threads(),
                 .cluster = options.sharers * options.splits});
   const Kernel kernel(arguments, options);
-  options.roles().run([&] { kernel.produce(); }, [&](I32 warp) { kernel.consume(warp); });
+  options.roles().run({[&] { kernel.produce(); }}, [&](I32 warp) { kernel.consume(warp); });
 }
 
 }  // namespace
@@ -206,19 +200,14 @@ void warpgroup_kernel(const Arguments& arguments, const Options& options) {
 void launch_warpgroup_kernel(Queue& queue, const Problem& problem, NamedTensors tensors) {
   const ir::Target& target = target_of(queue);
   Options options{.problem = problem};
-  SearchSpace space{
-      problem.name(),
-      {{"team_warpgroups", &options.team_warpgroups, {1, 2}},
-       {"teams", &options.teams, problem.fp8 ? std::vector{1, 2, 3} : std::vector{1, 2, 3, 4}},
-       {"splits", &options.splits, {1, 2}},
-       {"sharers", &options.sharers, {1, 2}},
-       {"overlap", &options.overlap, {0, 1}}},
-      [&] { return options.suits(target); },
-      [&] { return options.estimated_cost(target); }};
-  if (!problem.fp8) {
-    space.knobs.push_back({"tile_keys", &options.tile_keys, {64, 128}});
-    space.knobs.push_back({"polynomial_eighths", &options.polynomial_eighths, {0, 1, 2}});
-  }
+  const SearchSpace space{problem.name(),
+                          {{"team_warpgroups", &options.team_warpgroups, {1, 2}},
+                           {"teams", &options.teams, {1, 2, 3}},
+                           {"splits", &options.splits, {1, 2}},
+                           {"sharers", &options.sharers, {1, 2}},
+                           {"overlap", &options.overlap, {0, 1}}},
+                          [&] { return options.suits(); },
+                          [&] { return options.estimated_cost(target); }};
   space.choose();
   launch(queue, "attention_wgmma", warpgroup_kernel, options, tensors, problem.summary());
 }

@@ -173,6 +173,7 @@ void add_gemm_cases(CaseList& list) {
   };
   add("one_tile", {.m = 64, .n = 64, .k = 64, .out = kF32});
   add("many_tiles", {.m = 264, .n = 272, .k = 128, .constant_weight = false});
+  add("several_turns", branch_end({.m = 1500, .n = 1600, .k = 136, .gate = true}));
   add("pipeline_wraps", branch_start({.m = 128, .n = 128, .k = 19 * 64}));
   add("split_pipelines_wrap", {.m = 128, .n = 256, .k = 70 * 64});
   add("branch_end", branch_end({.m = 128, .n = 256, .k = 192, .gate = true}));

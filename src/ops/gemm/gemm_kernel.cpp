@@ -68,8 +68,9 @@ void gemm_kernel(const Arguments& arguments, const Options& options) {
       if (next_rows) store_row_scales(next_rows, by_row);
     };
   };
-  const int registers = grouped_registers(gate, kColumns) + grouped_registers(residual, kColumns) +
-                        grouped_registers(next_scale, kColumns);
+  const int registers = grouped_registers(gate, rows, kColumns) +
+                        grouped_registers(residual, rows, kColumns) +
+                        grouped_registers(next_scale, rows, kColumns);
   build_linear(arguments, options.loop, options.constant_weight, {kColumns, registers, prepare});
 }
 

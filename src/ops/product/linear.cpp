@@ -2,6 +2,7 @@
 
 #include "lang/kernel.h"
 #include "lang/math.h"
+#include "lang/warpgroup_matrix.h"
 #include "ops/activation.h"
 #include "ops/square_sums_kernel.h"
 
@@ -21,6 +22,11 @@ Tile row_factors(const Arguments& arguments, const Window& window) {
     if (!squares) return scale;
     return scale * rsqrt(total_of_squares(squares, row) * (1.0 / a.extent(1)) + kRmsEpsilon);
   });
+}
+
+/// Whether each window of so many rows lies within a group.
+bool has_one_group(const Argument& operand, int rows, int window_rows) {
+  return operand.extent(0) == 1 || rows / operand.extent(0) % window_rows == 0;
 }
 
 Feed feed_from(const Arguments& arguments, int tile_rows, bool constant_weight) {
@@ -71,8 +77,8 @@ void build_linear(const Arguments& arguments, const MainLoop& loop, bool constan
     };
   };
   const Epilogue whole{epilogue.columns,
-                       epilogue.registers + grouped_registers(bias, epilogue.columns) +
-                           grouped_registers(weight_scales, epilogue.columns),
+                       epilogue.registers + grouped_registers(bias, a.extent(0), epilogue.columns) +
+                           grouped_registers(weight_scales, a.extent(0), epilogue.columns),
                        prepare};
 
   if (const auto* hopper = std::get_if<WarpgroupLoop>(&loop)) {
@@ -85,12 +91,15 @@ void build_linear(const Arguments& arguments, const MainLoop& loop, bool constan
 
 std::optional<Tile> load_grouped(const Argument& operand, int rows, const Window& window) {
   if (!operand) return std::nullopt;
-  return load(grouped_matrix(operand, rows), window);
+  const Matrix matrix = grouped_matrix(operand, rows);
+  if (!has_one_group(operand, rows, window.rows)) return load(matrix, window);
+  const Pointer start = matrix.start_of(min(window.row, rows - 1));
+  return load({rows, matrix.columns, [&](I32) { return start; }}, window);
 }
 
-int grouped_registers(const Argument& operand, int columns) {
+int grouped_registers(const Argument& operand, int rows, int columns) {
   if (!operand) return 0;
-  return operand.extent(0) == 1 ? columns / 4 : columns / 2;
+  return has_one_group(operand, rows, kRowsPerWarp) ? columns / 4 : columns / 2;
 }
 
 }  // namespace quark::ops

@@ -26,6 +26,6 @@ void build_linear(const Arguments& arguments, const MainLoop& loop, bool constan
 std::optional<lang::Tile> load_grouped(const lang::Argument& operand, int rows,
                                        const lang::Window& window);
 /// What that takes in a window of 16 rows.
-int grouped_registers(const lang::Argument& operand, int columns);
+int grouped_registers(const lang::Argument& operand, int rows, int columns);
 
 }  // namespace quark::ops

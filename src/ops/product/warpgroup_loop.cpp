@@ -18,7 +18,8 @@ constexpr int kWorkingRegisters = 40;
 
 Roles roles_of(const WarpgroupLoop& loop) {
   const int warpgroups = loop.tile_rows / kWarpgroupRows;
-  return {warpgroups, /*donate_registers=*/warpgroups > 1 && loop.tile_columns > 128};
+  return {warpgroups, /*donate_registers=*/warpgroups > 1 && loop.tile_columns > 128,
+          /*producers=*/2};
 }
 
 int cluster_size(const WarpgroupLoop& loop) { return loop.sharers * loop.splits; }
@@ -36,6 +37,23 @@ int stages_that_fit(const WarpgroupLoop& loop, const ir::Target& target) {
   return TensorPipeline::stages_that_fit((loop.tile_rows + loop.tile_columns) * kStepBytes, inbox,
                                          loop.resident, target);
 }
+
+/// A job is the tiles that one cluster makes at once. A cluster stays to take several in turn, so
+/// that it fetches for one during the epilogue of another, unless its blocks exchange sums.
+struct Plan {
+  Plan(const WarpgroupLoop& loop, int rows, int columns, const ir::Target& target)
+      : jobs_down(ceil_div(rows, loop.tile_rows) / loop.sharers),
+        jobs(jobs_down * ceil_div(columns, loop.tile_columns)),
+        turns(loop.splits > 1
+                  ? 1
+                  : ceil_div(jobs, target.multiprocessors / loop.sharers * loop.resident)),
+        clusters(ceil_div(jobs, turns)) {}
+
+  int jobs_down;
+  int jobs;
+  int turns;
+  int clusters;
+};
 
 bool suits(const WarpgroupLoop& loop, const ProductProblem& problem, const ir::Target& target) {
   return ceil_div(problem.rows, loop.tile_rows) % loop.sharers == 0 &&
@@ -73,6 +91,122 @@ Tile sum_over_splits(const Tile& partial, const Window& share, const ClusterSum&
   return Tile::from_registers(share, exchange.reduce(shares));
 }
 
+class Kernel {
+ public:
+  Kernel(const WarpgroupLoop& loop, const Plan& plan, const Feed& feed)
+      : loop_(loop),
+        plan_(plan),
+        feed_(feed),
+        above_{loop.sharers, 1},
+        split_{loop.splits, loop.sharers},
+        steps_(feed.steps / loop.splits),
+        stages_(std::min(steps_ * plan.turns, stages_that_fit(loop, target()))),
+        lefts_(allocate(loop.tile_rows)),
+        rights_(allocate(loop.tile_columns)),
+        pipeline_(stages_, roles_of(loop).producers, roles_of(loop).consumer_warpgroups, above_),
+        exchange_(split_, roles_of(loop).consumer_threads(), share_registers(loop)) {
+    publish_mbarriers();
+    let_next_kernel_start();
+  }
+
+  void fetch_weights() const {
+    const MappedTensor map = feed_.weight.mapped_by_rows(loop_.tile_columns / loop_.sharers);
+    if (!feed_.constant_weight) wait_for_previous_kernel();
+    for_each_tile([&](const Tiling& tile) {
+      for_range(0, steps_, [&](I32 step) {
+        pipeline_.acquire(tile.first_step + step, rights_.bytes());
+        pipeline_.start_copy(tile.first_step + step, rights_, map,
+                             {feed_.weight_column(in_depth(step)), tile.column}, above_);
+      });
+    });
+    prefetch_share(feed_.upcoming);
+  }
+
+  void fetch_left() const {
+    for (const MappedTensor& map : feed_.left_maps) prefetch(map);
+    wait_for_previous_kernel();
+    for_each_tile([&](const Tiling& tile) {
+      for_range(0, steps_, [&](I32 step) {
+        pipeline_.acquire(tile.first_step + step, lefts_.bytes());
+        feed_.left(tile.row, in_depth(step), [&](const Box& box) {
+          pipeline_.start_copy(tile.first_step + step, lefts_, box.tensor, box.corner, {});
+        });
+      });
+    });
+  }
+
+  void multiply(I32 warp, const Epilogue& epilogue) const {
+    const int share_columns = loop_.tile_columns / loop_.splits;
+    const I32 own_rows = warp / kWarpsPerWarpgroup * kWarpgroupRows;
+    const I32 all_steps = own_turns() * steps_;
+    wait_for_previous_kernel();
+    for_each_tile([&](const Tiling& tile) {
+      const Window window{tile.row + warp * kRowsPerWarp, tile.column, kRowsPerWarp,
+                          loop_.tile_columns};
+      const Window share = window.column_range(split_.index() * share_columns, share_columns);
+      EpilogueSweep sweep(epilogue, share, spare_registers(loop_));
+      Tile sum = Tile::zeros(window);
+      for_range(0, steps_, carry(sum), [&](I32 count) {
+        const I32 step = tile.first_step + count;
+        const I32 stage = pipeline_.stage_of(step);
+        pipeline_.wait(step);
+        start_multiply_add(sum, lefts_.stage(stage).row_range(own_rows, kWarpgroupRows),
+                           rights_.stage(stage));
+        wait_for_products(1);
+        pipeline_.release(step - 1, all_steps, count > 0);
+      });
+      wait_for_products(0);
+      pipeline_.release(tile.first_step + (steps_ - 1), all_steps);
+      sweep.finish(sum_over_splits(sum, share, exchange_));
+    });
+  }
+
+ private:
+  /// A tile's corner, and where its steps begin among the pipeline's.
+  struct Tiling {
+    I32 row;
+    I32 column;
+    I32 first_step;
+  };
+
+  SharedTile allocate(int rows) const {
+    const DType dtype = feed_.weight.dtype;
+    return SharedTile::allocate(dtype, rows, kStepBytes / size_of(dtype), stages_);
+  }
+
+  I32 cluster() const { return block_index(0) / cluster_size(loop_); }
+  I32 own_turns() const { return (plan_.jobs + plan_.clusters - 1 - cluster()) / plan_.clusters; }
+  I32 in_depth(I32 step) const { return split_.index() * steps_ + step; }
+
+  // Rows vary fastest, so the blocks that need the same weights run at the same time.
+  void for_each_tile(const std::function<void(const Tiling&)>& body) const {
+    const auto take_turn = [&](I32 turn) {
+      const I32 job =
+          min(turn * plan_.clusters + cluster(), plan_.jobs - 1);  // Tells the passes its range.
+      body({.row = (job % plan_.jobs_down * loop_.sharers + above_.index()) * loop_.tile_rows,
+            .column = job / plan_.jobs_down * loop_.tile_columns,
+            .first_step = turn * steps_});
+    };
+    if (plan_.turns == 1) {
+      take_turn(0);
+    } else {
+      for_range(0, own_turns(), take_turn);
+    }
+  }
+
+  const WarpgroupLoop& loop_;
+  const Plan& plan_;
+  const Feed& feed_;
+  BlockGroup above_;
+  BlockGroup split_;
+  int steps_;  // Of one tile, in this block.
+  int stages_;
+  SharedTile lefts_;
+  SharedTile rights_;
+  TensorPipeline pipeline_;
+  ClusterSum exchange_;
+};
+
 }  // namespace
 
 WarpgroupLoop WarpgroupLoop::choose(const ProductProblem& problem, const ir::Target& target) {
@@ -82,7 +216,7 @@ WarpgroupLoop WarpgroupLoop::choose(const ProductProblem& problem, const ir::Tar
                            {"tile_columns", &loop.tile_columns, {16, 32, 64, 128, 256}},
                            {"sharers", &loop.sharers, {1, 2}},
                            {"splits", &loop.splits, {1, 2, 4}},
-                           {"resident", &loop.resident, {1, 2, 3}}},
+                           {"resident", &loop.resident, {1, 2}}},
                           [&] { return suits(loop, problem, target); },
                           [&] { return estimated_cost(loop, problem, target); }};
   space.choose();
@@ -90,75 +224,15 @@ WarpgroupLoop WarpgroupLoop::choose(const ProductProblem& problem, const ir::Tar
 }
 
 void WarpgroupLoop::build(const Feed& feed, const Epilogue& epilogue) const {
+  const Plan plan(*this, feed.rows, feed.weight.extent(0), target());
   const Roles roles = roles_of(*this);
-  // Rows vary fastest, so the blocks that need the same weights run at the same time.
-  set_geometry({.blocks = {cluster_size(*this), ceil_div(feed.rows, tile_rows) / sharers,
-                           ceil_div(feed.weight.extent(0), tile_columns)},
+  set_geometry({.blocks = {plan.clusters * cluster_size(*this), 1, 1},
                 .threads = roles.threads(),
                 .cluster = cluster_size(*this),
                 .min_resident = resident});
-  const BlockGroup above{sharers, 1};
-  const BlockGroup split{splits, sharers};
-  const I32 block_row = (block_index(1) * sharers + above.index()) * tile_rows;
-  const I32 block_column = block_index(2) * tile_columns;
-
-  const DType dtype = feed.weight.dtype;
-  const int step_depth = kStepBytes / size_of(dtype);
-  const int steps = feed.steps / splits;
-  const int stages = std::min(steps, stages_that_fit(*this, target()));
-  const SharedTile lefts = SharedTile::allocate(dtype, tile_rows, step_depth, stages);
-  const SharedTile rights = SharedTile::allocate(dtype, tile_columns, step_depth, stages);
-  const TensorPipeline pipeline(stages, roles.consumer_warpgroups, above);
-  const ClusterSum exchange(split, roles.consumer_threads(), share_registers(*this));
-  publish_mbarriers();
-  let_next_kernel_start();
-
-  const auto produce = [&] {
-    const MappedTensor right_map = feed.weight.mapped_by_rows(tile_columns / sharers);
-    const I32 first_step = split.index() * steps;
-    const auto fetch_right = [&](I32 step) {
-      pipeline.acquire(step, lefts.bytes() + rights.bytes());
-      pipeline.start_copy(step, rights, right_map,
-                          {feed.weight_column(first_step + step), block_column}, above);
-    };
-    const auto fetch_left = [&](I32 step) {
-      feed.left(block_row, first_step + step, [&](const Box& box) {
-        pipeline.start_copy(step, lefts, box.tensor, box.corner, {});
-      });
-    };
-    const int early = feed.constant_weight ? stages : 0;
-    for (const MappedTensor& map : feed.left_maps) prefetch(map);
-    for_range(0, early, fetch_right);
-    wait_for_previous_kernel();
-    for_range(0, early, fetch_left);
-    for_range(early, steps, [&](I32 step) {
-      fetch_right(step);
-      fetch_left(step);
-    });
-    prefetch_share(feed.upcoming);
-  };
-
-  const auto consume = [&](I32 warp) {
-    const Window window{block_row + warp * kRowsPerWarp, block_column, kRowsPerWarp, tile_columns};
-    const int share_columns = tile_columns / splits;
-    const Window share = window.column_range(split.index() * share_columns, share_columns);
-    wait_for_previous_kernel();
-    EpilogueSweep sweep(epilogue, share, spare_registers(*this));
-
-    const I32 own_rows = warp / kWarpsPerWarpgroup * kWarpgroupRows;
-    Tile sum = Tile::zeros(window);
-    for_range(0, steps, carry(sum), [&](I32 step) {
-      const I32 stage = pipeline.stage_of(step);
-      pipeline.wait(step);
-      start_multiply_add(sum, lefts.stage(stage).row_range(own_rows, kWarpgroupRows),
-                         rights.stage(stage));
-      wait_for_products(1);
-      pipeline.release(step - 1, steps);
-    });
-    wait_for_products(0);
-    sweep.finish(sum_over_splits(sum, share, exchange));
-  };
-  roles.run(produce, consume);
+  const Kernel kernel(*this, plan, feed);
+  roles.run({[&] { kernel.fetch_weights(); }, [&] { kernel.fetch_left(); }},
+            [&](I32 warp) { kernel.multiply(warp, epilogue); });
 }
 
 }  // namespace quark::ops

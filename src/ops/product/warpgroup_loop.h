@@ -1,4 +1,5 @@
-// The main loop for Hopper: one thread's tensor copies feed warpgroups that run `wgmma`.
+// The main loop for Hopper: tensor copies feed warpgroups that run `wgmma`. Each operand has a
+// thread to copy it, since one alone cannot keep up with small tiles.
 #pragma once
 
 #include <functional>

@@ -1,0 +1,107 @@
+// How far a precision strays from f32 on a trained model, one step at a time. Free runs part ways
+// in any precision, so each step starts from the frames that the CPU made, with the CPU's noise.
+#include <fmt/core.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <cmath>
+#include <cstdio>
+#include <numeric>
+#include <string>
+#include <vector>
+
+#include "engine/stepper.h"
+#include "io/controls.h"
+#include "io/image.h"
+#include "quark/engine/engine.h"
+
+namespace quark {
+namespace {
+
+struct Options {
+  std::vector<std::string> quants = {"bf16", "fp8"};
+  std::string device = "cuda";
+  size_t steps = 0;
+};
+
+struct Step {
+  Control control;
+  Latent latent;
+  Frames frames;
+};
+
+double psnr(const Frames& a, const Frames& b) {
+  double squares = 0;
+  for (size_t i = 0; i < a.rgb.size(); ++i) squares += std::pow(a.rgb[i] - b.rgb[i], 2);
+  return 10 * std::log10(255.0 * 255 * static_cast<double>(a.rgb.size()) / squares);
+}
+
+class Player {
+ public:
+  explicit Player(const ModelOptions& options)
+      : stepper_(engine::load_model(demo_model_folder(), options), 1) {
+    stepper_.reset(world_);
+    const Frames picture = io::read_image(demo_model_folder() / "seed.png");
+    std::vector<uint8_t> four;
+    for (int i = 0; i < kFramesPerStep; ++i)
+      four.insert(four.end(), picture.rgb.begin(), picture.rgb.end());
+    stepper_.set_frames(four, picture.height, picture.width);
+    stepper_.run(engine::kAppendFrames, world_);
+  }
+
+  Step step(const Control& control) {
+    stepper_.run(engine::kStep, world_, control);
+    return {control, stepper_.latent(0), stepper_.frames(0)};
+  }
+
+  /// Puts another frame in the latest one's place. The decoder keeps what it has seen.
+  void replace_latest(const Step& other) {
+    world_.pending.reset();
+    --world_.frame;
+    stepper_.set_latent(other.latent);
+    stepper_.run(engine::kAppendLatent, world_, other.control);
+  }
+
+ private:
+  engine::Stepper stepper_;
+  engine::WorldState world_;
+};
+
+void run(const Options& options) {
+  std::vector<Control> tour = io::read_controls(demo_model_folder() / "tour.json");
+  if (options.steps > 0) tour.resize(options.steps);
+  Player cpu({.device = "cpu"});
+  std::vector<Step> reference;
+  reference.reserve(tour.size());
+  for (const Control& control : tour) reference.push_back(cpu.step(control));
+
+  for (const std::string& quant : options.quants) {
+    Player player({.device = options.device, .quant = quant});
+    std::vector<double> decibels;
+    for (const Step& expected : reference) {
+      decibels.push_back(psnr(player.step(expected.control).frames, expected.frames));
+      player.replace_latest(expected);
+    }
+    fmt::print("{}: PSNR over {} steps is {:.1f} dB on average, and {:.1f} at worst\n", quant,
+               decibels.size(),
+               std::reduce(decibels.begin(), decibels.end()) / static_cast<double>(decibels.size()),
+               std::ranges::min(decibels));
+  }
+}
+
+}  // namespace
+}  // namespace quark
+
+int main(int argc, char** argv) try {
+  quark::Options options;
+  CLI::App app("Compares precisions with f32 on the demo model's tour, one step at a time.");
+  app.add_option("quants", options.quants, "As --quant takes them (default: bf16 and fp8)");
+  app.add_option("--device", options.device, "cuda[:N] or sim");
+  app.add_option("--steps", options.steps, "How many (default: the whole tour)");
+  CLI11_PARSE(app, argc, argv);
+  quark::run(options);
+  return 0;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "precision_bench: %s\n", error.what());
+  return 2;
+}
