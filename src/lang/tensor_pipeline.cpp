@@ -12,19 +12,19 @@ int Roles::threads() const {
   return consumer_threads() + (donate_registers ? ir::kWarpgroupSize : producers * ir::kWarpSize);
 }
 
-int Roles::consumer_registers(int resident) const {
+int Roles::consumer_registers() const {
   constexpr int kRegisterFile = 65536;
   constexpr int kGranule = 8;
   constexpr int kMost = 248;
   // Each of the four schedulers has a quarter of the file, so warps count in fours.
-  const int resident_threads = round_up(resident * threads(), ir::kWarpgroupSize);
+  const int resident_threads = round_up(threads(), ir::kWarpgroupSize);
   int registers = std::min(kMost, kRegisterFile / resident_threads / kGranule * kGranule);
   if (donate_registers) registers += (registers - kProducerRegisters) / consumer_warpgroups;
   return std::min(kMost, registers / kGranule * kGranule);
 }
 
 void Roles::run(const std::vector<Body>& produce, const std::function<void(I32)>& consume) const {
-  const int registers = consumer_registers(geometry().min_resident);
+  const int registers = consumer_registers();
   const int consumer_warps = consumer_threads() / ir::kWarpSize;
   const I32 warp = warp_index();
   const auto consumer = [&] {
@@ -46,14 +46,10 @@ TensorPipeline::TensorPipeline(int stages, int producers, int reading_warpgroups
       full_(stages, producers),
       free_(stages, peers.size * reading_warpgroups * ir::kWarpgroupSize / ir::kWarpSize) {}
 
-int TensorPipeline::stages_that_fit(int stage_bytes, int other_bytes, int resident,
-                                    const ir::Target& target) {
-  constexpr int kReservedPerBlock = 1024;
+int TensorPipeline::stages_that_fit(int stage_bytes, int other_bytes, const ir::Target& target) {
   constexpr int kMbarrierBytes = 512;
   constexpr int kMost = 16;
-  const int available =
-      (target.max_shared_bytes + kReservedPerBlock) / resident - kReservedPerBlock;
-  return std::min(kMost, (available - kMbarrierBytes - other_bytes) / stage_bytes);
+  return std::min(kMost, (target.max_shared_bytes - kMbarrierBytes - other_bytes) / stage_bytes);
 }
 
 void TensorPipeline::acquire(I32 step, int bytes, Location where) const {

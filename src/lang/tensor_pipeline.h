@@ -21,8 +21,8 @@ struct Roles {
 
   int consumer_threads() const { return consumer_warpgroups * ir::kWarpgroupSize; }
   int threads() const;
-  /// What each consumer thread may use, if so many blocks share a multiprocessor.
-  int consumer_registers(int resident) const;
+  /// What each consumer thread may use, with one block on a multiprocessor.
+  int consumer_registers() const;
 
   /// Runs each of `produce` in one thread, and `consume` in each consumer warp with its number.
   void run(const std::vector<Body>& produce, const std::function<void(I32 warp)>& consume) const;
@@ -35,9 +35,8 @@ class TensorPipeline {
   /// other's stages, so a stage is free once it has been read in all of them.
   TensorPipeline(int stages, int producers, int reading_warpgroups, const BlockGroup& peers);
 
-  /// If `resident` blocks share a multiprocessor, and each needs `other_bytes` besides.
-  static int stages_that_fit(int stage_bytes, int other_bytes, int resident,
-                             const ir::Target& target);
+  /// In a block that needs `other_bytes` besides.
+  static int stages_that_fit(int stage_bytes, int other_bytes, const ir::Target& target);
 
   I32 stage_of(I32 step) const { return step % stages_; }
 

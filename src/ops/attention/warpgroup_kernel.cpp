@@ -41,7 +41,7 @@ struct Options {
     const int inboxes = TeamSum::shared_bytes(teams, team_threads(), kSumRegisters) +
                         ClusterSum::shared_bytes(splits, team_threads(), share_registers());
     const int stage = problem.fp8 ? fp8_stage_bytes() : bf16_stage_bytes();
-    return TensorPipeline::stages_that_fit(stage, inboxes, 1, target) / teams * teams;
+    return TensorPipeline::stages_that_fit(stage, inboxes, target) / teams * teams;
   }
 
   bool suits() const {

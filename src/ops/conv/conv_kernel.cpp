@@ -100,7 +100,8 @@ Options choose_options(const Conv& op, const ir::Target& target) {
     channels = round_up(channels, conv::kChannelsPerStep);
   }
   const int depth = grid.window * grid.window * channels * (op.second_input ? 2 : 1);
-  const ProductProblem problem{"conv", grid.rows(), narrow(op.weight.extent(0)), depth, 16};
+  const ProductProblem problem{"conv", grid.rows(),   narrow(op.weight.extent(0)), depth,
+                               16,     /*fp8=*/false, /*streams_weights=*/false};
   return {by_boxes ? MainLoop(WarpgroupLoop::choose(problem, target))
                    : WarpLoop::choose(problem, target),
           grid, op.spread, op.activation};

@@ -18,6 +18,7 @@ struct ProductProblem {
   int depth = 0;
   int epilogue_columns = 0;
   bool fp8 = false;
+  bool streams_weights = true;  // If they are few and stay in the cache, sharing them only costs.
 
   int steps() const { return ceil_div(depth, fp8 ? kStepBytes : kStepBytes / 2); }
 

@@ -1,6 +1,7 @@
 #include "ops/product/warpgroup_loop.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "lang/kernel.h"
 #include "lang/tensor_pipeline.h"
@@ -27,15 +28,14 @@ int cluster_size(const WarpgroupLoop& loop) { return loop.sharers * loop.splits;
 int share_registers(const WarpgroupLoop& loop) { return loop.tile_columns / loop.splits / 2; }
 
 int spare_registers(const WarpgroupLoop& loop) {
-  return roles_of(loop).consumer_registers(loop.resident) - loop.tile_columns / 2 -
-         kWorkingRegisters;
+  return roles_of(loop).consumer_registers() - loop.tile_columns / 2 - kWorkingRegisters;
 }
 
 int stages_that_fit(const WarpgroupLoop& loop, const ir::Target& target) {
   const int inbox = ClusterSum::shared_bytes(loop.splits, roles_of(loop).consumer_threads(),
                                              share_registers(loop));
   return TensorPipeline::stages_that_fit((loop.tile_rows + loop.tile_columns) * kStepBytes, inbox,
-                                         loop.resident, target);
+                                         target);
 }
 
 /// A job is the tiles that one cluster makes at once. A cluster stays to take several in turn, so
@@ -44,9 +44,7 @@ struct Plan {
   Plan(const WarpgroupLoop& loop, int rows, int columns, const ir::Target& target)
       : jobs_down(ceil_div(rows, loop.tile_rows) / loop.sharers),
         jobs(jobs_down * ceil_div(columns, loop.tile_columns)),
-        turns(loop.splits > 1
-                  ? 1
-                  : ceil_div(jobs, target.multiprocessors / loop.sharers * loop.resident)),
+        turns(loop.splits > 1 ? 1 : ceil_div(jobs, target.multiprocessors / loop.sharers)),
         clusters(ceil_div(jobs, turns)) {}
 
   int jobs_down;
@@ -59,27 +57,34 @@ bool suits(const WarpgroupLoop& loop, const ProductProblem& problem, const ir::T
   return ceil_div(problem.rows, loop.tile_rows) % loop.sharers == 0 &&
          loop.tile_columns / loop.splits >= problem.epilogue_columns &&
          loop.tile_columns / cluster_size(loop) >= kFragmentSize &&
-         problem.steps() % loop.splits == 0 &&
-         (loop.resident == 1 || !roles_of(loop).donate_registers) && spare_registers(loop) >= 0 &&
-         stages_that_fit(loop, target) >= 3;
+         problem.steps() % loop.splits == 0 && (loop.sharers == 1 || problem.streams_weights) &&
+         spare_registers(loop) >= 0 && stages_that_fit(loop, target) >= 3;
 }
 
-/// In cycles, roughly.
+/// In cycles, roughly. The constants are fitted to the production cases on an H200.
 double estimated_cost(const WarpgroupLoop& loop, const ProductProblem& problem,
                       const ir::Target& target) {
   const int blocks = ceil_div(problem.rows, loop.tile_rows) *
                      ceil_div(problem.columns, loop.tile_columns) * loop.splits;
+  const int waves = target.waves(blocks, cluster_size(loop));
   const double area = loop.tile_rows * loop.tile_columns;
-  const double multiplying = area / 32;
+
+  const double multiplying = area / 23;
   // A multiprocessor takes in 64 bytes a cycle, whether or not another shares them.
   const double receiving = 2.0 * (loop.tile_rows + loop.tile_columns);
-  const double step = std::max(multiplying, receiving) * (loop.sharers > 1 ? 0.98 : 1);
-  const double exchanging = loop.splits > 1 ? 3500 : 0;
-  const double ends = exchanging + area / loop.splits / 12 + 1000;
-  const int waves = target.waves(blocks, cluster_size(loop));
-  // Blocks that start early settle wherever there is room, and so unevenly.
-  const double crowding = loop.resident > 1 ? 1.1 * round_up(waves, loop.resident) : waves;
-  return crowding * problem.steps() / loop.splits * step + ceil_div(waves, loop.resident) * ends;
+  const double reading_l2 =
+      (loop.tile_rows + 1.0 * loop.tile_columns / loop.sharers) * blocks / waves / 54;
+  constexpr double kLatency = 187;
+  // Nearly the largest of the four, but more where two come close.
+  double powers = 0;
+  for (const double limit : {multiplying, receiving, reading_l2, kLatency})
+    powers += std::pow(limit, 8);
+  const double step = std::pow(powers, 1.0 / 8);
+
+  const double share = area / loop.splits;
+  const double exchanging = loop.splits > 1 ? 340 + 0.32 * (area - share) : 0;
+  return waves * (step * problem.steps() / loop.splits + exchanging) +
+         share / 15 * (1 + 0.07 * (waves - 1));
 }
 
 /// This block's share of the sums of all splits.
@@ -215,8 +220,7 @@ WarpgroupLoop WarpgroupLoop::choose(const ProductProblem& problem, const ir::Tar
                           {{"tile_rows", &loop.tile_rows, {64, 128}},
                            {"tile_columns", &loop.tile_columns, {16, 32, 64, 128, 256}},
                            {"sharers", &loop.sharers, {1, 2}},
-                           {"splits", &loop.splits, {1, 2, 4}},
-                           {"resident", &loop.resident, {1, 2}}},
+                           {"splits", &loop.splits, {1, 2, 4}}},
                           [&] { return suits(loop, problem, target); },
                           [&] { return estimated_cost(loop, problem, target); }};
   space.choose();
@@ -228,8 +232,7 @@ void WarpgroupLoop::build(const Feed& feed, const Epilogue& epilogue) const {
   const Roles roles = roles_of(*this);
   set_geometry({.blocks = {plan.clusters * cluster_size(*this), 1, 1},
                 .threads = roles.threads(),
-                .cluster = cluster_size(*this),
-                .min_resident = resident});
+                .cluster = cluster_size(*this)});
   const Kernel kernel(*this, plan, feed);
   roles.run({[&] { kernel.fetch_weights(); }, [&] { kernel.fetch_left(); }},
             [&](I32 warp) { kernel.multiply(warp, epilogue); });

@@ -36,9 +36,8 @@ struct Feed {
 struct WarpgroupLoop {
   int tile_rows = 128;  // 64 for each consumer warpgroup.
   int tile_columns = 128;
-  int sharers = 1;   // Blocks above each other, which fetch their weights once for all.
-  int splits = 1;    // Blocks that divide the depth, and then the tile's columns.
-  int resident = 1;  // Blocks on a multiprocessor, which hide each other's beginnings and ends.
+  int sharers = 1;  // Blocks above each other, which fetch their weights once for all.
+  int splits = 1;   // Blocks that divide the depth, and then the tile's columns.
 
   bool operator==(const WarpgroupLoop&) const = default;
 
