@@ -45,6 +45,7 @@ SPEEDUPS = {
 }
 BATCH, BATCH_OVER_BASELINE = 8, 2.3
 P99_OVER_MEDIAN = 1.1
+LEAST_PSNR = {"bf16": 50, "fp8": 30}
 START_SECONDS = {"cold": 20, "warm": 3}
 CHECKS_AT_ONCE = 6
 
@@ -161,7 +162,10 @@ class Suite:
 
     def precision(self) -> None:
         for quant in self.quants():
-            self.run(f"precision {quant}", [self.programs / "precision_bench", quant])
+            result = self.run(f"precision {quant}", [self.programs / "precision_bench", quant])
+            worst = re.search(r"([\d.]+) at worst", result.output)
+            floor = LEAST_PSNR[quant]
+            self.expect(f"PSNR {quant}", float(worst[1] if worst else 0) >= floor, f"{floor} dB")
 
     def quants(self) -> list[str]:
         return [mode for mode in self.modes if mode != "sm_80"]

@@ -36,6 +36,7 @@ struct BenchOptions {
   std::string preset = "360p";
   int worlds = 1;
   int steps = 0;
+  std::optional<int> warm_up;
   bool kernels = false;
   bool json = false;
 };

@@ -176,6 +176,8 @@ class CommandLine {
     add_number(command, "--worlds", bench_.worlds, 1, 1024, "Worlds in each step (default: 1)");
     add_number(command, "--steps", bench_.steps, 1, 1'000'000,
                "Steps to time (default: 200 on a GPU, or else 3)");
+    add_number(command, "--warm-up", bench_.warm_up, 0, 3600,
+               "Seconds of steps before the timed ones (default: 4 on a GPU)");
     command.add_flag("--kernels", bench_.kernels,
                      "Also time each kernel, against the card's limits");
     command.add_flag("--json", bench_.json, "Print one line of JSON");

@@ -75,6 +75,7 @@ void bench(const BenchOptions& options, const ModelOptions& model_options) {
   const engine::BenchmarkResult result = engine::run_benchmark({.preset = options.preset,
                                                                 .worlds = options.worlds,
                                                                 .steps = options.steps,
+                                                                .warm_up_seconds = options.warm_up,
                                                                 .kernels = options.kernels},
                                                                model_options);
   if (options.json) {
@@ -92,8 +93,9 @@ void bench(const BenchOptions& options, const ModelOptions& model_options) {
   print_row("decoder", result.vae_ms, "ms");
   print_row("latency", result.latency_ms, "ms from input to pixels, at 60 frames a second");
   print_row("speed", result.fps, "frames a second, for each world");
-  print_result(fmt::format("  {:<14}{:7}    worlds at 60 frames a second, in batches like this",
-                           "capacity", result.real_time_worlds));
+  print_result(
+      fmt::format("  {:<14}{:7}    worlds at 60 frames a second, in proportion to this batch",
+                  "capacity", result.real_time_worlds));
   if (result.gpu_bytes > 0) print_row("GPU memory", gibibytes(result.gpu_bytes), "GiB");
   if (options.kernels) print_kernels(result);
 }
@@ -109,10 +111,13 @@ void tune(const TuneOptions& options, const ModelOptions& model_options) {
   search.candidates = options.candidates.value_or(search.candidates);
   const engine::Tuning tuning =
       engine::tune(engine::load_synthetic_model(config, /*seed=*/1, model_options), search);
+  ops::Choices saved;
   for (const auto& [problem, launches, trials] : tuning.problems) {
     print_result(fmt::format("{}, {} in a step", problem, launches));
     for (const engine::Trial& trial : trials) {
       const bool is_chosen = trial.configuration == tuning.choices.at(problem);
+      // A later release may have a better default.
+      if (is_chosen) saved[problem] = trial.estimated_rank > 0 ? trial.configuration : "";
       if (!is_chosen && trial.step_ms == 0 && trial.estimated_rank > 0) continue;
       print_result(
           fmt::format("  {} {:7.2f} us {:>16}  {}{}", is_chosen ? '*' : ' ', trial.microseconds,
@@ -120,7 +125,7 @@ void tune(const TuneOptions& options, const ModelOptions& model_options) {
                       trial.configuration, trial.estimated_rank == 0 ? " (default)" : ""));
     }
   }
-  engine::write_choices(card, tuning.choices);
+  engine::write_choices(card, saved);
   print_result(fmt::format("A step takes {:.2f} ms, and {:.2f} by default. Saved in {}",
                            tuning.tuned_ms, tuning.default_ms, path.string()));
 }

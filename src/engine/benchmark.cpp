@@ -23,6 +23,7 @@ BenchmarkResult run_benchmark(const BenchmarkOptions& benchmark, const ModelPoin
           "kernels can only be timed on a GPU, but the device is '{}'", model->info.device);
 
   StepTimer timer(model, benchmark.worlds);
+  timer.warm_up(benchmark.warm_up_seconds.value_or(is_gpu ? StepTimer::kSettlingSeconds : 0));
   const StepTimes whole = timer.time(kStep, steps);
   BenchmarkResult result{
       .device = model->info.device_name,

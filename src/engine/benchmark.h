@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -14,6 +15,7 @@ struct BenchmarkOptions {
   std::string preset = "360p";  // Or "720p".
   int worlds = 1;
   int steps = 0;  // How many to time. 0 picks a count that suits the device.
+  std::optional<int> warm_up_seconds;
   bool kernels = false;
 };
 

@@ -54,6 +54,16 @@ StepTimer::StepTimer(const ModelPointer& model, int worlds)
   }
 }
 
+void StepTimer::warm_up(int seconds) {
+  const std::vector<Control> controls(worlds_.size());
+  stepper_.prepare(kStep, static_cast<int>(worlds_.size()));
+  const Clock::time_point end = Clock::now() + std::chrono::seconds(seconds);
+  while (Clock::now() < end) {
+    stepper_.run(kStep, worlds_, controls);
+    stepper_.stream().synchronize();
+  }
+}
+
 StepTimes StepTimer::time(Program program, int steps, std::string_view task) {
   return measure(program, steps, task, [] {});
 }

@@ -22,6 +22,11 @@ class StepTimer {
  public:
   explicit StepTimer(const ModelPointer& model, int worlds = 1);
 
+  /// A card that meets its power limit swings about it for some seconds, and then runs a little
+  /// slower than it began.
+  static constexpr int kSettlingSeconds = 4;
+  void warm_up(int seconds);
+
   Stepper& stepper() { return stepper_; }
 
   /// Times `steps` runs of a program, after a tenth as many to warm up. Each waits for its result

@@ -11,7 +11,7 @@ namespace quark::engine {
 
 struct TuneOptions {
   int candidates = 24;  // For each problem: so many of those that are estimated to be fastest.
-  int steps = 16;       // To time each finalist in.
+  int steps = 100;      // To time each finalist in. Under a power limit, short bursts mislead.
 };
 
 struct Trial {

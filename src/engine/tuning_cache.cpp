@@ -34,6 +34,7 @@ ops::Choices read_choices(const DeviceInfo& device) {
 void write_choices(const DeviceInfo& device, const ops::Choices& choices) {
   ops::Choices all = choices;
   all.merge(read_choices(device));
+  std::erase_if(all, [](const auto& entry) { return entry.second.empty(); });
   const std::filesystem::path path = choices_path(device);
   std::error_code ignored;  // The write then says what is wrong.
   std::filesystem::create_directories(path.parent_path(), ignored);

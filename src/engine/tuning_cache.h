@@ -14,7 +14,7 @@ std::filesystem::path choices_path(const DeviceInfo& device);
 /// Choices only ever change speed, so a file that is missing or damaged counts as empty.
 ops::Choices read_choices(const DeviceInfo& device);
 
-/// Adds to what the file has.
+/// Adds to what the file has. An empty choice removes its problem, which then follows the default.
 void write_choices(const DeviceInfo& device, const ops::Choices& choices);
 
 }  // namespace quark::engine

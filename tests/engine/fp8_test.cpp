@@ -5,6 +5,7 @@
 #include "engine/fixtures.h"
 #include "engine/golden_case.h"
 #include "engine/stepper.h"
+#include "runtime/transfer.h"
 
 namespace quark::engine {
 namespace {
@@ -65,8 +66,35 @@ TEST_P(Fp8, FollowsAStreamThatJumpsInSize) {
   EXPECT_LE(error_with({{"blocks.1.dit_mlp.fc2.weight", 0, 64, 2000}}, 1e-4F), kTolerance);
 }
 
+// The latent would hide it: the outlier drowns the other channels in every later norm.
+TEST_P(Fp8, KeepsTheOtherChannelsBesideAnOutlierInTheStream) {
+  io::Config config = io::read_config(test::golden_case("tiny") / "config.yaml");
+  config.n_layers = 2;
+  config.mlp_width = 8192;
+  // Channel 0 grows to hundreds of times the rest, and 1 + s to 10 in channel 129. Keys ignore
+  // both.
+  const std::vector<Rescale> rules = {{"blocks.0.dit_mlp.fc2.weight", 0, 4096, 10000},
+                                      {"blocks.1.attn_cond_head.cond_proj.0.weight", 0, 129, 20},
+                                      {"blocks.1.attn.k_proj.weight", 1, 129, 0},
+                                      {"cond_proj.1.weight", 0, 1, 0}};
+  const auto last_keys = [&](const Place& place) {
+    const ModelPointer model =
+        load_synthetic_model(config, 1, place.options(), test::kNarrowAutoencoder, rules);
+    Stepper stepper(model, 1);
+    WorldState world;
+    stepper.reset(world);
+    stepper.set_latent(test::some_latent(model->info, "first"));
+    stepper.run(kAppendLatent, world);
+    stepper.commit_pending(std::array{&world});
+    return download_floats(stepper.stream(), stepper.workspace().cache[1].keys.select(0, 0));
+  };
+  // Rounding a product's operands, and then the keys themselves, gives 5e-2.
+  EXPECT_LE(relative_error(last_keys(GetParam()), last_keys({"cpu"})), 7e-2);
+}
+
 TEST_P(Fp8, WorldsInABatchMatchSoloRuns) {
-  const ModelPointer model = load(GetParam(), {});
+  // With attention amplified, a world that read the wrong cache would be far off.
+  const ModelPointer model = load(GetParam(), {{"attn.out_proj.weight", 0, 1, 16}});
   const std::array<Control, 2> controls = {{{.mouse_dx = 0.5F}, {.buttons = {'A'}}}};
   const auto play = [&](const std::vector<int>& seeds) {
     Stepper stepper(model, static_cast<int>(seeds.size()));
@@ -86,7 +114,8 @@ TEST_P(Fp8, WorldsInABatchMatchSoloRuns) {
   };
   const std::vector<Latent> together = play({0, 1});
   for (const int seed : {0, 1}) {
-    EXPECT_LE(relative_error(together[seed].values, play({seed})[0].values), kTolerance) << seed;
+    EXPECT_LE(relative_error(together[seed].values, play({seed})[0].values), kTolerance / 2)
+        << seed;
   }
 }
 

@@ -41,7 +41,6 @@ TEST_F(Tuner, KeepsChoicesThatLaterLoadsUse) {
   const ModelPointer model = load();
   const std::string by_default = configuration_in_a_step(model);
   const Tuning tuning = tune(model, {.candidates = 3, .steps = 1});
-  EXPECT_LE(tuning.tuned_ms, tuning.default_ms);
   const auto tuned = std::ranges::find(tuning.problems, kProblem, &TunedProblem::problem);
   ASSERT_NE(tuned, tuning.problems.end());
   ASSERT_EQ(tuned->trials.size(), 3U);
@@ -54,6 +53,8 @@ TEST_F(Tuner, KeepsChoicesThatLaterLoadsUse) {
   write_choices(model->device->info(), {{"another problem", "stages=2"}});
   EXPECT_EQ(configuration_in_a_step(load()), other);
   EXPECT_TRUE(load("sm_86")->choices.empty());
+  write_choices(model->device->info(), {{kProblem, ""}});
+  EXPECT_EQ(load()->choices, (ops::Choices{{"another problem", "stages=2"}}));
 }
 
 TEST_F(Tuner, IgnoresChoicesThatAreStaleOrDamaged) {

@@ -109,8 +109,9 @@ Doubles row_scales(const RowScaling& scaling, int64_t m) {
       const Doubles parts = read(squares.select(0, row));
       return std::sqrt(std::reduce(parts.begin(), parts.end()));
     };
-    scales[row] =
-        (norm(scaling.residual_squares) + read(scaling.growth)[0] * norm(scaling.a_squares)) / 448;
+    scales[row] = (norm(scaling.residual_squares) +
+                   by_row(scaling.growth, m, 1, 0)[row] * norm(scaling.input_squares)) /
+                  448;
   }
   return scales;
 }

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <ranges>
 
 #include "ir/passes.h"
 
@@ -15,12 +16,12 @@ bool has_effects(const Op& op) {
 void sweep(Region& region, std::vector<bool>& needed) {
   for (const Value& yield : region.yields) needed[yield.id] = true;
   std::vector<Op> kept;
-  for (auto op = region.ops.rbegin(); op != region.ops.rend(); ++op) {
+  for (Op& op : std::views::reverse(region.ops)) {
     const auto is_needed = [&](const Value& result) { return needed[result.id]; };
-    if (std::ranges::none_of(op->results, is_needed) && !has_effects(*op)) continue;
-    for (Region& inner : op->regions) sweep(inner, needed);
-    for (const Value& operand : op->operands) needed[operand.id] = true;
-    kept.push_back(std::move(*op));
+    if (std::ranges::none_of(op.results, is_needed) && !has_effects(op)) continue;
+    for (Region& inner : op.regions) sweep(inner, needed);
+    for (const Value& operand : op.operands) needed[operand.id] = true;
+    kept.push_back(std::move(op));
   }
   std::ranges::reverse(kept);
   region.ops = std::move(kept);

@@ -4,7 +4,9 @@
 #include <cmath>
 #include <utility>
 
+#include "core/parallel.h"
 #include "models/quantize.h"
+#include "models/waypoint/stream_scales.h"
 
 namespace quark::waypoint {
 namespace {
@@ -47,16 +49,21 @@ LayerLoader::LayerLoader(const Weights& weights, const PublishedView& source, Te
       noise_levels_(std::move(noise_levels)),
       uploader_(uploader),
       root_of_width_(std::sqrt(static_cast<float>(weights.config.d_model))) {
+  attention_modulations_.resize(weights.config.n_layers);
+  parallel_for(weights.config.n_layers, [&](int64_t index) {
+    attention_modulations_[index] = modulation_of(index, "attn_cond_head");
+  });
   if (weights.precision.any() && weights.config.value_residual) {
-    first_value_bounds_ =
-        bounds_of(read(0, "attn.v_proj.weight"), modulation_of(0, "attn_cond_head"));
+    first_value_bounds_ = bounds_of(read(0, "attn.v_proj.weight"), attention_modulations_.front());
   }
 }
 
 void LayerLoader::load(int64_t index) const {
-  load_attention(index);
-  if (weights_.config.sees_controls(index)) load_control(index);
-  load_mlp(index);
+  if (index == 0) load_qkv(0, {});
+  Update update = load_attention_output(index);
+  if (weights_.config.sees_controls(index)) update = load_control(index, update);
+  update = load_mlp(index, update);
+  if (index + 1 < weights_.config.n_layers) load_qkv(index + 1, update);
 }
 
 LayerLoader::Modulation LayerLoader::modulation_of(int64_t index, const std::string& head) const {
@@ -68,15 +75,19 @@ LayerLoader::Modulation LayerLoader::modulation_of(int64_t index, const std::str
   return {.scale = plus_one(project("0")), .shift = project("1"), .gate = project("2")};
 }
 
-void LayerLoader::load_attention(int64_t index) const {
+void LayerLoader::load_qkv(int64_t index, const Update& before) const {
+  load_input(weights_.layers[index].attention, attention_modulations_[index],
+             {read(index, "attn.q_proj.weight"), read(index, "attn.k_proj.weight"),
+              read(index, "attn.v_proj.weight")},
+             before);
+}
+
+LayerLoader::Update LayerLoader::load_attention_output(int64_t index) const {
   const LayerWeights& layer = weights_.layers[index];
   const Branch& branch = layer.attention;
-  const Modulation modulation = modulation_of(index, "attn_cond_head");
-  const Tensor values = read(index, "attn.v_proj.weight");
-  load_input(branch, modulation,
-             {read(index, "attn.q_proj.weight"), read(index, "attn.k_proj.weight"), values});
-
-  Floats bounds = branch.inner_scales ? bounds_of(values, modulation) : Floats();
+  const Modulation& modulation = attention_modulations_[index];
+  Floats bounds;
+  if (branch.inner_scales) bounds = bounds_of(read(index, "attn.v_proj.weight"), modulation);
   if (layer.value_mix) {
     const Tensor mix = to_f32(read(index, "attn.v_lamb").reshape({1}));
     const float share = values_of(mix)[0];
@@ -96,10 +107,11 @@ void LayerLoader::load_attention(int64_t index) const {
   const Tensor out = read(index, "attn.out_proj.weight");
   load_inner_scales(branch, bounds);
   load_output(branch, out, by_query_head);
-  if (branch.growth) load_growth(branch, row_norms(out, units_for(by_query_head)), modulation.gate);
+  if (!branch.growth) return {};
+  return {scale_columns(modulation.gate, row_norms(out, units_for(by_query_head))), branch.growth};
 }
 
-void LayerLoader::load_control(int64_t index) const {
+LayerLoader::Update LayerLoader::load_control(int64_t index, const Update& before) const {
   const Config& config = weights_.config;
   const Branch& branch = weights_.layers[index].control;
   const Tensor from_controls = read(index, "ctrl_mlpfusion.fc1_c.weight");
@@ -107,51 +119,52 @@ void LayerLoader::load_control(int64_t index) const {
   const Tensor out = read(index, "ctrl_mlpfusion.fc2.weight");
   const int64_t row = index / config.ctrl_conditioning_period * config.d_model;
   uploader_.put(weights_.control_biases.slice(0, row, row + config.d_model), from_controls);
-  load_input(branch, {}, {in});
+  const Tensor ones = plus_one(host_zeros({noise_levels_.extent(0), config.d_model}));
+  load_input(branch, {.scale = ones}, {in}, before);
 
   Floats bounds;
-  if (branch.inner_scales) {
+  if (branch.inner_scales)
     bounds = weighted_sum(root_of_width_, row_norms(in), root_of_width_, row_norms(from_controls));
-    load_growth(branch, row_norms(out), Tensor());
-  }
   load_inner_scales(branch, bounds);
   load_output(branch, out, bounds);
+  return branch.growth ? Update{scale_columns(ones, row_norms(out)), branch.growth} : Update();
 }
 
-void LayerLoader::load_mlp(int64_t index) const {
+LayerLoader::Update LayerLoader::load_mlp(int64_t index, const Update& before) const {
   const Branch& branch = weights_.layers[index].mlp;
   const Modulation modulation = modulation_of(index, "mlp_cond_head");
   const Tensor in = read(index, "dit_mlp.fc1.weight");
   const Tensor out = read(index, "dit_mlp.fc2.weight");
-  load_input(branch, modulation, {in});
+  load_input(branch, modulation, {in}, before);
 
-  Floats bounds;
-  if (branch.inner_scales) {
-    bounds = bounds_of(in, modulation);  // SiLU shrinks every number.
-    load_growth(branch, row_norms(out), modulation.gate);
-  }
+  // SiLU shrinks every number, so the bounds hold after it too.
+  const Floats bounds = branch.inner_scales ? bounds_of(in, modulation) : Floats();
   load_inner_scales(branch, bounds);
   load_output(branch, out, bounds);
+  return branch.growth ? Update{scale_columns(modulation.gate, row_norms(out)), branch.growth}
+                       : Update();
 }
 
 void LayerLoader::load_input(const Branch& branch, const Modulation& modulation,
-                             const std::vector<Tensor>& parts) const {
-  float peak = 1;
-  if (branch.scale) {
-    if (branch.in.scales) peak = std::ranges::max(column_peaks(modulation.scale));
-    uploader_.put(branch.scale,
-                  scale_columns(modulation.scale, Floats(branch.scale.extent(1), 1 / peak)));
-    uploader_.put(branch.gate, modulation.gate);
+                             const std::vector<Tensor>& parts, const Update& before) const {
+  StreamScales stream{.scale = modulation.scale};
+  if (before.growth) {
+    stream = balance_stream(before.reach, modulation.scale);
+    uploader_.put(before.growth, stream.growth);
   }
+  if (branch.scale) uploader_.put(branch.scale, stream.scale);
+  if (branch.gate) uploader_.put(branch.gate, modulation.gate);
+
   const Tensor bias = branch.bias ? host_zeros(branch.bias.shape()) : Tensor();
   Floats scales;
   int64_t first = 0;
   for (const Tensor& part : parts) {
     const int64_t end = first + part.extent(0);
     if (bias) host_copy(host_product(modulation.shift, part), bias.slice(1, first, end));
-    const QuantizedRows rows = branch.in.scales ? quantize_rows(part, {}) : QuantizedRows{part};
+    const QuantizedRows rows =
+        branch.in.scales ? quantize_rows(part, stream.column_factors) : QuantizedRows{part};
     uploader_.put(branch.in.matrix.slice(0, first, end), rows.matrix);
-    for (const float scale : rows.scales) scales.push_back(scale * peak);
+    scales.insert(scales.end(), rows.scales.begin(), rows.scales.end());
     first = end;
   }
   if (bias) uploader_.put(branch.bias, bias);
@@ -176,15 +189,7 @@ void LayerLoader::load_output(const Branch& branch, const Tensor& matrix,
   put(branch.out.scales, rows.scales);
 }
 
-// By Cauchy and Schwarz, as in `bounds_of`.
-void LayerLoader::load_growth(const Branch& branch, const Floats& norms, const Tensor& gate) const {
-  const Floats gates = gate ? column_peaks(gate) : Floats(norms.size(), 1);
-  float growth = 0;
-  for (size_t i = 0; i < norms.size(); ++i) growth = std::max(growth, gates[i] * norms[i]);
-  put(branch.growth, {growth * kRoundingHeadroom});
-}
-
-/// No output of the matrix exceeds these, in any pass.
+/// No output of the matrix exceeds these, in any pass, by Cauchy and Schwarz.
 Floats LayerLoader::bounds_of(const Tensor& matrix, const Modulation& modulation) const {
   return weighted_sum(root_of_width_, row_norms(matrix, column_peaks(modulation.scale)), 1,
                       column_peaks(host_product(modulation.shift, matrix)));

@@ -15,6 +15,8 @@ class LayerLoader {
   LayerLoader(const Weights& weights, const PublishedView& source, Tensor noise_levels,
               Uploader& uploader);
 
+  /// A branch's input is scaled to suit the branch before. So this loads a layer from its
+  /// attention's output on, and then the next layer's qkv. The first layer's comes with that layer.
   void load(int64_t index) const;
 
  private:
@@ -27,18 +29,24 @@ class LayerLoader {
     Tensor gate;
   };
 
+  /// What a branch's output passes on to the next branch's input. Empty unless they are in e4m3.
+  struct Update {
+    Tensor reach;   // As `balance_stream` takes it.
+    Tensor growth;  // The branch's own, still to be filled in.
+  };
+
   Modulation modulation_of(int64_t index, const std::string& head) const;
-  void load_attention(int64_t index) const;
-  void load_control(int64_t index) const;
-  void load_mlp(int64_t index) const;
+  void load_qkv(int64_t index, const Update& before) const;
+  Update load_attention_output(int64_t index) const;
+  Update load_control(int64_t index, const Update& before) const;
+  Update load_mlp(int64_t index, const Update& before) const;
 
   /// Stacks `parts` into the branch's first matrix.
   void load_input(const Branch& branch, const Modulation& modulation,
-                  const std::vector<Tensor>& parts) const;
+                  const std::vector<Tensor>& parts, const Update& before) const;
   /// In these two, `bounds` are those of the inner channels, or empty if those are not scaled.
   void load_inner_scales(const Branch& branch, const Floats& bounds) const;
   void load_output(const Branch& branch, const Tensor& matrix, const Floats& bounds) const;
-  void load_growth(const Branch& branch, const Floats& norms, const Tensor& gate) const;
 
   Floats bounds_of(const Tensor& matrix, const Modulation& modulation) const;
   Tensor read(int64_t index, std::string_view name) const;
@@ -49,7 +57,8 @@ class LayerLoader {
   const PublishedView& source_;
   Tensor noise_levels_;
   Uploader& uploader_;
-  float root_of_width_;        // The L2 norm of a row after an RMS norm.
+  float root_of_width_;  // The L2 norm of a row after an RMS norm.
+  std::vector<Modulation> attention_modulations_;
   Floats first_value_bounds_;  // Every layer mixes layer 0's values in.
 };
 

@@ -197,7 +197,8 @@ class Passes {
                  .residual = act_.x,
                  .out = act_.x};
     if (next != nullptr) {
-      if (branch.growth) op.next_rows = {squares(), inner_squares, branch.growth, act_.row_scales};
+      if (branch.growth)
+        op.next_rows = {squares(), inner_squares, this_pass(branch.growth), act_.row_scales};
       latest_squares_ = 1 - latest_squares_;
       op.next_scale = this_pass(next->scale);
       op.next_a = act_.scaled;

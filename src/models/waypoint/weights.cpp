@@ -19,6 +19,7 @@ using ops::Activation;
 LayerWeights take_layer(Arena& arena, const Weights& weights, int64_t index) {
   const Config& config = weights.config;
   const int64_t d = config.d_model;
+  const int64_t passes = config.denoising_passes() + 1;
   const bool fp8 = weights.precision.linear;
   const auto linear = [&](int64_t rows, int64_t columns, bool quantized) {
     if (!quantized) return Linear{arena.take(weights.patchify.dtype(), {rows, columns})};
@@ -27,11 +28,10 @@ LayerWeights take_layer(Arena& arena, const Weights& weights, int64_t index) {
   const auto branch = [&](const Linear& in, int64_t inner_width, int64_t scaled_channels) {
     Branch taken{.in = in, .out = linear(d, inner_width, fp8)};
     if (scaled_channels > 0) taken.inner_scales = arena.take(DType::kF32, {1, scaled_channels});
-    if (fp8) taken.growth = arena.take(DType::kF32, {1});
+    if (fp8) taken.growth = arena.take(DType::kF32, {passes, 1});
     return taken;
   };
   const auto modulated = [&](Branch taken) {
-    const int64_t passes = config.denoising_passes() + 1;
     taken.scale = arena.take(DType::kF32, {passes, d});
     taken.bias = arena.take(DType::kF32, {passes, taken.in.matrix.extent(0)});
     taken.gate = arena.take(DType::kF32, {passes, d});
@@ -44,7 +44,10 @@ LayerWeights take_layer(Arena& arena, const Weights& weights, int64_t index) {
       .attention = modulated(branch(qkv, d, weights.precision.any() ? config.kv_width() : 0)),
       .mlp = modulated(branch(linear(wide, d, fp8), wide, fp8 ? wide : 0))};
   if (config.value_residual && index > 0) layer.value_mix = arena.take(DType::kF32, {1});
-  if (config.sees_controls(index)) layer.control = branch(linear(d, d, fp8), d, fp8 ? d : 0);
+  if (config.sees_controls(index)) {
+    layer.control = branch(linear(d, d, fp8), d, fp8 ? d : 0);
+    if (fp8) layer.control.scale = arena.take(DType::kF32, {passes, d});
+  }
   return layer;
 }
 

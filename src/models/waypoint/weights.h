@@ -21,7 +21,7 @@ struct Linear {
 /// `in` gets r ((x (1 + s)) W^T) + b W^T, for a scalar r in each row. So the op that makes x
 /// applies `scale`, and `in` adds `bias`.
 struct Branch {
-  Tensor scale;  // 1 + s. If `in` is e4m3 it is shrunk into -1..1, and that one's scales make up.
+  Tensor scale;  // 1 + s. If `in` is e4m3 it is always present, as `StreamScales` has it.
   Linear in;
   Tensor bias;  // b W^T
   /// If present, powers of two that bring the channels of f's result within e4m3's range. They are
@@ -29,7 +29,7 @@ struct Branch {
   Tensor inner_scales;
   Linear out;
   Tensor gate;
-  Tensor growth;  // As in `ops::RowScaling`, if `out` is e4m3.
+  Tensor growth;  // As `StreamScales` has it, if `out` is e4m3.
 };
 
 struct LayerWeights {

@@ -114,7 +114,7 @@ void add_attention_cases(CaseList& list) {
     return spec;
   };
   const auto add_production = [&](std::string_view name, AttentionSpec spec) {
-    spec.fresh_pages = 1;
+    spec.fresh_pages = 2;
     list.add(kProduction, name, spec);
   };
   for (const waypoint::Preset& preset : waypoint::kPresets) {

@@ -146,6 +146,7 @@ void add_conv_cases(CaseList& list) {
   add("residual", {.frames = 2, .height = 4, .width = 16, .in = 32, .out = 32, .residual = true});
   add("second_input",
       {.frames = 2, .height = 4, .width = 8, .in = 64, .out = 64, .second_input = true});
+  add("many_tiles", {.height = 72, .width = 250, .in = 8, .out = 8});
   add("wide", {.height = 4, .width = 8, .in = 128, .out = 136});
   add("upsample", {.frames = 2,
                    .height = 4,

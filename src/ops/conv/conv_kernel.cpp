@@ -75,7 +75,7 @@ void conv_kernel(const Arguments& arguments, const Options& options) {
     return Epilogue{columns, residual ? columns / 2 : columns / 4, prepare};
   };
   if (const auto* hopper = std::get_if<WarpgroupLoop>(&options.loop)) {
-    hopper->build(conv::feed_patches(arguments, grid, hopper->tile_rows),
+    hopper->build(conv::feed_patches(arguments, grid, *hopper),
                   epilogue(hopper->tile_columns / hopper->splits));
   } else {
     const auto& loop = std::get<WarpLoop>(options.loop);
@@ -100,8 +100,17 @@ Options choose_options(const Conv& op, const ir::Target& target) {
     channels = round_up(channels, conv::kChannelsPerStep);
   }
   const int depth = grid.window * grid.window * channels * (op.second_input ? 2 : 1);
-  const ProductProblem problem{"conv", grid.rows(),   narrow(op.weight.extent(0)), depth,
-                               16,     /*fp8=*/false, /*streams_weights=*/false};
+  ProductProblem problem{.op = "conv",
+                         .rows = grid.rows(),
+                         .columns = narrow(op.weight.extent(0)),
+                         .depth = depth,
+                         .epilogue_columns = 16,
+                         .streams_weights = false};
+  // With few filters the time goes on fetching pixels, so one box serves all the window's rows.
+  if (by_boxes && grid.window == 3 && problem.columns <= 64) {
+    problem.taps = grid.window;
+    problem.tap_rows = kStripWidth;
+  }
   return {by_boxes ? MainLoop(WarpgroupLoop::choose(problem, target))
                    : WarpLoop::choose(problem, target),
           grid, op.spread, op.activation};

@@ -14,11 +14,10 @@ Grid::Place under_tap(const Grid& grid, I32 row, I32 tap) {
   return place;
 }
 
-MappedTensor mapped(const Argument& images, const Grid& grid, int tile_rows) {
-  ir::TensorMap map{
-      .extents = {images.shape.rbegin(), images.shape.rend()},
-      .strides = {images.strides.rbegin(), images.strides.rend()},
-      .box = {kChannelsPerStep, grid.strip_width, tile_rows / grid.strip_width, 1, 1}};
+MappedTensor mapped(const Argument& images, const Grid& grid, int box_rows) {
+  ir::TensorMap map{.extents = {images.shape.rbegin(), images.shape.rend()},
+                    .strides = {images.strides.rbegin(), images.strides.rend()},
+                    .box = {kChannelsPerStep, grid.strip_width, box_rows / grid.strip_width, 1, 1}};
   // The stride of an axis with one index is arbitrary, but the map's must be aligned.
   for (size_t axis = 1; axis < map.extents.size(); ++axis) {
     if (map.extents[axis] == 1) map.strides[axis] = map.strides[axis - 1] * map.extents[axis - 1];
@@ -70,10 +69,10 @@ Gather gather_patches(const Arguments& arguments, const Grid& grid) {
   };
 }
 
-Feed feed_patches(const Arguments& arguments, const Grid& grid, int tile_rows) {
-  std::vector<MappedTensor> maps = {mapped(arguments["input"], grid, tile_rows)};
+Feed feed_patches(const Arguments& arguments, const Grid& grid, const WarpgroupLoop& loop) {
+  std::vector<MappedTensor> maps = {mapped(arguments["input"], grid, loop.left_rows())};
   if (const Argument second = arguments["second_input"])
-    maps.push_back(mapped(second, grid, tile_rows));
+    maps.push_back(mapped(second, grid, loop.left_rows()));
   const int inputs = static_cast<int>(maps.size());
   const int channels = arguments["input"].extent(4);
   const int pieces = ceil_div(channels, kChannelsPerStep);
@@ -88,11 +87,15 @@ Feed feed_patches(const Arguments& arguments, const Grid& grid, int tile_rows) {
     }
   };
   return {.rows = grid.rows(),
-          .steps = grid.window * grid.window * inputs * pieces,
+          .steps = grid.window * grid.window / loop.taps * inputs * pieces,
           .left = left,
           .left_maps = maps,
           .weight = arguments["weight"],
-          .weight_column = [=](I32 step) { return step / pieces * channels + first_channel(step); },
+          .weight_column =
+              [=](I32 step, int tap) {
+                return (step / pieces + tap * grid.window * inputs) * channels +
+                       first_channel(step);
+              },
           .constant_weight = true};
 }
 

@@ -40,8 +40,9 @@ lang::Pointer pixel_at(const lang::Argument& images, const lang::Pointer& base,
 
 /// These two take the arguments "input", "second_input" and "weight", the last as a matrix.
 lang::Gather gather_patches(const Arguments& arguments, const Grid& grid);
-/// A step is 64 channels of one input under one tap. The copies' zeros pad both image and channels.
-Feed feed_patches(const Arguments& arguments, const Grid& grid, int tile_rows);
+/// A step is 64 channels of one input, under one tap or a whole column of them. The copies' zeros
+/// pad both image and channels.
+Feed feed_patches(const Arguments& arguments, const Grid& grid, const WarpgroupLoop& loop);
 
 inline constexpr int kChannelsPerStep = kStepBytes / 2;
 

@@ -8,16 +8,18 @@ namespace quark::ops {
 namespace {
 
 void check_row_scaling(const Validator& check, const Gemm& op) {
-  const auto& [residual_squares, a_squares, growth, scales] = op.next_rows;
+  const auto& [residual_squares, input_squares, growth, scales] = op.next_rows;
   const int64_t m = op.a.extent(0);
   check.required("next_a", op.next_a);
   check.required("next_rows.residual_squares", residual_squares)
       .square_sums_of(m, op.weight.extent(0))
       .apart_from("next_squares", op.next_squares);
-  check.required("next_rows.a_squares", a_squares)
+  check.required("next_rows.input_squares", input_squares)
       .square_sums_of(m, op.a.extent(1))
       .apart_from("next_squares", op.next_squares);
-  check.required("next_rows.growth", growth).type(DType::kF32).shape({1});
+  check.required("next_rows.growth", growth).type(DType::kF32).shape({kAny, 1});
+  check.that(m % growth.extent(0) == 0, "'next_rows.growth' must split {} rows into equal groups",
+             m);
   check.required("next_rows.scales", scales)
       .type(DType::kF32)
       .shape({m})

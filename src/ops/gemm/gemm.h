@@ -9,12 +9,12 @@ namespace quark::ops {
 /// How a product divides each row of its `next_a` by a scale that keeps it within e4m3's range.
 ///
 /// A tile sees only some of a row, so the scale comes from a bound on the row that all can compute:
-/// no element of y exceeds |residual| + growth |a|, in L2 norms of that row. It is the caller's
-/// promise that this holds, and that `next_scale` lies within -1..1.
+/// no element of y * next_scale exceeds |residual| + growth |a|, in L2 norms of that row. It is the
+/// caller's promise that this holds.
 struct RowScaling {
   Tensor residual_squares;  // The square sums that those norms come from.
-  Tensor a_squares;
-  Tensor growth;  // f32 [1]
+  Tensor input_squares;
+  Tensor growth;  // f32 [G, 1], with any stride.
   Tensor scales;  // f32 [M], written. If this is absent, nothing is scaled.
 };
 

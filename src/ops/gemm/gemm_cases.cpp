@@ -88,8 +88,8 @@ struct GemmSpec {
     if (residual == Residual::kAbsent) return;
     const Distribution sums = bell(32, 5);
     op.next_rows = {.residual_squares = make.random(kF32, square_sums_shape(m, n), sums),
-                    .a_squares = make.random(squares_type(), square_sums_shape(m, k), sums),
-                    .growth = make.random(kF32, {1}, bell(1, 0.1)),
+                    .input_squares = make.random(squares_type(), square_sums_shape(m, k), sums),
+                    .growth = make.random(kF32, {groups, 1}, bell(1, 0.1)),
                     .scales = make.output("scales", kF32, {m})};
   }
 };
@@ -197,7 +197,8 @@ void add_gemm_cases(CaseList& list) {
   add("fp8_start", branch_start({.m = 128, .n = 256, .k = 20 * 128, .type = kE4m3}));
   add("fp8_end", branch_end({.m = 128, .n = 128, .k = 1024, .type = kE4m3, .gate = true}));
   add("fp8_ragged_start", branch_start({.m = 45, .n = 80, .k = 208, .type = kE4m3, .groups = 3}));
-  add("fp8_ragged_end", branch_end({.m = 70, .n = 48, .k = 80, .type = kE4m3, .gap = 16}));
+  add("fp8_ragged_end",
+      branch_end({.m = 70, .n = 48, .k = 80, .type = kE4m3, .groups = 2, .gap = 16}));
 
   add("smallest", {.m = 1, .n = 8, .k = 8, .out = kF32});
   add("one_row", {.m = 1, .n = 520, .k = 264, .activation = kSilu});

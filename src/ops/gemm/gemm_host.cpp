@@ -17,7 +17,8 @@ float row_scale(const RowScaling& scaling, int64_t row) {
     return std::sqrt(host::total_of_squares(sums, row));
   };
   const float bound =
-      norm(scaling.residual_squares) + *scaling.growth.data<float>() * norm(scaling.a_squares);
+      norm(scaling.residual_squares) +
+      *host::group_at(scaling.growth, row, scaling.scales.extent(0)) * norm(scaling.input_squares);
   return std::max(bound / kLargestE4m3, kSmallestRowScale);
 }
 

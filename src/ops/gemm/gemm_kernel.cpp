@@ -22,12 +22,14 @@ struct Options {
 
 /// As `RowScaling` defines them.
 Tile row_scales(const Arguments& arguments, const Window& window) {
+  const Matrix growth = grouped_matrix(arguments["growth"], arguments["a"].extent(0));
   return Tile::by_row(window, [&](I32 row) {
     const auto norm = [&](const char* sums) {
       return sqrt(total_of_squares(arguments[sums], row));
     };
     const F32 bound =
-        norm("bound_residual") + load_float(arguments["growth"].input()) * norm("bound_a");
+        norm("residual_squares") +
+        load_float(growth.start_of(min(row, growth.rows - 1))) * norm("input_squares");
     return max(bound * (1 / kLargestE4m3), kSmallestRowScale);
   });
 }
@@ -95,8 +97,8 @@ void detail::launch_kernel(Queue& queue, const Gemm& op) {
           {"next_scale", op.next_scale},
           {"next_a", op.next_a},
           {"next_squares", op.next_squares},
-          {"bound_residual", op.next_rows.residual_squares},
-          {"bound_a", op.next_rows.a_squares},
+          {"residual_squares", op.next_rows.residual_squares},
+          {"input_squares", op.next_rows.input_squares},
           {"growth", op.next_rows.growth},
           {"next_rows", op.next_rows.scales},
           {"upcoming", op.upcoming}},

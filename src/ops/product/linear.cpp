@@ -38,7 +38,7 @@ Feed feed_from(const Arguments& arguments, int tile_rows, bool constant_weight) 
           .left = [=](I32 row, I32 step, const auto& copy) { copy({map, {step * depth, row}}); },
           .left_maps = {map},
           .weight = arguments["weight"],
-          .weight_column = [=](I32 step) { return step * depth; },
+          .weight_column = [=](I32 step, int /*tap*/) { return step * depth; },
           .constant_weight = constant_weight,
           .upcoming = arguments["upcoming"]};
 }

@@ -19,8 +19,11 @@ struct ProductProblem {
   int epilogue_columns = 0;
   bool fp8 = false;
   bool streams_weights = true;  // If they are few and stay in the cache, sharing them only costs.
+  /// Products in each step, on one left box, each `tap_rows` further down it: a window's column.
+  int taps = 1;
+  int tap_rows = 0;
 
-  int steps() const { return ceil_div(depth, fp8 ? kStepBytes : kStepBytes / 2); }
+  int steps() const { return ceil_div(depth / taps, fp8 ? kStepBytes : kStepBytes / 2); }
 
   /// As "gemm 512x2048x8192".
   std::string name() const {

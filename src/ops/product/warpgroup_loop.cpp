@@ -34,8 +34,8 @@ int spare_registers(const WarpgroupLoop& loop) {
 int stages_that_fit(const WarpgroupLoop& loop, const ir::Target& target) {
   const int inbox = ClusterSum::shared_bytes(loop.splits, roles_of(loop).consumer_threads(),
                                              share_registers(loop));
-  return TensorPipeline::stages_that_fit((loop.tile_rows + loop.tile_columns) * kStepBytes, inbox,
-                                         target);
+  return TensorPipeline::stages_that_fit(
+      (loop.left_rows() + loop.taps * loop.tile_columns) * kStepBytes, inbox, target);
 }
 
 /// A job is the tiles that one cluster makes at once. A cluster stays to take several in turn, so
@@ -69,11 +69,11 @@ double estimated_cost(const WarpgroupLoop& loop, const ProductProblem& problem,
   const int waves = target.waves(blocks, cluster_size(loop));
   const double area = loop.tile_rows * loop.tile_columns;
 
-  const double multiplying = area / 23;
+  const double multiplying = loop.taps * area / 23;
   // A multiprocessor takes in 64 bytes a cycle, whether or not another shares them.
-  const double receiving = 2.0 * (loop.tile_rows + loop.tile_columns);
+  const double receiving = 2.0 * (loop.left_rows() + loop.taps * loop.tile_columns);
   const double reading_l2 =
-      (loop.tile_rows + 1.0 * loop.tile_columns / loop.sharers) * blocks / waves / 54;
+      (loop.left_rows() + 1.0 * loop.taps * loop.tile_columns / loop.sharers) * blocks / waves / 54;
   constexpr double kLatency = 187;
   // Nearly the largest of the four, but more where two come close.
   double powers = 0;
@@ -106,8 +106,8 @@ class Kernel {
         split_{loop.splits, loop.sharers},
         steps_(feed.steps / loop.splits),
         stages_(std::min(steps_ * plan.turns, stages_that_fit(loop, target()))),
-        lefts_(allocate(loop.tile_rows)),
-        rights_(allocate(loop.tile_columns)),
+        lefts_(allocate(loop.left_rows())),
+        rights_(allocate_rights()),
         pipeline_(stages_, roles_of(loop).producers, roles_of(loop).consumer_warpgroups, above_),
         exchange_(split_, roles_of(loop).consumer_threads(), share_registers(loop)) {
     publish_mbarriers();
@@ -119,9 +119,11 @@ class Kernel {
     if (!feed_.constant_weight) wait_for_previous_kernel();
     for_each_tile([&](const Tiling& tile) {
       for_range(0, steps_, [&](I32 step) {
-        pipeline_.acquire(tile.first_step + step, rights_.bytes());
-        pipeline_.start_copy(tile.first_step + step, rights_, map,
-                             {feed_.weight_column(in_depth(step)), tile.column}, above_);
+        pipeline_.acquire(tile.first_step + step, loop_.taps * rights_.front().bytes());
+        for (int tap = 0; tap < loop_.taps; ++tap) {
+          pipeline_.start_copy(tile.first_step + step, rights_[tap], map,
+                               {feed_.weight_column(in_depth(step), tap), tile.column}, above_);
+        }
       });
     });
     prefetch_share(feed_.upcoming);
@@ -155,9 +157,12 @@ class Kernel {
         const I32 step = tile.first_step + count;
         const I32 stage = pipeline_.stage_of(step);
         pipeline_.wait(step);
-        start_multiply_add(sum, lefts_.stage(stage).row_range(own_rows, kWarpgroupRows),
-                           rights_.stage(stage));
-        wait_for_products(1);
+        for (int tap = 0; tap < loop_.taps; ++tap) {
+          const I32 first_row = own_rows + tap * loop_.tap_rows;
+          start_multiply_add(sum, lefts_.stage(stage).row_range(first_row, kWarpgroupRows),
+                             rights_[tap].stage(stage));
+        }
+        wait_for_products(loop_.taps);
         pipeline_.release(step - 1, all_steps, count > 0);
       });
       wait_for_products(0);
@@ -177,6 +182,12 @@ class Kernel {
   SharedTile allocate(int rows) const {
     const DType dtype = feed_.weight.dtype;
     return SharedTile::allocate(dtype, rows, kStepBytes / size_of(dtype), stages_);
+  }
+
+  std::vector<SharedTile> allocate_rights() const {
+    std::vector<SharedTile> tiles(loop_.taps);
+    std::ranges::generate(tiles, [&] { return allocate(loop_.tile_columns); });
+    return tiles;
   }
 
   I32 cluster() const { return block_index(0) / cluster_size(loop_); }
@@ -207,7 +218,7 @@ class Kernel {
   int steps_;  // Of one tile, in this block.
   int stages_;
   SharedTile lefts_;
-  SharedTile rights_;
+  std::vector<SharedTile> rights_;  // For each tap.
   TensorPipeline pipeline_;
   ClusterSum exchange_;
 };
@@ -215,7 +226,7 @@ class Kernel {
 }  // namespace
 
 WarpgroupLoop WarpgroupLoop::choose(const ProductProblem& problem, const ir::Target& target) {
-  WarpgroupLoop loop;
+  WarpgroupLoop loop{.taps = problem.taps, .tap_rows = problem.tap_rows};
   const SearchSpace space{problem.name(),
                           {{"tile_rows", &loop.tile_rows, {64, 128}},
                            {"tile_columns", &loop.tile_columns, {16, 32, 64, 128, 256}},

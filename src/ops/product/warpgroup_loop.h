@@ -27,7 +27,7 @@ struct Feed {
   std::vector<lang::MappedTensor> left_maps;
 
   lang::Argument weight;  // A matrix.
-  std::function<lang::I32(lang::I32 step)> weight_column;
+  std::function<lang::I32(lang::I32 step, int tap)> weight_column;
   bool constant_weight = false;  // Then it is fetched while the kernel before still runs.
   lang::Argument upcoming;
 };
@@ -38,6 +38,10 @@ struct WarpgroupLoop {
   int tile_columns = 128;
   int sharers = 1;  // Blocks above each other, which fetch their weights once for all.
   int splits = 1;   // Blocks that divide the depth, and then the tile's columns.
+  int taps = 1;     // These two are the problem's.
+  int tap_rows = 0;
+
+  int left_rows() const { return tile_rows + (taps - 1) * tap_rows; }
 
   bool operator==(const WarpgroupLoop&) const = default;
 
