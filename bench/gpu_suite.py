@@ -4,8 +4,8 @@
     python3 bench/gpu_suite.py goldens speed    # some
 
 It needs the programs that `make test` builds. The sanitizer stage needs compute-sanitizer, and the
-baseline stage PyTorch. It exits with 1 if a check fails or a speed target is missed. The targets and
-the fp8 modes are for Hopper.
+baseline stage PyTorch. It exits with 1 if a check fails or a speed target is missed. The targets
+and the fp8 modes are for Hopper.
 """
 
 from __future__ import annotations

@@ -28,7 +28,7 @@ class Fp8 : public ::testing::TestWithParam<Place> {
   }
 
   /// Of a frame generated after one whose latent is `size` times the usual.
-  static double error_with(const std::vector<Rescale>& rules, float size = 1) {
+  static double error_with(const std::vector<Rescale>& rules, float size) {
     const auto play = [&](const Place& place) {
       const ModelPointer model = load(place, rules);
       Latent first = test::some_latent(model->info, "first");
@@ -42,6 +42,23 @@ class Fp8 : public ::testing::TestWithParam<Place> {
       return stepper.latent(0).values;
     };
     return relative_error(play(GetParam()), play({"cpu"}));
+  }
+
+  /// With an MLP as wide as the published one's. The scratch memory ends with layer 1's input.
+  static std::unique_ptr<Stepper> commit_in_two_layers(const Place& place,
+                                                       const std::vector<Rescale>& rules) {
+    io::Config config = io::read_config(test::golden_case("tiny") / "config.yaml");
+    config.n_layers = 2;
+    config.mlp_width = 8192;
+    const ModelPointer model =
+        load_synthetic_model(config, 1, place.options(), test::kNarrowAutoencoder, rules);
+    auto stepper = std::make_unique<Stepper>(model, 1);
+    WorldState world;
+    stepper->reset(world);
+    stepper->set_latent(test::some_latent(model->info, "first"));
+    stepper->run(kAppendLatent, world);
+    stepper->commit_pending(std::array{&world});
+    return stepper;
   }
 
   static constexpr double kTolerance = 5e-2;
@@ -62,15 +79,21 @@ TEST_P(Fp8, TakesRowsOfZeros) {
             kTolerance);
 }
 
-TEST_P(Fp8, FollowsAStreamThatJumpsInSize) {
-  EXPECT_LE(error_with({{"blocks.1.dit_mlp.fc2.weight", 0, 64, 2000}}, 1e-4F), kTolerance);
+TEST_P(Fp8, ScalesFollowAStreamThatJumpsInSize) {
+  const std::unique_ptr<Stepper> stepper =
+      commit_in_two_layers(GetParam(), {{"blocks.0.dit_mlp.fc2.weight", 0, 1, 2000}});
+  const Tensor scaled = stepper->workspace().for_frames(1).scaled;
+  for (int64_t row = 0; row < scaled.extent(0); ++row) {
+    float peak = 0;
+    for (const float value : download_floats(stepper->stream(), scaled.select(0, row)))
+      peak = std::max(peak, std::abs(value));
+    EXPECT_LT(peak, 448) << "row " << row << " is saturated";
+    EXPECT_GT(peak, 1) << "row " << row << " is close to underflow";
+  }
 }
 
 // The latent would hide it: the outlier drowns the other channels in every later norm.
 TEST_P(Fp8, KeepsTheOtherChannelsBesideAnOutlierInTheStream) {
-  io::Config config = io::read_config(test::golden_case("tiny") / "config.yaml");
-  config.n_layers = 2;
-  config.mlp_width = 8192;
   // Channel 0 grows to hundreds of times the rest, and 1 + s to 10 in channel 129. Keys ignore
   // both.
   const std::vector<Rescale> rules = {{"blocks.0.dit_mlp.fc2.weight", 0, 4096, 10000},
@@ -78,15 +101,8 @@ TEST_P(Fp8, KeepsTheOtherChannelsBesideAnOutlierInTheStream) {
                                       {"blocks.1.attn.k_proj.weight", 1, 129, 0},
                                       {"cond_proj.1.weight", 0, 1, 0}};
   const auto last_keys = [&](const Place& place) {
-    const ModelPointer model =
-        load_synthetic_model(config, 1, place.options(), test::kNarrowAutoencoder, rules);
-    Stepper stepper(model, 1);
-    WorldState world;
-    stepper.reset(world);
-    stepper.set_latent(test::some_latent(model->info, "first"));
-    stepper.run(kAppendLatent, world);
-    stepper.commit_pending(std::array{&world});
-    return download_floats(stepper.stream(), stepper.workspace().cache[1].keys.select(0, 0));
+    const std::unique_ptr<Stepper> stepper = commit_in_two_layers(place, rules);
+    return download_floats(stepper->stream(), stepper->workspace().cache[1].keys.select(0, 0));
   };
   // Rounding a product's operands, and then the keys themselves, gives 5e-2.
   EXPECT_LE(relative_error(last_keys(GetParam()), last_keys({"cpu"})), 7e-2);
