@@ -51,9 +51,10 @@ if(QUARK_BUILD_TESTS)
   endforeach()
 endif()
 
-file(GLOB cli_sources CONFIGURE_DEPENDS apps/cli/*.cpp)
+file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS apps/cli/*.cpp)
 add_executable(quark ${cli_sources})
-target_link_libraries(quark PRIVATE quark_engine CLI11::CLI11)
+target_include_directories(quark PRIVATE apps/cli)
+target_link_libraries(quark PRIVATE quark_engine CLI11::CLI11 CURL::libcurl OpenSSL::Crypto)
 target_compile_definitions(quark PRIVATE QUARK_VERSION="${PROJECT_VERSION}")
 # Parsing arguments takes no time, but optimising CLI11 does.
 set_source_files_properties(apps/cli/main.cpp PROPERTIES COMPILE_OPTIONS -O0)
@@ -62,6 +63,9 @@ install(TARGETS quark)
 quark_tests(cli quark_io)
 if(QUARK_BUILD_TESTS)
   add_dependencies(cli_tests quark)
+  find_package(Python3 REQUIRED)
+  add_test(NAME hub COMMAND Python3::Interpreter -B ${PROJECT_SOURCE_DIR}/tests/cli/hub_test.py)
+  set_tests_properties(hub PROPERTIES ENVIRONMENT QUARK_PROGRAM=$<TARGET_FILE:quark>)
 endif()
 
 # The library looks for the demo in share/ beside the program's bin/, in a build tree too.

@@ -54,8 +54,10 @@ if(QUARK_BUILD_TESTS)
   quark_find_or_fetch(GTest 1.12 google/googletest v1.14.0 INSTALL_GTEST)
 endif()
 
-# The picture codecs are never fetched: they parse strangers' files, so they should carry the
-# system's security fixes.
+# These are never fetched: they parse what strangers send, so they should carry the system's
+# security fixes.
+find_package(CURL 7.85 REQUIRED)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 quark_find_c_library(z zlib.h)
 quark_find_c_library(png png.h z::z)
 quark_find_c_library(jpeg jpeglib.h)

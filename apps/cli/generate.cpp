@@ -25,10 +25,9 @@ std::vector<Control> plan_steps(const GenerateOptions& options) {
   return controls;
 }
 
-std::optional<Frames> first_picture(const GenerateOptions& options, const fs::path& model) {
-  if (options.image) return io::read_image(*options.image);
+std::optional<Frames> seed_picture(const fs::path& model) {
   std::error_code ignored;
-  if (fs::exists(model / "seed.png", ignored)) return io::read_image(model / "seed.png");
+  if (fs::exists(model / kSeedPicture, ignored)) return io::read_image(model / kSeedPicture);
   return std::nullopt;
 }
 
@@ -44,17 +43,20 @@ bool is_demo(const fs::path& model) {
 }  // namespace
 
 void generate(const GenerateOptions& options, const ModelOptions& model_options) {
-  const fs::path folder = options.model ? fs::path(*options.model) : demo_model_folder();
   const std::vector<Control> controls = plan_steps(options);
-  const std::optional<Frames> picture = first_picture(options, folder);
+  std::optional<Frames> picture;
+  if (options.image) picture = io::read_image(*options.image);
   VideoOutput output(options.output);
+  // Last, since it may be a long download.
+  const fs::path folder = options.model ? model_folder(*options.model) : demo_model_folder();
+  if (!picture) picture = seed_picture(folder);
 
   Engine engine(folder, model_options, options.seed);
   const ModelInfo& model = engine.model().info();
   if (options.image && is_demo(folder)) {
     print_note(
         "the demo model is a small stand-in that knows one place, and cannot continue your own "
-        "picture. Overworld/Waypoint-1.5-1B can: download it and give its folder to --model");
+        "picture. Overworld/Waypoint-1.5-1B can: give that name to --model");
   }
   output.start({model.frame_height, model.frame_width, model.frames_per_second});
   if (picture) engine.append_frame(io::fit_image(*picture, model.frame_height, model.frame_width));

@@ -25,7 +25,7 @@ A control script is a JSON list with one action for each step. Absent fields mea
    {"mouse_dx": 0.3, "mouse_dy": 0, "scroll_wheel": 0}]
 
 Example:
-  quark generate --model Waypoint-1.5-1B --image photo.jpg --controls walk.json -o walk.mp4)";
+  quark generate --model Overworld/Waypoint-1.5-1B --image photo.jpg --controls walk.json -o walk.mp4)";
 
 /// CLI11's own conversion takes 010 for 8, and lets -1 wrap around.
 template <class Number, class Destination>
@@ -94,6 +94,7 @@ class CommandLine {
     app_.set_version_flag("--version", "quark " QUARK_VERSION, "Print the version and exit");
     app_.require_subcommand(0, 1);
     add_generate();
+    add_pull();
     add_synth();
     add_check();
     add_bench();
@@ -134,7 +135,9 @@ class CommandLine {
     add_path(command, "-o,--output", "OUT", generate_.output,
              "An .mp4 file, a .y4m file, or a new folder for numbered PNGs")
         ->required();
-    add_path(command, "--model", "DIR", generate_.model, "A model's folder (default: the demo)");
+    add_path(command, "--model", "MODEL", generate_.model,
+             "A model's folder, or its name on the Hugging Face Hub:\norg/name[@revision] "
+             "(default: the demo)");
     add_path(command, "--image", "FILE", generate_.image,
              "The PNG, JPEG or WebP picture to start from, cropped to fit\n"
              "(default: the model's seed.png, if it has one)");
@@ -146,6 +149,19 @@ class CommandLine {
     add_seed(command, generate_.seed, "Picks the noise (default: 0)");
     add_device_options(command, model_);
     command.callback([this] { generate(generate_, model_); });
+  }
+
+  void add_pull() {
+    CLI::App& command =
+        add("pull", "Download a model from the Hugging Face Hub, and print its folder",
+            "It shares the cache of huggingface_hub, and goes on where it was interrupted.\n"
+            "Example: quark pull Overworld/Waypoint-1.5-1B");
+    command.add_option("name", pull_.name, "org/name, or org/name@revision")
+        ->type_name("NAME")
+        ->required();
+    command.add_option("files", pull_.files, "Only these (default: all that running it takes)")
+        ->type_name("FILE");
+    command.callback([this] { pull(pull_); });
   }
 
   void add_synth() {
@@ -215,6 +231,7 @@ class CommandLine {
   CLI::App app_{"", "quark"};
   ModelOptions model_{.progress = show_progress};
   GenerateOptions generate_;
+  PullOptions pull_;
   SynthOptions synth_;
   std::string case_folder_;
   BenchOptions bench_;

@@ -2,6 +2,8 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -50,12 +52,28 @@ class StagedPath {
   std::filesystem::path staged_;       // The only entry of a hidden folder of its own.
 };
 
+/// Keeps other processes that lock the same file waiting, until it is destroyed or its process
+/// ends.
+class FileLock {
+ public:
+  /// Makes the file if need be. Calls `before_waiting` if another process has the lock.
+  FileLock(const std::filesystem::path& path, const std::function<void()>& before_waiting);
+
+ private:
+  std::shared_ptr<void> handle_;
+};
+
 /// For a process about to die: removes all that is staged. Any later use of a `StagedPath` blocks.
 void abandon_staged_paths();
 
 /// Replaces `path` atomically.
 void write_file(const std::filesystem::path& path, std::string_view contents);
 
+/// Nothing if the variable is unset or empty.
+std::optional<std::string> environment_variable(const char* name);
+
+/// Where this user's programs keep their caches.
+std::optional<std::filesystem::path> user_caches();
 /// This user's cache folder for quark (`QUARK_CACHE_DIR` overrides it). It may not exist yet.
 std::optional<std::filesystem::path> cache_directory();
 

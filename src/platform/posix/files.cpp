@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/auxv.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
@@ -17,12 +18,6 @@ namespace quark::platform {
 namespace {
 
 namespace fs = std::filesystem;
-
-std::optional<fs::path> path_in_environment(const char* name) {
-  const char* value = std::getenv(name);
-  if (value == nullptr || *value == '\0') return std::nullopt;
-  return value;
-}
 
 Dl_info module_holding(const void* address) {
   Dl_info info{};
@@ -64,10 +59,37 @@ void MappedFile::evict(std::span<const std::byte> part) const {
   madvise(const_cast<std::byte*>(part.data() - into_page), part.size() + into_page, MADV_DONTNEED);
 }
 
+FileLock::FileLock(const fs::path& path, const std::function<void()>& before_waiting) {
+  const auto file =
+      std::make_shared<Descriptor>(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0664));
+  const auto check = [&](bool succeeded) {
+    const int error = errno;
+    if (!succeeded) fail("cannot lock {}: {}", path.string(), describe_error(error));
+  };
+  check(file->get() >= 0);
+  if (flock(file->get(), LOCK_EX | LOCK_NB) != 0) {
+    check(errno == EWOULDBLOCK);
+    before_waiting();
+    while (flock(file->get(), LOCK_EX) != 0) check(errno == EINTR);
+  }
+  handle_ = file;
+}
+
+std::optional<std::string> environment_variable(const char* name) {
+  const char* value = std::getenv(name);
+  if (value == nullptr || *value == '\0') return std::nullopt;
+  return value;
+}
+
+std::optional<fs::path> user_caches() {
+  if (const auto caches = environment_variable("XDG_CACHE_HOME")) return *caches;
+  if (const auto home = environment_variable("HOME")) return fs::path(*home) / ".cache";
+  return std::nullopt;
+}
+
 std::optional<fs::path> cache_directory() {
-  if (auto chosen = path_in_environment("QUARK_CACHE_DIR")) return chosen;
-  if (const auto caches = path_in_environment("XDG_CACHE_HOME")) return *caches / "quark";
-  if (const auto home = path_in_environment("HOME")) return *home / ".cache" / "quark";
+  if (const auto chosen = environment_variable("QUARK_CACHE_DIR")) return *chosen;
+  if (const auto caches = user_caches()) return *caches / "quark";
   return std::nullopt;
 }
 

@@ -1,0 +1,159 @@
+#include "hub/snapshot.h"
+
+#include <algorithm>
+#include <cctype>
+#include <system_error>
+#include <utility>
+
+#include "core/check.h"
+#include "hub/hash.h"
+#include "messages.h"
+#include "platform/files.h"
+
+namespace quark::hub {
+namespace {
+
+namespace fs = std::filesystem;
+using platform::environment_variable;
+
+bool is_present(const fs::path& path) {
+  std::error_code ignored;
+  return fs::exists(path, ignored);
+}
+
+std::string without_spaces(std::string text) {
+  std::erase_if(text, [](unsigned char c) { return std::isspace(c) != 0; });
+  return text;
+}
+
+/// Empty if there is no such file.
+std::string read_word(const fs::path& path) {
+  constexpr size_t kLongest = 1 << 16;
+  return is_present(path) ? without_spaces(platform::read_file(path, kLongest)) : "";
+}
+
+std::optional<fs::path> home() {
+  if (const auto chosen = environment_variable("HF_HOME")) return *chosen;
+  if (const auto caches = platform::user_caches()) return *caches / "huggingface";
+  return std::nullopt;
+}
+
+fs::path cache() {
+  if (const auto chosen = environment_variable("HF_HUB_CACHE")) return *chosen;
+  if (const auto folder = home()) return *folder / "hub";
+  fail("there is no folder to download models to: set HF_HOME");
+}
+
+std::string token() {
+  if (const auto given = environment_variable("HF_TOKEN")) return without_spaces(*given);
+  const std::optional<fs::path> folder = home();
+  return folder ? read_word(*folder / "token") : "";
+}
+
+bool is_set_offline() {
+  std::string value = environment_variable("HF_HUB_OFFLINE").value_or("");
+  for (char& c : value) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return value == "1" || value == "on" || value == "yes" || value == "true";
+}
+
+std::string folder_name(std::string repository) {
+  return "models--" + repository.replace(repository.find('/'), 1, "--");
+}
+
+fs::path with_parents(fs::path path) {
+  std::error_code error;
+  fs::create_directories(path.parent_path(), error);
+  require(!error, "cannot write {}: {}", path.parent_path().string(), error.message());
+  return path;
+}
+
+}  // namespace
+
+Snapshot::Snapshot(Name name, const std::string& first_file)
+    : name_(std::move(name)), root_(cache() / folder_name(name_.repository)), server_(token()) {
+  if (is_hex(name_.revision, kSha1Digits)) commit_ = name_.revision;
+  if (is_set_offline()) {
+    go_offline(first_file, "HF_HUB_OFFLINE is set");
+  } else if (commit_.empty()) {
+    try {
+      const std::optional<RemoteFile> file = server_.describe(name_, first_file).file;
+      if (!file) fail_missing(first_file);
+      commit_ = file->commit;
+    } catch (const NetworkError& error) {
+      if (!is_present(root_ / "refs" / name_.revision)) throw;
+      go_offline(first_file, fmt::format("the Hub failed ({})", error.what()));
+    }
+  }
+  fetch(first_file);
+}
+
+void Snapshot::fetch(const std::string& path) {
+  if (!try_to_fetch(path)) fail_missing(path);
+}
+
+bool Snapshot::try_to_fetch(const std::string& path) {
+  if (is_present(folder() / path)) return true;
+  const fs::path known_absent = root_ / ".no_exist" / commit_ / path;
+  if (why_offline_ || is_present(known_absent)) return false;
+
+  const auto [file, is_surely_absent] = server_.describe({name_.repository, commit_}, path);
+  if (file) {
+    store(*file);
+  } else if (is_surely_absent) {
+    try {
+      platform::write_file(with_parents(known_absent), "");
+    } catch (const InputError&) {
+      return false;  // The mark only saves asking again, and a cache may be read-only.
+    }
+  }
+  return file.has_value();
+}
+
+void Snapshot::keep() const {
+  const fs::path ref = root_ / "refs" / name_.revision;
+  if (name_.revision != commit_ && read_word(ref) != commit_)
+    platform::write_file(with_parents(ref), commit_);
+}
+
+void Snapshot::go_offline(const std::string& first_file, std::string reason) {
+  why_offline_ = std::move(reason);
+  if (commit_.empty()) commit_ = read_word(root_ / "refs" / name_.revision);
+  if (!is_hex(commit_, kSha1Digits)) fail_missing(first_file);
+}
+
+void Snapshot::store(const RemoteFile& file) {
+  const fs::path blob = with_parents(root_ / "blobs" / file.hash);
+  const fs::path partial = blob.string() + ".incomplete";
+  const fs::path lock_file =
+      root_.parent_path() / ".locks" / root_.filename() / (file.hash + ".lock");
+  const platform::FileLock lock(with_parents(lock_file), [&] {
+    cli::print_note(fmt::format("waiting for another download of {}", file.path));
+  });
+
+  // What an earlier run left may be damaged, so a wrong hash gets one more try, from the start.
+  for (int attempt = 0; !is_present(blob); ++attempt) {
+    require<NetworkError>(attempt < 2, "{} of {} arrived damaged twice: its hash is not {}",
+                          file.path, file.repository, file.hash);
+    server_.download(file, partial);
+    if (has_hash(partial, file.hash)) {
+      fs::rename(partial, blob);
+    } else {
+      fs::remove(partial);
+    }
+  }
+
+  const fs::path link = with_parents(folder() / file.path);
+  if (is_present(link)) return;  // The other download made it.
+  std::error_code error;
+  fs::remove(link, error);  // It may point to a blob that was deleted.
+  fs::create_symlink(blob.lexically_relative(link.parent_path()), link, error);
+  if (error) fs::rename(blob, link);  // The file system has no links.
+}
+
+void Snapshot::fail_missing(const std::string& path) const {
+  if (why_offline_)
+    fail("{} of {} is not in the cache, and {}", path, name_.to_string(), *why_offline_);
+  fail("{} has no file {}", name_.to_string(), path);
+}
+
+}  // namespace quark::hub

@@ -1,0 +1,42 @@
+// One commit of a repository, in the cache that `huggingface_hub` uses too.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "hub/server.h"
+
+namespace quark::hub {
+
+/// Files' paths must be plain, as `is_plain_path` has it.
+class Snapshot {
+ public:
+  /// Asks the Hub which commit the revision is, by way of a file that it must have. Offline, or if
+  /// the Hub fails, it is the commit that was cached last.
+  Snapshot(Name name, const std::string& first_file);
+
+  std::filesystem::path folder() const { return root_ / "snapshots" / commit_; }
+
+  /// Downloads the file unless it is cached. Throws if it cannot be had.
+  void fetch(const std::string& path);
+  /// Likewise, but false if the commit has no such file, or offline, if the cache has none.
+  bool try_to_fetch(const std::string& path);
+
+  /// Makes this commit the one that the revision means offline. Call it once all files are in, so
+  /// that an interrupted update leaves the older commit usable.
+  void keep() const;
+
+ private:
+  void go_offline(const std::string& first_file, std::string reason);
+  void store(const RemoteFile& file);
+  [[noreturn]] void fail_missing(const std::string& path) const;
+
+  Name name_;
+  std::filesystem::path root_;  // The repository's folder in the cache.
+  Server server_;
+  std::string commit_;
+  std::optional<std::string> why_offline_;
+};
+
+}  // namespace quark::hub

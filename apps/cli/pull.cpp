@@ -1,0 +1,63 @@
+// Models by name.
+#include <system_error>
+
+#include "commands.h"
+#include "core/check.h"
+#include "engine/model_files.h"
+#include "hub/snapshot.h"
+#include "io/config.h"
+#include "messages.h"
+
+namespace quark::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kAutoencoderOwner = "Overworld/Waypoint-1.5-1B";
+
+/// Fetches the one that `engine::find_autoencoder` will look for.
+void fetch_autoencoder(hub::Snapshot& model, const std::string& ae_uri) {
+  if (ae_uri.ends_with(".safetensors")) {
+    if (hub::is_plain_path(ae_uri)) model.try_to_fetch(ae_uri);
+  } else if (!model.try_to_fetch(engine::kAutoencoderFile)) {
+    hub::Snapshot({kAutoencoderOwner}, engine::kAutoencoderFile).keep();
+  }
+}
+
+fs::path fetch_model(const hub::Name& name) {
+  hub::Snapshot model(name, engine::kConfigFile);
+  // A model that quark refuses should be refused before its gigabytes come.
+  const io::Config config = io::read_config(model.folder() / engine::kConfigFile);
+  model.fetch(engine::kTransformerFile);
+  fetch_autoencoder(model, config.ae_uri);
+  model.try_to_fetch(kSeedPicture);
+  model.keep();
+  return model.folder();
+}
+
+}  // namespace
+
+fs::path model_folder(const std::string& folder_or_name) {
+  const std::optional<hub::Name> name = hub::Name::parse(folder_or_name);
+  std::error_code ignored;
+  return !name || fs::exists(folder_or_name, ignored) ? fs::path(folder_or_name)
+                                                      : fetch_model(*name);
+}
+
+void pull(const PullOptions& options) {
+  const std::optional<hub::Name> name = hub::Name::parse(options.name);
+  if (!name) fail("'{}' is not a model's name: give org/name, or org/name@revision", options.name);
+  if (options.files.empty()) {
+    print_result(fetch_model(*name).string());
+    return;
+  }
+  for (const std::string& file : options.files) {
+    require(hub::is_plain_path(file), "'{}' is not a file's path within a repository", file);
+  }
+  hub::Snapshot snapshot(*name, options.files.front());
+  for (const std::string& file : options.files) snapshot.fetch(file);
+  snapshot.keep();
+  print_result(snapshot.folder().string());
+}
+
+}  // namespace quark::cli
