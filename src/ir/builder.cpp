@@ -18,10 +18,12 @@ Values Builder::emit(OpCode code, Values operands, const std::vector<Type>& resu
                      Attributes attributes, std::vector<Region> regions,
                      std::source_location location) {
   Values results = new_values(result_types);
-  Region& current = open_regions_.empty() ? kernel_.body : open_regions_.back();
-  current.ops.push_back(
-      {code, std::move(operands), results, attributes, std::move(regions), location});
+  append({code, std::move(operands), results, attributes, std::move(regions), location});
   return results;
+}
+
+void Builder::append(Op op) {
+  (open_regions_.empty() ? kernel_.body : open_regions_.back()).ops.push_back(std::move(op));
 }
 
 Region Builder::region(const std::vector<Type>& argument_types,

@@ -22,6 +22,9 @@ class Builder {
               Attributes attributes = {}, std::vector<Region> regions = {},
               std::source_location location = std::source_location::current());
 
+  /// Takes in an op of a region that is then dropped.
+  void append(Op op);
+
   /// Collects what `body` emits into a region. It gets the arguments and returns the yields.
   Region region(const std::vector<Type>& argument_types,
                 const std::function<Values(const Values&)>& body);

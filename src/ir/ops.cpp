@@ -90,7 +90,7 @@ constexpr std::array<OpInfo, kOpCodeCount> kOps = {{
     {kMbarrierExpect,       "mbarrier_expect",        "shared ->", 0, "bytes", kOrdered, kClusters},
     {kMbarrierWait,         "mbarrier_wait",          "shared i32 ->", 0, "", kOrdered, kClusters},
 
-    {kTensorCopy,        "tensor_copy",         "shared shared tensor_map i32 i32* ->", 0, "multicast",
+    {kTensorCopy,        "tensor_copy",         "shared shared tensor_map i32 i32* ->", 0, "multicast streaming",
                                                 kOrdered, kClusters},
     {kPrefetchTensorMap, "prefetch_tensor_map", "tensor_map ->", 0, "", kOrdered, kClusters},
     {kPrefetch,          "prefetch",            "global ->", 0, "bytes", kOrdered, kClusters},

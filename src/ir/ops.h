@@ -90,7 +90,8 @@ enum class OpCode : uint8_t {
   // to, barrier, map, receivers, coordinates (innermost first). Copies the map's box to shared
   // memory, with zeros for what lies outside the tensor, and counts the whole box's bytes on the
   // barrier. If multicast, that happens in each block whose rank's bit is set in `receivers`.
-  kTensorCopy,         // [multicast]
+  // The L2 cache evicts what a streaming copy reads before anything else.
+  kTensorCopy,         // [multicast, streaming]
   kPrefetchTensorMap,  // map
   kPrefetch,           // pointer. Brings a multiple of 16 bytes into the L2 cache. [bytes]
   kProxyFence,         // Lets wgmma ops see this thread's earlier stores to shared memory.

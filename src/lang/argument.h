@@ -10,6 +10,10 @@ namespace quark::lang {
 struct MappedTensor {
   ir::Value map;
   DType dtype = DType::kBf16;
+  bool is_streamed = false;
+
+  /// For data that no kernel soon reads again, so that it does not displace any that one does.
+  MappedTensor streamed(bool is = true) const { return {map, dtype, is}; }
 };
 
 /// A tensor as a kernel sees it: its layout is known when the kernel is built, and its address when

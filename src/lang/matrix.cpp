@@ -75,7 +75,19 @@ PackedTile load_packed(const Matrix& from, const Window& window, Bool guard, Loc
   const DType dtype = starts.at(0).dtype;
   PackedTile tile(window.rows, window.columns, size_of(dtype));
   const int width = tile.fragment_columns();
-  for (int column = 0; column < window.columns / width; ++column) {
+  int column = 0;
+  // Each lane loads a whole row of one fragment, and the quad then trades.
+  for (; column + kQuadSize <= window.columns / width; column += kQuadSize) {
+    const I32 first = window.column + (lane_index() % kQuadSize + column) * width;
+    for (int row = 0; row < window.row_fragments(); ++row) {
+      const ir::Values words = load_values(starts[row] + first, U32::kType, kQuadSize,
+                                           guard & (first < from.columns), where);
+      const std::vector<U32> traded = transpose_in_quad({words.begin(), words.end()});
+      for (int i = 0; i < kQuadSize; ++i)
+        tile.fragment(row, column + i) = reinterpret(traded[i].ir(), packed_type(dtype));
+    }
+  }
+  for (; column < window.columns / width; ++column) {
     const I32 first =
         window.column + lane_index() % kQuadSize * (width / kQuadSize) + column * width;
     for (int row = 0; row < window.row_fragments(); ++row) {

@@ -14,7 +14,7 @@ SharedTile SharedTile::allocate(DType dtype, int rows, int columns, int stages, 
 }
 
 SharedTile SharedTile::stage(I32 index) const {
-  return row_range(index * (rows + spare_rows), rows);
+  return {base.advanced(index, int64_t{rows + spare_rows} * columns), rows, columns};
 }
 
 SharedTile SharedTile::row_range(I32 first, int count) const {

@@ -52,31 +52,38 @@ int TensorPipeline::stages_that_fit(int stage_bytes, int other_bytes, const ir::
   return std::min(kMost, (target.max_shared_bytes - kMbarrierBytes - other_bytes) / stage_bytes);
 }
 
-void TensorPipeline::acquire(I32 step, int bytes, Location where) const {
-  if_then(step >= stages_, [&] { free_[stage_of(step)].wait(step / stages_ - 1, where); });
-  full_[stage_of(step)].arrive_expecting(bytes, where);
+TensorPipeline::Place TensorPipeline::after(const Place& place, int stride) const {
+  const Bool wraps = place.stage >= stages_ - stride;
+  return {place.step + stride, place.stage + select(wraps, I32(stride - stages_), stride),
+          place.lap + select(wraps, I32(1), 0)};
 }
 
-void TensorPipeline::start_copy(I32 step, const SharedTile& to, const MappedTensor& from,
+void TensorPipeline::acquire(const Place& place, int bytes, Location where) const {
+  if_then(place.lap > 0, [&] { free_[place.stage].wait(place.lap - 1, where); });
+  full_[place.stage].arrive_expecting(bytes, where);
+}
+
+void TensorPipeline::start_copy(const Place& place, const SharedTile& to, const MappedTensor& from,
                                 std::vector<I32> corner, const BlockGroup& sharers,
                                 Location where) const {
   const int rows = to.rows / sharers.size;
   const I32 first_row = sharers.index() * rows;
   corner.at(1) = corner[1] + first_row;
-  ir::Values operands = {to.stage(stage_of(step)).row_range(first_row, rows).base.address,
-                         full_[stage_of(step)].address(), from.map, sharers.rank_mask().ir()};
+  ir::Values operands = {to.stage(place.stage).row_range(first_row, rows).base.address,
+                         full_[place.stage].address(), from.map, sharers.rank_mask().ir()};
   for (const I32 coordinate : corner) operands.push_back(coordinate.ir());
-  emit(ir::OpCode::kTensorCopy, std::move(operands), {}, {sharers.size > 1 ? 1 : 0}, where);
+  emit(ir::OpCode::kTensorCopy, std::move(operands), {},
+       {sharers.size > 1 ? 1 : 0, from.is_streamed ? 1 : 0}, where);
 }
 
-void TensorPipeline::wait(I32 step, Location where) const {
-  full_[stage_of(step)].wait(step / stages_, where);
+void TensorPipeline::wait(const Place& place, Location where) const {
+  full_[place.stage].wait(place.lap, where);
 }
 
-void TensorPipeline::release(I32 step, I32 steps, Bool guard, Location where) const {
+void TensorPipeline::release(const Place& place, I32 steps, Bool guard, Location where) const {
   // Only a stage that will be filled again is released: no arrival may reach a block that is gone.
-  const Bool arrives = guard & (step + stages_ < steps) & (lane_index() < peers_.size);
-  const Mbarrier barrier = free_[stage_of(step + stages_)];
+  const Bool arrives = guard & (place.step < steps - stages_) & (lane_index() < peers_.size);
+  const Mbarrier barrier = free_[place.stage];
   if (peers_.size == 1) {
     barrier.arrive(arrives, where);
   } else {

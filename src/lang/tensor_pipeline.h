@@ -31,6 +31,17 @@ struct Roles {
 /// A ring of stages. Step i of `steps` uses stage i % `stages`.
 class TensorPipeline {
  public:
+  /// A step's place in the ring. Loops carry one, since dividing would delay every step.
+  struct Place {
+    I32 step;
+    I32 stage;
+    I32 lap;
+
+    void add_slots(Slots& slots) {
+      for (I32* field : {&step, &stage, &lap}) field->add_slots(slots);
+    }
+  };
+
   /// So many producers fill each stage, and warpgroups read it. The blocks of `peers` write each
   /// other's stages, so a stage is free once it has been read in all of them.
   TensorPipeline(int stages, int producers, int reading_warpgroups, const BlockGroup& peers);
@@ -38,20 +49,24 @@ class TensorPipeline {
   /// In a block that needs `other_bytes` besides.
   static int stages_that_fit(int stage_bytes, int other_bytes, const ir::Target& target);
 
-  I32 stage_of(I32 step) const { return step % stages_; }
+  Place place_of(I32 step) const { return {step, step % stages_, step / stages_}; }
+  /// `stride` is at most the number of stages.
+  Place after(const Place& place, int stride = 1) const;
 
   /// Producer: waits until the step's stage is free, and announces the bytes that it will add.
-  void acquire(I32 step, int bytes, Location where = Location::current()) const;
+  void acquire(const Place& place, int bytes, Location where = Location::current()) const;
 
   /// Producer: starts the copy of the box at `corner` (innermost axis first, then rows). The blocks
   /// of `sharers` need the same box, so each fetches a part for all; the map's box is that part.
-  void start_copy(I32 step, const SharedTile& to, const MappedTensor& from, std::vector<I32> corner,
-                  const BlockGroup& sharers, Location where = Location::current()) const;
+  void start_copy(const Place& place, const SharedTile& to, const MappedTensor& from,
+                  std::vector<I32> corner, const BlockGroup& sharers,
+                  Location where = Location::current()) const;
 
   /// Consumer: waits until the step's stage is full.
-  void wait(I32 step, Location where = Location::current()) const;
+  void wait(const Place& place, Location where = Location::current()) const;
   /// Consumer: this warp has read the step's stage.
-  void release(I32 step, I32 steps, Bool guard = true, Location where = Location::current()) const;
+  void release(const Place& place, I32 steps, Bool guard = true,
+               Location where = Location::current()) const;
 
  private:
   int stages_;

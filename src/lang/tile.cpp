@@ -41,6 +41,11 @@ Tile Tile::by_row(const Window& window, const std::function<F32(I32)>& of_row) {
   return {window, [&](int row, int) { return Neighbours{rows[row], rows[row]}; }};
 }
 
+Tile Tile::row_range(int offset, int count) const {
+  return {{window_.row + offset, window_.column, count, window_.columns},
+          [&](int row, int column) { return fragment(offset / kFragmentSize + row, column); }};
+}
+
 Tile Tile::column_range(int offset, int count) const {
   return {window_.column_range(offset, count),
           [&](int row, int column) { return fragment(row, offset / kFragmentSize + column); }};

@@ -47,6 +47,7 @@ class Tile {
   Neighbours& fragment(int row, int column) { return values_.at(index(row, column)); }
   const Neighbours& fragment(int row, int column) const { return values_.at(index(row, column)); }
 
+  Tile row_range(int offset, int count) const;
   Tile column_range(int offset, int count) const;
 
   /// This lane's numbers, fragment by fragment.

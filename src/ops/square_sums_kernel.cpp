@@ -7,31 +7,48 @@ namespace quark::ops {
 
 using namespace lang;
 
-void store_square_sums(const Matrix& sums, const Tile& tile) {
+void store_square_sums(const Argument& sums, const Tile& tile, int rows,
+                       const std::function<RowStart(I32)>& start_of) {
+  const int parts = sums.extent(1);
+  // Two lanes of each quad store, one for the upper row and one for the lower.
+  const Bool is_lower = lane_index() % 2 != 0;
   for (int first = 0; first < tile.window().columns; first += kColumnsPerSquareSum) {
-    const Tile part = tile.column_range(first, kColumnsPerSquareSum);
-    const Tile totals = row_sum(part * part);
-    const I32 column = part.window().column / kColumnsPerSquareSum;
-    for (int fragment = 0; fragment < part.window().row_fragments(); ++fragment) {
-      const I32 row = part.window().lane_row(fragment);
-      const Bool writes =
-          (lane_index() % kQuadSize == 0) & (row < sums.rows) & (column < sums.columns);
-      store_floats(sums.start_of(row) + column, {totals.fragment(fragment, 0)[0]}, writes);
+    const Tile piece = tile.column_range(first, kColumnsPerSquareSum);
+    const Window& window = piece.window();
+    const Tile totals = row_sum(piece * piece);
+    for (int upper = 0; upper < window.row_fragments(); upper += 2) {
+      const I32 row = window.lane_row(upper) + lane_index() % 2 * kFragmentSize;
+      const RowStart start = start_of(row);
+      const I32 part = (start.column + window.column) / kColumnsPerSquareSum;
+      store_floats(
+          sums.output() + square_sum_index(start.row, part, parts),
+          {select(is_lower, totals.fragment(upper + 1, 0)[0], totals.fragment(upper, 0)[0])},
+          (lane_index() % kQuadSize < 2) & (row < rows) & (part < parts));
     }
   }
 }
 
-F32 total_of_squares(const Argument& sums, I32 row) {
+Tile totals_of_squares(const Argument& sums, const Window& window, int rows) {
   const int parts = sums.extent(1);
-  const int widest = 16 / size_of(sums.dtype);
-  const int width = parts % widest == 0 ? widest : 1;
-  const Pointer start = sums.input().advanced(min(row, sums.extent(0) - 1), parts);
-  F32 total = 0;
-  for (int first = 0; first < parts; first += kQuadSize * width) {
-    const I32 own = lane_index() % kQuadSize * width + first;
-    for (const F32 part : load_floats(start + own, width, own < parts)) total = total + part;
+  const I32 own_part = lane_index() % kQuadSize;
+  std::vector<F32> totals;
+  for (int upper = 0; upper < window.row_fragments(); upper += 2) {
+    const I32 row = window.lane_row(upper);
+    const Pointer start = sums.input() + square_sum_index(row, own_part, parts);
+    Tile::Neighbours both = {0, 0};
+    for (int first = 0; first < parts; first += kQuadSize) {
+      const Pointer from = start + first * kRowsPerSquareBlock;
+      const Bool exists = (own_part + first < parts) & (row < rows);
+      const std::vector<F32> pair =
+          rows % kRowsPerSquareBlock == 0
+              ? load_floats(from, 2, exists)
+              : std::vector{load_float(from, exists),
+                            load_float(from + 1, exists & (row + kFragmentSize < rows))};
+      both = {both[0] + pair[0], both[1] + pair[1]};
+    }
+    for (const F32 part : both) totals.push_back(sum_over_lanes(part, kQuadSize));
   }
-  return sum_over_lanes(total, kQuadSize);
+  return {window, [&](int row, int) { return Tile::Neighbours{totals[row], totals[row]}; }};
 }
 
 }  // namespace quark::ops

@@ -1,14 +1,26 @@
 #pragma once
 
+#include <functional>
+
 #include "lang/matrix.h"
 #include "ops/square_sums.h"
 
 namespace quark::ops {
 
-/// Writes the tile's part of `sums`, whose rows need no alignment.
-void store_square_sums(const lang::Matrix& sums, const lang::Tile& tile);
+/// Where a row of a tile's matrix begins, in the matrix whose squares are summed.
+struct RowStart {
+  lang::I32 row;
+  lang::I32 column = 0;
+};
 
-/// What a row of `sums` adds up to. All four lanes that share the row must ask.
-lang::F32 total_of_squares(const lang::Argument& sums, lang::I32 row);
+/// Writes the part of `sums` for a tile of a matrix with so many rows.
+void store_square_sums(
+    const lang::Argument& sums, const lang::Tile& tile, int rows,
+    const std::function<RowStart(lang::I32)>& start_of = [](lang::I32 row) {
+      return RowStart{row};
+    });
+
+/// Each element is what its row of `sums` adds up to. The window is of whole blocks of rows.
+lang::Tile totals_of_squares(const lang::Argument& sums, const lang::Window& window, int rows);
 
 }  // namespace quark::ops

@@ -6,6 +6,7 @@
 
 #include "core/half.h"
 #include "ir/kernels.h"
+#include "lang/latency.h"
 #include "lang/math.h"
 #include "lang/matrix.h"
 
@@ -201,6 +202,24 @@ TEST(Tiles, GuardsVanishWhereShapesDivideEvenly) {
   EXPECT_EQ(checks(32, 80), 0U);
   EXPECT_GT(checks(31, 80), 0U);
   EXPECT_GT(checks(32, 72), 0U);
+}
+
+TEST(HideLatency, MovesOnlyWhatNeedsALoad) {
+  const auto body = [] {
+    I32 value;
+    hide_latency([&] { value = load_int(in() + (31 - lane())) * 3; }, [] { sync_block(); });
+    keep(value);
+  };
+  std::vector<OpCode> order;
+  for (const ir::Op& op : as_written(body).body.ops) {
+    if (op.code == OpCode::kLoadInvariant || op.code == OpCode::kBarrier) order.push_back(op.code);
+  }
+  EXPECT_EQ(order, (std::vector{OpCode::kLoadInvariant, OpCode::kBarrier, OpCode::kLoadInvariant}));
+  EXPECT_EQ(simulate({}, body), for_each_lane([](int i) { return (31 - i) * 3; }));
+}
+
+TEST(HideLatency, RefusesToMoveAStore) {
+  EXPECT_TRUE(faults({}, [] { hide_latency([] { keep(lane()); }, [] {}); }, "cannot move it"));
 }
 
 }  // namespace

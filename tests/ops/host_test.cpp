@@ -56,6 +56,11 @@ Doubles by_row(const Tensor& groups, int64_t m, int64_t n, double otherwise) {
   return rows;
 }
 
+double row_total(const Tensor& squares, int64_t row) {
+  const Doubles parts = read(squares.select(0, row / 16).select(1, row % 8 * 2 + row / 8 % 2));
+  return std::reduce(parts.begin(), parts.end());
+}
+
 double dot(const double* a, const double* b, int64_t count) {
   double sum = 0;
   for (int64_t i = 0; i < count; ++i) sum += a[i] * b[i];
@@ -85,8 +90,7 @@ Doubles product(const Op& op) {
   const Doubles weight_scales = by_row(op.weight_scales, 1, n, 1);
   Doubles y = by_row(op.bias, m, n, 0);
   for (int64_t i = 0; i < m; ++i) {
-    const Doubles squares = op.a_squares ? read(op.a_squares.select(0, i)) : Doubles();
-    const double r = op.a_squares ? inverse_rms(std::reduce(squares.begin(), squares.end()), k) : 1;
+    const double r = op.a_squares ? inverse_rms(row_total(op.a_squares, i), k) : 1;
     const double scale = op.a_scales ? read(op.a_scales)[i] : 1;
     for (int64_t j = 0; j < n; ++j)
       y[i * n + j] += r * scale * weight_scales[j] * dot(&a[i * k], &weight[j * k], k);
@@ -95,9 +99,11 @@ Doubles product(const Op& op) {
 }
 
 Doubles square_sums(const Doubles& values, int64_t columns) {
-  Doubles sums(values.size() / columns * ceil_div(columns, 32));
+  const int64_t parts = ceil_div(columns, 32);
+  Doubles sums(round_up(std::ssize(values) / columns, 16) * parts, NAN);
   for (int64_t i = 0; i < std::ssize(values); ++i) {
-    sums[i / columns * ceil_div(columns, 32) + i % columns / 32] += values[i] * values[i];
+    double& sum = sums[square_sum_index(i / columns, i % columns / 32, static_cast<int>(parts))];
+    sum = (i % columns % 32 == 0 ? 0 : sum) + values[i] * values[i];
   }
   return sums;
 }
@@ -105,10 +111,7 @@ Doubles square_sums(const Doubles& values, int64_t columns) {
 Doubles row_scales(const RowScaling& scaling, int64_t m) {
   Doubles scales(m, 1);
   for (int64_t row = 0; scaling.scales && row < m; ++row) {
-    const auto norm = [&](const Tensor& squares) {
-      const Doubles parts = read(squares.select(0, row));
-      return std::sqrt(std::reduce(parts.begin(), parts.end()));
-    };
+    const auto norm = [&](const Tensor& squares) { return std::sqrt(row_total(squares, row)); };
     scales[row] = (norm(scaling.residual_squares) +
                    by_row(scaling.growth, m, 1, 0)[row] * norm(scaling.input_squares)) /
                   448;

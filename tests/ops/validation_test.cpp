@@ -68,9 +68,10 @@ TEST(Validation, Gemm) {
   EXPECT_TRUE(op.refuses(&Gemm::weight, op.empty(kF16, {256, 192}), "'weight' must be bf16"));
   EXPECT_TRUE(op.refuses(&Gemm::weight, Tensor::empty(*open_device("cpu"), kBf16, {256, 192}),
                          "queue's device (sim), but got a tensor on another (cpu)"));
-  EXPECT_TRUE(op.refuses(&Gemm::a_squares, op.empty(kF32, {129, 6}).slice(0, 1, 129),
+  EXPECT_TRUE(op.refuses(&Gemm::a_squares,
+                         op.empty(kF32, {769}).slice(0, 1, 769).reshape({8, 6, 16}),
                          "'a_squares' must start at a multiple of 16 bytes"));
-  EXPECT_TRUE(op.refuses(&Gemm::a_squares, op.empty(kF32, {128, 5}), "shape [128, 6]"));
+  EXPECT_TRUE(op.refuses(&Gemm::a_squares, op.empty(kF32, {8, 5, 16}), "shape [8, 6, 16]"));
   EXPECT_TRUE(
       op.refuses(&Gemm::bias, op.empty(kF32, {3, 256}), "split 128 rows into equal groups"));
   EXPECT_TRUE(op.refuses(&Gemm::out, op.empty(kI32, {128, 256}), "must be f32, f16, bf16 or e4m3"));

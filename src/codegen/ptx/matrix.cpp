@@ -11,14 +11,10 @@ using Span = std::span<const ir::Value>;
 std::string descriptor(Writer& out, ir::Value pointer, int64_t extension = 0) {
   constexpr int64_t kEightRows = 1024 / 16;
   constexpr int64_t kSwizzle128 = int64_t{1} << 30;
-  const auto [base, bytes] = out.displaced(pointer);
-  const std::string start = out.temporary(Type::kU32);
   const std::string low = out.temporary(Type::kU32);
   std::string whole = out.temporary(Type::kGlobalPtr);
-  out.line("and.b32 {}, {}, 0x3FFFF", start, out.source(base));
-  out.line("shr.u32 {0}, {0}, 4", start);
-  out.line("add.s32 {}, {}, {}", low, start,
-           ((extension > 0 ? extension / 16 : kEightRows) << 16) + bytes / 16);
+  out.line("add.s32 {}, {}, {}", low, out.chunk_of(pointer),
+           (extension > 0 ? extension / 16 : kEightRows) << 16);
   out.line("mov.b64 {}, {{{}, {}}}", whole, low, kSwizzle128 | kEightRows);
   return whole;
 }

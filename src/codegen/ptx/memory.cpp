@@ -35,6 +35,7 @@ void lower_offset(Writer& out, const ir::Op& op) {
   const int64_t scale = op.attributes[0];
   if (op.results[0].type == Type::kSharedPtr) {
     out.line("mad.lo.s32 {}, {}, {}, {}", result, index, scale, base);
+    out.note_chunk(op);
   } else if (std::in_range<int32_t>(scale)) {
     out.line("mul.wide.s32 {}, {}, {}", result, index, scale);
     out.line("add.s64 {0}, {0}, {1}", result, base);
@@ -77,11 +78,19 @@ void lower_tensor_copy(Writer& out, const ir::Op& op) {
     out.line("cvt.u16.u32 {}, {}", mask, out.source_register(op.operands[3]));
     receivers = ", " + mask;
   }
+  std::string policy;
+  if (op.attributes[1] != 0) {
+    const std::string name = out.temporary(Type::kGlobalPtr);
+    out.line("createpolicy.fractional.L2::evict_first.b64 {}", name);
+    policy = ", " + name;
+  }
   out.line(
-      "cp.async.bulk.tensor.{}d.shared::cluster.global.mbarrier::complete_tx::bytes{} "
-      "{}, [{}, {}], {}{}",
-      coordinates.size(), multicast ? ".multicast::cluster" : "", out.address(op.operands[0]),
-      out.source(op.operands[2]), out.sources(coordinates), out.address(op.operands[1]), receivers);
+      "cp.async.bulk.tensor.{}d.shared::cluster.global.mbarrier::complete_tx::bytes{}{} "
+      "{}, [{}, {}], {}{}{}",
+      coordinates.size(), multicast ? ".multicast::cluster" : "",
+      policy.empty() ? "" : ".L2::cache_hint", out.address(op.operands[0]),
+      out.source(op.operands[2]), out.sources(coordinates), out.address(op.operands[1]), receivers,
+      policy);
 }
 
 }  // namespace
@@ -99,6 +108,7 @@ bool lower_memory(Writer& out, const ir::Op& op) {
     case OpCode::kSharedBuffer:
       out.line("mov.u32 {}, {}+{}", out.destination(op.results[0]), kSharedSymbol,
                op.attributes[2]);
+      out.note_chunk(op);
       break;
     case OpCode::kOffset: lower_offset(out, op); break;
     case OpCode::kLoad:

@@ -53,7 +53,8 @@ Writer::Writer(const ir::Kernel& kernel)
     : registers_(ir::assign_registers(kernel)),
       names_(kernel.value_count),
       constants_(kernel.value_count),
-      displacements_(kernel.value_count) {}
+      displacements_(kernel.value_count),
+      chunks_(kernel.value_count) {}
 
 std::string Writer::new_label() { return fmt::format("$L{}", label_count_++); }
 
@@ -76,6 +77,30 @@ bool Writer::absorb(const ir::Op& op) {
 
 Writer::Displaced Writer::displaced(ir::Value pointer) const {
   return displacements_[pointer.id].value_or(Displaced{pointer});
+}
+
+std::string Writer::chunk_of(ir::Value pointer) {
+  if (!chunks_[pointer.id].empty()) return chunks_[pointer.id];
+  std::string chunk = temporary(Type::kU32);
+  if (const auto [base, bytes] = displaced(pointer); base.id != pointer.id && bytes % 16 == 0) {
+    line("add.s32 {}, {}, {}", chunk, chunk_of(base), bytes / 16);
+  } else {
+    line("and.b32 {}, {}, 0x3FFFF", chunk, source(pointer));
+    line("shr.u32 {0}, {0}, 4", chunk);
+  }
+  return chunk;
+}
+
+void Writer::note_chunk(const ir::Op& op) {
+  constexpr int kRowBytes = 128;
+  const ir::Value pointer = op.results[0];
+  if (op.code == ir::OpCode::kSharedBuffer) {
+    chunks_[pointer.id] = chunk_of(pointer);
+  } else if (const int64_t scale = op.attributes[0]; scale % kRowBytes == 0) {
+    chunks_[pointer.id] = temporary(Type::kU32);
+    line("mad.lo.s32 {}, {}, {}, {}", chunks_[pointer.id], source_register(op.operands[1]),
+         scale / 16, chunk_of(op.operands[0]));
+  }
 }
 
 std::string Writer::temporary(Type type) {

@@ -41,6 +41,11 @@ class Writer {
   };
   Displaced displaced(ir::Value pointer) const;
 
+  /// A register with a shared pointer's place in its block's memory, in chunks of 16 bytes.
+  std::string chunk_of(ir::Value pointer);
+  /// Computes that beside the op that makes the pointer, which shortens the path to a `wgmma`.
+  void note_chunk(const ir::Op& op);
+
   std::string temporary(ir::Type type);
   /// The register of a value that an instruction or a copy defines.
   std::string destination(ir::Value value);
@@ -66,6 +71,7 @@ class Writer {
   std::vector<std::string> names_;
   std::vector<std::optional<uint32_t>> constants_;
   std::vector<std::optional<Displaced>> displacements_;
+  std::vector<std::string> chunks_;
   std::array<int, 5> register_counts_{};
   int label_count_ = 0;
   std::string text_;

@@ -78,14 +78,20 @@ Workspace Workspace::take(Arena& arena, const Weights& weights, int64_t max_worl
 
 Activations Workspace::for_frames(int64_t frames) const {
   Activations part = activations;
+  const auto shorten = [](Tensor& sums, const Tensor& matrix) {
+    if (sums) sums = sums.slice(0, 0, ceil_div(matrix.extent(0), ops::kRowsPerSquareBlock));
+  };
   for (Tensor* tensor :
-       {&part.patches, &part.patches_half, &part.x, &part.scaled, &part.scaled_half,
-        &part.squares.front(), &part.squares.back(), &part.queries, &part.first_values,
-        &part.attended, &part.hidden, &part.row_scales, &part.attended_squares,
-        &part.hidden_squares, &part.control_hidden, &part.control, &part.control_squares,
-        &part.control_biases}) {
+       {&part.patches, &part.patches_half, &part.x, &part.scaled, &part.scaled_half, &part.queries,
+        &part.first_values, &part.attended, &part.hidden, &part.row_scales, &part.control_hidden,
+        &part.control, &part.control_biases}) {
     if (*tensor) *tensor = tensor->slice(0, 0, tensor->extent(0) / max_frames * frames);
   }
+  for (Tensor* sums : {&part.squares.front(), &part.squares.back(), &part.attended_squares,
+                       &part.hidden_squares}) {
+    shorten(*sums, part.x);
+  }
+  shorten(part.control_squares, part.control);
   return part;
 }
 

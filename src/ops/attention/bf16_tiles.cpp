@@ -22,11 +22,11 @@ class Bf16Tiles final : public Tiles {
     values_.fill_spare_rows_with_ones(stages);
   }
 
-  void fetch(const TensorPipeline& pipeline, I32 step, I32 tile) const override {
+  void fetch(const TensorPipeline& pipeline, const Place& place, I32 tile) const override {
     const std::vector<I32> corner = {0, block_.first_key_of(tile), block_.slab_of(tile)};
-    pipeline.acquire(step, keys_.bytes() + values_.bytes());
-    pipeline.start_copy(step, keys_, key_map_, corner, sharers_);
-    pipeline.start_copy(step, values_, value_map_, corner, sharers_);
+    pipeline.acquire(place, keys_.bytes() + values_.bytes());
+    pipeline.start_copy(place, keys_, key_map_, corner, sharers_);
+    pipeline.start_copy(place, values_, value_map_, corner, sharers_);
   }
 
   Tile start_scores(const PackedTile& queries, I32 row, I32 stage) const override {
@@ -48,9 +48,11 @@ class Bf16Tiles final : public Tiles {
  private:
   MappedTensor mapped(const Argument& cache) const {
     const int tokens = cache.extent(2);
-    return cache.mapped({.extents = {kHeadSize, tokens, int64_t{cache.extent(0)} * cache.extent(1)},
-                         .strides = {1, kHeadSize, int64_t{tokens} * kHeadSize},
-                         .box = {kHeadSize, kBf16TileKeys / sharers_.size, 1}});
+    return cache
+        .mapped({.extents = {kHeadSize, tokens, int64_t{cache.extent(0)} * cache.extent(1)},
+                 .strides = {1, kHeadSize, int64_t{tokens} * kHeadSize},
+                 .box = {kHeadSize, kBf16TileKeys / sharers_.size, 1}})
+        .streamed();
   }
 
   const Block& block_;

@@ -12,6 +12,18 @@ namespace quark::ops::attention {
 
 using namespace lang;
 
+namespace {
+
+I32 world() { return block_index(1); }
+I32 key_head() { return block_index(2); }
+
+RowStart unstacked(const Problem& p, I32 row) {
+  return {world() * p.tokens + row % p.tokens,
+          (key_head() * p.group + row / p.tokens) * p.head_size};
+}
+
+}  // namespace
+
 Problem Problem::of(const Attention& op) {
   const int64_t key_width = op.keys.extent(1) * op.keys.extent(3);
   return {.worlds = static_cast<int>(op.segments.extent(0)),
@@ -36,36 +48,36 @@ Summary Problem::summary() const {
           {4 * page * most_pages * rows(), 2 * page * (most_pages + group) * (fp8 ? 1 : 2), fp8}};
 }
 
-Matrix Block::queries() const { return stacked(arguments_["queries"].input(), problem_.head_size); }
+Matrix Block::queries() const { return stacked(arguments_["queries"].input()); }
 
 void Block::finish(const Tile& sum, const Tile& totals) const {
   const Tile out = sum * Tile(sum.window(), [&](int row, int) {
                      const F32 inverse = reciprocal(totals.fragment(row, 0)[0]);
                      return Tile::Neighbours{inverse, inverse};
                    });
-  store(stacked(arguments_["out"].output(), problem_.head_size), out);
+  store(stacked(arguments_["out"].output()), out);
   if (const Argument squares = arguments_["out_squares"]) {
-    store_square_sums(stacked(squares.output(), problem_.head_size / kColumnsPerSquareSum), out);
+    store_square_sums(squares, out, problem_.rows(),
+                      [&](I32 row) { return unstacked(problem_, row); });
   }
 }
 
-Matrix Block::stacked(const Pointer& start, int columns) const {
-  return {problem_.rows(), columns, [start, columns, p = problem_](I32 row) {
-            const I32 token = block_index(2) * p.tokens + row % p.tokens;
-            const I32 head = block_index(1) * p.group + row / p.tokens;
-            return start.advanced(token * (p.key_heads * p.group) + head, columns);
+Matrix Block::stacked(const Pointer& start) const {
+  return {problem_.rows(), problem_.head_size, [start, p = problem_](I32 row) {
+            const auto [token, column] = unstacked(p, row);
+            return start.advanced(token, int64_t{p.key_heads} * p.group * p.head_size) + column;
           }};
 }
 
 I32 Block::segment_entry(I32 index) const {
   const Argument segments = arguments_["segments"];
-  return load_int(segments.input().advanced(block_index(2), segments.stride(0)) + index);
+  return load_int(segments.input().advanced(world(), segments.stride(0)) + index);
 }
 
 I32 Block::tile_count() const { return segment_entry(0) * tiles_per_page(); }
 
 I32 Block::slab_of(I32 tile) const {
-  return segment_entry(tile / tiles_per_page() + 1) * problem_.key_heads + block_index(1);
+  return segment_entry(tile / tiles_per_page() + 1) * problem_.key_heads + key_head();
 }
 
 Tile Block::weights(const Tile& scores, I32 tile) const {

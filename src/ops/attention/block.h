@@ -37,7 +37,8 @@ struct Problem {
   Summary summary() const;
 };
 
-/// Blocks are numbered by key head along axis 1, and by world along axis 2.
+/// Blocks are numbered by world along axis 1, and by key head along axis 2. So a commit's rows read
+/// a head's keys at the same time as the next frame's rows, and find them in the L2 cache.
 class Block {
  public:
   Block(const Arguments& arguments, const Problem& problem, int tile_keys)
@@ -59,7 +60,7 @@ class Block {
   lang::Tile weights(const lang::Tile& scores, lang::I32 tile) const;
 
  private:
-  lang::Matrix stacked(const lang::Pointer& start, int columns) const;
+  lang::Matrix stacked(const lang::Pointer& start) const;
   lang::I32 segment_entry(lang::I32 index) const;
 
   const Arguments& arguments_;

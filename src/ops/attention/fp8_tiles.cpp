@@ -37,12 +37,12 @@ class Fp8Tiles final : public Tiles {
     values_.fill_spare_rows_with_ones(stages);
   }
 
-  void fetch(const TensorPipeline& pipeline, I32 step, I32 tile) const override {
+  void fetch(const TensorPipeline& pipeline, const Place& place, I32 tile) const override {
     const I32 key = block_.first_key_of(tile);
     const I32 slab = block_.slab_of(tile);
-    pipeline.acquire(step, keys_.bytes() + values_.bytes());
-    pipeline.start_copy(step, keys_, key_map_, {0, key / 2, slab}, sharers_);
-    pipeline.start_copy(step, values_, value_map_, {key, 0, slab}, sharers_);
+    pipeline.acquire(place, keys_.bytes() + values_.bytes());
+    pipeline.start_copy(place, keys_, key_map_, {0, key / 2, slab}, sharers_);
+    pipeline.start_copy(place, values_, value_map_, {key, 0, slab}, sharers_);
   }
 
   Tile start_scores(const PackedTile& queries, I32 row, I32 stage) const override {
@@ -91,10 +91,11 @@ class Fp8Tiles final : public Tiles {
  private:
   MappedTensor mapped(const Argument& cache, int width) const {
     const int64_t slab = cache.stride(1);
-    return cache.mapped(
-        {.extents = {width, slab / width, int64_t{cache.extent(0)} * cache.extent(1)},
-         .strides = {1, width, slab},
-         .box = {kRowBytes, kRows / sharers_.size, 1}});
+    return cache
+        .mapped({.extents = {width, slab / width, int64_t{cache.extent(0)} * cache.extent(1)},
+                 .strides = {1, width, slab},
+                 .box = {kRowBytes, kRows / sharers_.size, 1}})
+        .streamed();
   }
 
   const Block& block_;

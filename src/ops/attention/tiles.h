@@ -8,6 +8,8 @@
 
 namespace quark::ops::attention {
 
+using Place = lang::TensorPipeline::Place;
+
 inline constexpr int kHeadSize = 64;
 /// The weighted values, and then a fragment of denominators.
 inline constexpr int kSumColumns = kHeadSize + lang::kFragmentSize;
@@ -17,8 +19,8 @@ class Tiles {
  public:
   virtual ~Tiles() = default;
 
-  /// Producer: fills the stage of `step` with a tile.
-  virtual void fetch(const lang::TensorPipeline& pipeline, lang::I32 step,
+  /// Producer: fills a stage with a tile.
+  virtual void fetch(const lang::TensorPipeline& pipeline, const Place& place,
                      lang::I32 tile) const = 0;
 
   /// Starts the product of a warp's queries, whose rows begin at `row`, with the keys.

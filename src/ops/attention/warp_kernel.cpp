@@ -44,7 +44,7 @@ void warp_kernel(const Arguments& arguments, const Options& options) {
   const auto& [problem, warps, warp_rows, tile_keys, stages] = options;
   const int size = problem.head_size;
   const DType half = arguments["keys"].dtype;
-  set_geometry({.blocks = {options.row_tiles(), problem.key_heads, problem.worlds},
+  set_geometry({.blocks = {options.row_tiles(), problem.worlds, problem.key_heads},
                 .threads = warps * ir::kWarpSize});
   const SharedTile keys = SharedTile::allocate(half, tile_keys, size, stages);
   const SharedTile values = SharedTile::allocate(half, tile_keys, size, stages);

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "lang/kernel.h"
 #include "lang/team_sum.h"
@@ -55,8 +56,10 @@ struct Options {
     // Two warpgroups keep the tensor cores busy, and most cheaply if they share their keys.
     const double for_each_key = team_warpgroups == 2 ? 11 : teams > 1 ? 6.5 : 8;
     const bool wants_overlap = !problem.fp8 || teams == 1;
-    const double tuning =
-        1 + 0.01 * (sharers + teams) + (wants_overlap == (overlap != 0) ? 0 : 0.1);
+    // Sharing saves a little energy, which counts only where the whole chip is busy.
+    const bool wants_sharers = team_warpgroups == 2;
+    const double tuning = 1 + 0.01 * teams + (wants_sharers == (sharers > 1) ? 0 : 0.01) +
+                          (wants_overlap == (overlap != 0) ? 0 : 0.1);
     return target.waves(blocks(), sharers * splits) * tuning *
            (keys * for_each_key * (problem.fp8 ? 0.55 : 1) + (splits > 1 ? 5500 : 4000));
   }
@@ -87,7 +90,7 @@ class Kernel {
         block_.tile_count() - options_.problem.fresh_pages * block_.tiles_per_page();
     for_range(0, steps_, [&](I32 step) {
       if_then(first_tile_ + step >= first_fresh, [] { wait_for_previous_kernel(); });
-      tiles_->fetch(pipeline_, step, first_tile_ + step);
+      tiles_->fetch(pipeline_, pipeline_.place_of(step), first_tile_ + step);
     });
     prefetch_share(arguments_["upcoming"]);
   }
@@ -113,49 +116,56 @@ class Kernel {
   /// A team takes every so-manyth step, from its own number on.
   I32 turns_of(I32 team) const { return (steps_ + (options_.teams - 1) - team) / options_.teams; }
 
-  Tile start_scores(const PackedTile& queries, const Tile& sum, I32 step) const {
-    return tiles_->start_scores(queries, sum.window().row, pipeline_.stage_of(step));
+  Tile start_scores(const PackedTile& queries, const Tile& sum, const Place& place) const {
+    return tiles_->start_scores(queries, sum.window().row, place.stage);
   }
 
   /// For when other warpgroups keep the tensor cores busy. It needs the fewest registers.
   void attend_in_turn(const PackedTile& queries, I32 team, Tile& sum) const {
-    for_range(0, turns_of(team), carry(sum), [&](I32 turn) {
-      const I32 step = turn * options_.teams + team;
-      pipeline_.wait(step);
-      const Tile scores = start_scores(queries, sum, step);
+    Place place = pipeline_.place_of(team);
+    for_range(0, turns_of(team), carry(sum, place), [&](I32 /*turn*/) {
+      pipeline_.wait(place);
+      const Tile scores = start_scores(queries, sum, place);
       wait_for_products(0);
-      const PackedTile weights = tiles_->pack(tiles_->weigh(scores, first_tile_ + step));
-      const Tile product = tiles_->start_values(sum, weights, pipeline_.stage_of(step));
+      const PackedTile weights = tiles_->pack(tiles_->weigh(scores, first_tile_ + place.step));
+      const Tile product = tiles_->start_values(sum, weights, place.stage);
+      const Place next = pipeline_.after(place, options_.teams);
       wait_for_products(0);
-      pipeline_.release(step, steps_);
+      pipeline_.release(place, steps_);
       sum = tiles_->add(sum, product);
+      place = next;
     });
   }
 
   void attend_overlapped(const PackedTile& queries, I32 team, Tile& sum) const {
-    const int stride = options_.teams;
-    const I32 last = (turns_of(team) - 1) * stride + team;
-    const auto wait_for_next = [&](I32 step) { pipeline_.wait(min(step + stride, last)); };
+    const auto wait_for_next = [&](const Place& place) {
+      const Place next = pipeline_.after(place, options_.teams);
+      const Bool exists = next.step < steps_;
+      pipeline_.wait({.stage = select(exists, next.stage, place.stage),
+                      .lap = select(exists, next.lap, place.lap)});
+      return next;
+    };
 
-    pipeline_.wait(team);
-    const Tile first_scores = start_scores(queries, sum, team);
+    Place before = pipeline_.place_of(team);
+    pipeline_.wait(before);
+    const Tile first_scores = start_scores(queries, sum, before);
     wait_for_products(0);
     PackedTile packed = tiles_->pack(tiles_->weigh(first_scores, first_tile_ + team));
-    wait_for_next(team);
-    for_range(1, turns_of(team), carry(sum, packed), [&](I32 turn) {
-      const I32 step = turn * stride + team;
-      const Tile scores = start_scores(queries, sum, step);
-      const Tile product = tiles_->start_values(sum, packed, pipeline_.stage_of(step - stride));
+    Place place = wait_for_next(before);
+    for_range(1, turns_of(team), carry(sum, packed, before, place), [&](I32 /*turn*/) {
+      const Tile scores = start_scores(queries, sum, place);
+      const Tile product = tiles_->start_values(sum, packed, before.stage);
       wait_for_products(1);
-      const Tile weights = tiles_->weigh(scores, first_tile_ + step);
+      const Tile weights = tiles_->weigh(scores, first_tile_ + place.step);
       // This is a branch, without which ptxas would move the next wait above the weighing.
-      wait_for_next(step);
+      const Place next = wait_for_next(place);
       wait_for_products(0);
-      pipeline_.release(step - stride, steps_);
+      pipeline_.release(before, steps_);
       sum = tiles_->add(sum, product);
       packed = tiles_->pack(weights);
+      before = std::exchange(place, next);
     });
-    const Tile product = tiles_->start_values(sum, packed, pipeline_.stage_of(last));
+    const Tile product = tiles_->start_values(sum, packed, before.stage);
     wait_for_products(0);
     sum = tiles_->add(sum, product);
   }
@@ -187,8 +197,8 @@ class Kernel {
 };
 
 void warpgroup_kernel(const Arguments& arguments, const Options& options) {
-  set_geometry({.blocks = {options.row_tiles() * options.splits, options.problem.key_heads,
-                           options.problem.worlds},
+  set_geometry({.blocks = {options.row_tiles() * options.splits, options.problem.worlds,
+                           options.problem.key_heads},
                 .threads = options.roles().threads(),
                 .cluster = options.sharers * options.splits});
   const Kernel kernel(arguments, options);

@@ -63,8 +63,7 @@ struct GemmSpec {
             .gate = by_group(gate, 0.5),
             .next_scale = by_group(next_scale, 1),
             .constant_weight = constant_weight};
-    if (a_squares)
-      op.a_squares = make.random(kF32, {m, ceil_div(k, kColumnsPerSquareSum)}, bell(20, 5));
+    if (a_squares) op.a_squares = make.random(kF32, square_sums_shape(m, k), bell(20, 5));
     if (residual == Residual::kSeparate) op.residual = trim(make.random(type, padded));
     if (out && residual == Residual::kInPlace) {
       op.out = op.residual = trim(make.updated("out", *out, padded));

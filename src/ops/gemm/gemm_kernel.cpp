@@ -23,15 +23,14 @@ struct Options {
 /// As `RowScaling` defines them.
 Tile row_scales(const Arguments& arguments, const Window& window) {
   const Matrix growth = grouped_matrix(arguments["growth"], arguments["a"].extent(0));
-  return Tile::by_row(window, [&](I32 row) {
-    const auto norm = [&](const char* sums) {
-      return sqrt(total_of_squares(arguments[sums], row));
-    };
-    const F32 bound =
-        norm("residual_squares") +
-        load_float(growth.start_of(min(row, growth.rows - 1))) * norm("input_squares");
-    return max(bound * (1 / kLargestE4m3), kSmallestRowScale);
-  });
+  const auto norms = [&](const char* sums) {
+    return map(totals_of_squares(arguments[sums], window, growth.rows),
+               [](F32 total) { return sqrt(total); });
+  };
+  const Tile growths = Tile::by_row(
+      window, [&](I32 row) { return load_float(growth.start_of(min(row, growth.rows - 1))); });
+  return map(norms("residual_squares") + growths * norms("input_squares"),
+             [](F32 bound) { return max(bound * (1 / kLargestE4m3), kSmallestRowScale); });
 }
 
 void store_row_scales(const Argument& to, const Tile& scales) {
@@ -66,7 +65,7 @@ void gemm_kernel(const Arguments& arguments, const Options& options) {
       if (residuals) y = y + *residuals;
       if (out) store(output_matrix(out), y);
       if (next_a) store(output_matrix(next_a), (scales ? y * *scales : y) * inverses);
-      if (next_squares) store_square_sums(output_matrix(next_squares), y);
+      if (next_squares) store_square_sums(next_squares, y, rows);
       if (next_rows) store_row_scales(next_rows, by_row);
     };
   };

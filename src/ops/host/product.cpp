@@ -35,10 +35,10 @@ void multiply_block(const Product& product, const Block& block, Rows<float> sums
   }
 }
 
-std::vector<float> norm_factors(const Tensor& squares, int64_t depth) {
-  std::vector<float> factors(squares.extent(0));
+std::vector<float> norm_factors(const Tensor& squares, const Tensor& a) {
+  std::vector<float> factors(a.extent(0));
   for (int64_t row = 0; row < std::ssize(factors); ++row) {
-    factors[row] = rms_factor(total_of_squares(squares, row), depth);
+    factors[row] = rms_factor(total_of_squares(squares, row), a.extent(1));
   }
   return factors;
 }
@@ -48,9 +48,8 @@ std::vector<float> norm_factors(const Tensor& squares, int64_t depth) {
 void compute(const Product& product, int64_t width, const Epilogue& epilogue) {
   const int64_t m = product.a.extent(0);
   const int64_t n = product.weight.extent(0);
-  const std::vector<float> factors = product.a_squares
-                                         ? norm_factors(product.a_squares, product.a.extent(1))
-                                         : std::vector<float>();
+  const std::vector<float> factors =
+      product.a_squares ? norm_factors(product.a_squares, product.a) : std::vector<float>();
 
   const int64_t across = ceil_div(n, width);
   parallel_for(ceil_div(m, kBlockRows) * across, [&](int64_t index) {

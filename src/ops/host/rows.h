@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
-#include <numeric>
 #include <span>
 
 #include "core/convert.h"
@@ -40,18 +39,24 @@ inline void store(std::span<const float> values, const Tensor& matrix, int64_t r
                    std::ssize(values));
 }
 
+inline float& square_sum_at(const Tensor& sums, int64_t row, int64_t part) {
+  return sums.data<float>()[square_sum_index(row, part, static_cast<int>(sums.shape()[1]))];
+}
+
 /// For the values of a row from `column` on.
 inline void store_square_sums(std::span<const float> values, const Tensor& sums, int64_t row,
                               int64_t column) {
   for (int64_t first = 0; first < std::ssize(values); first += kColumnsPerSquareSum) {
     const int64_t count = std::min<int64_t>(kColumnsPerSquareSum, std::ssize(values) - first);
-    *floats_at(sums, row, (column + first) / kColumnsPerSquareSum) =
+    square_sum_at(sums, row, (column + first) / kColumnsPerSquareSum) =
         sum_of_squares(values.subspan(first, count));
   }
 }
 
 inline float total_of_squares(const Tensor& sums, int64_t row) {
-  return std::accumulate(floats_at(sums, row), floats_at(sums, row, sums.extent(1)), 0.0F);
+  float total = 0;
+  for (int64_t part = 0; part < sums.shape()[1]; ++part) total += square_sum_at(sums, row, part);
+  return total;
 }
 
 /// What an RMS norm multiplies `count` elements by.

@@ -1,8 +1,8 @@
 // What becomes of a product's tiles. One epilogue serves every main loop.
 #pragma once
 
-#include <deque>
 #include <functional>
+#include <vector>
 
 #include "lang/tile.h"
 
@@ -18,21 +18,22 @@ struct Epilogue {
   std::function<Finish(const lang::Window&)> prepare;
 };
 
-/// Takes an epilogue across a warp's window, preparing as far ahead as `spare_registers` allow. The
-/// first parts are prepared at once.
+/// Takes an epilogue across a warp's window, preparing as far ahead as `spare_registers` allow.
 class EpilogueSweep {
  public:
   EpilogueSweep(const Epilogue& epilogue, const lang::Window& window, int spare_registers);
 
+  /// How many parts the main loop should prepare before it finishes any.
+  int parts_ahead() const { return parts_ahead_; }
+  void prepare_until(int parts);
   void finish(const lang::Tile& product);
 
  private:
-  void prepare_next();
-
   const Epilogue& epilogue_;
   lang::Window window_;
-  int prepared_columns_ = 0;
-  std::deque<Epilogue::Finish> prepared_;
+  int parts_;
+  int parts_ahead_;
+  std::vector<Epilogue::Finish> prepared_;
 };
 
 }  // namespace quark::ops

@@ -17,11 +17,12 @@ Tile row_factors(const Arguments& arguments, const Window& window) {
   const Argument a = arguments["a"];
   const Argument squares = arguments["a_squares"];
   const Argument scales = arguments["a_scales"];
-  return Tile::by_row(window, [&](I32 row) {
-    const F32 scale = scales ? load_float(scales.input() + min(row, a.extent(0) - 1)) : 1;
-    if (!squares) return scale;
-    return scale * rsqrt(total_of_squares(squares, row) * (1.0 / a.extent(1)) + kRmsEpsilon);
+  Tile factors = Tile::by_row(window, [&](I32 row) {
+    return scales ? load_float(scales.input() + min(row, a.extent(0) - 1)) : 1;
   });
+  if (!squares) return factors;
+  return factors *
+         rsqrt(totals_of_squares(squares, window, a.extent(0)) * (1.0 / a.extent(1)) + kRmsEpsilon);
 }
 
 /// Whether each window of so many rows lies within a group.

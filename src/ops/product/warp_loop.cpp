@@ -15,6 +15,7 @@ namespace {
 
 constexpr int kStepDepth = kStepBytes / 2;
 constexpr int kEpilogueRegisters = 64;
+constexpr int kEpilogueRows = 32;  // The operands of more at once would spill.
 
 int shared_bytes(const WarpLoop& loop) {
   return loop.stages * (loop.tile_rows + loop.tile_columns) * kStepBytes;
@@ -94,7 +95,10 @@ void WarpLoop::build(const Gather& left, int rows, const Matrix& weight, DType h
     }
   };
   pipelined_loop(ceil_div(weight.columns, kStepDepth), stages, carry(sum), fill, multiply);
-  EpilogueSweep(epilogue, window, kEpilogueRegisters).finish(sum);
+  for (int first = 0; first < warp_rows; first += kEpilogueRows) {
+    const Tile slab = sum.row_range(first, std::min(warp_rows, kEpilogueRows));
+    EpilogueSweep(epilogue, slab.window(), kEpilogueRegisters).finish(slab);
+  }
 }
 
 }  // namespace quark::ops

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "lang/kernel.h"
+#include "lang/latency.h"
 #include "lang/tensor_pipeline.h"
 #include "lang/warpgroup_matrix.h"
 #include "ops/search_space.h"
@@ -14,12 +16,14 @@ using namespace lang;
 
 namespace {
 
+using Place = TensorPipeline::Place;
+
 /// For addresses, and for the epilogue's own arithmetic.
 constexpr int kWorkingRegisters = 40;
 
 Roles roles_of(const WarpgroupLoop& loop) {
   const int warpgroups = loop.tile_rows / kWarpgroupRows;
-  return {warpgroups, /*donate_registers=*/warpgroups > 1 && loop.tile_columns > 128,
+  return {warpgroups, /*donate_registers=*/warpgroups > 1 && loop.tile_columns > 64,
           /*producers=*/2};
 }
 
@@ -115,16 +119,15 @@ class Kernel {
   }
 
   void fetch_weights() const {
-    const MappedTensor map = feed_.weight.mapped_by_rows(loop_.tile_columns / loop_.sharers);
+    const MappedTensor map = feed_.weight.mapped_by_rows(loop_.tile_columns / loop_.sharers)
+                                 .streamed(loop_.streams_weights);
     if (!feed_.constant_weight) wait_for_previous_kernel();
-    for_each_tile([&](const Tiling& tile) {
-      for_range(0, steps_, [&](I32 step) {
-        pipeline_.acquire(tile.first_step + step, loop_.taps * rights_.front().bytes());
-        for (int tap = 0; tap < loop_.taps; ++tap) {
-          pipeline_.start_copy(tile.first_step + step, rights_[tap], map,
-                               {feed_.weight_column(in_depth(step), tap), tile.column}, above_);
-        }
-      });
+    for_each_step([&](const Tiling& tile, I32 step, const Place& place) {
+      pipeline_.acquire(place, loop_.taps * rights_.front().bytes());
+      for (int tap = 0; tap < loop_.taps; ++tap) {
+        pipeline_.start_copy(place, rights_[tap], map,
+                             {feed_.weight_column(step, tap), tile.column}, above_);
+      }
     });
     prefetch_share(feed_.upcoming);
   }
@@ -132,42 +135,33 @@ class Kernel {
   void fetch_left() const {
     for (const MappedTensor& map : feed_.left_maps) prefetch(map);
     wait_for_previous_kernel();
-    for_each_tile([&](const Tiling& tile) {
-      for_range(0, steps_, [&](I32 step) {
-        pipeline_.acquire(tile.first_step + step, lefts_.bytes());
-        feed_.left(tile.row, in_depth(step), [&](const Box& box) {
-          pipeline_.start_copy(tile.first_step + step, lefts_, box.tensor, box.corner, {});
-        });
+    for_each_step([&](const Tiling& tile, I32 step, const Place& place) {
+      pipeline_.acquire(place, lefts_.bytes());
+      feed_.left(tile.row, step, [&](const Box& box) {
+        pipeline_.start_copy(place, lefts_, box.tensor, box.corner, {});
       });
     });
   }
 
   void multiply(I32 warp, const Epilogue& epilogue) const {
     const int share_columns = loop_.tile_columns / loop_.splits;
-    const I32 own_rows = warp / kWarpsPerWarpgroup * kWarpgroupRows;
-    const I32 all_steps = own_turns() * steps_;
     wait_for_previous_kernel();
     for_each_tile([&](const Tiling& tile) {
       const Window window{tile.row + warp * kRowsPerWarp, tile.column, kRowsPerWarp,
                           loop_.tile_columns};
       const Window share = window.column_range(split_.index() * share_columns, share_columns);
       EpilogueSweep sweep(epilogue, share, spare_registers(loop_));
-      Tile sum = Tile::zeros(window);
-      for_range(0, steps_, carry(sum), [&](I32 count) {
-        const I32 step = tile.first_step + count;
-        const I32 stage = pipeline_.stage_of(step);
-        pipeline_.wait(step);
-        for (int tap = 0; tap < loop_.taps; ++tap) {
-          const I32 first_row = own_rows + tap * loop_.tap_rows;
-          start_multiply_add(sum, lefts_.stage(stage).row_range(first_row, kWarpgroupRows),
-                             rights_[tap].stage(stage));
-        }
-        wait_for_products(loop_.taps);
-        pipeline_.release(step - 1, all_steps, count > 0);
-      });
+      const Place first = pipeline_.place_of(tile.first_step);
+      Progress progress{.sum = Tile::zeros(window), .place = first, .before = first};
+      const int legs = legs_for(sweep);
+      for (int leg = 0; leg < legs; ++leg) {
+        hide_latency(
+            [&] { sweep.prepare_until(sweep.parts_ahead() * (leg + 1) / legs); },
+            [&] { take_steps(warp, steps_ * leg / legs, steps_ * (leg + 1) / legs, progress); });
+      }
       wait_for_products(0);
-      pipeline_.release(tile.first_step + (steps_ - 1), all_steps);
-      sweep.finish(sum_over_splits(sum, share, exchange_));
+      pipeline_.release(progress.before, own_turns() * steps_);
+      sweep.finish(sum_over_splits(progress.sum, share, exchange_));
     });
   }
 
@@ -178,6 +172,37 @@ class Kernel {
     I32 column;
     I32 first_step;
   };
+
+  struct Progress {
+    Tile sum;
+    Place place;
+    Place before;  // Its products may still be running.
+  };
+
+  /// A warp that starts many loads at once stalls, so a large tile's epilogue gets its operands in
+  /// several legs of the loop. A small tile's loop is too short to wait for the last.
+  int legs_for(const EpilogueSweep& sweep) const {
+    constexpr int kAreaPerLeg = 64 * 64;
+    const int legs = loop_.tile_rows * loop_.tile_columns / kAreaPerLeg;
+    return std::max(1, std::min({legs, sweep.parts_ahead(), steps_}));
+  }
+
+  void take_steps(I32 warp, int begin, int end, Progress& progress) const {
+    const I32 own_rows = warp / kWarpsPerWarpgroup * kWarpgroupRows;
+    const I32 all_steps = own_turns() * steps_;
+    for_range(begin, end, carry(progress.sum, progress.place, progress.before), [&](I32 step) {
+      auto& [sum, place, before] = progress;
+      pipeline_.wait(place);
+      for (int tap = 0; tap < loop_.taps; ++tap) {
+        const I32 first_row = own_rows + tap * loop_.tap_rows;
+        start_multiply_add(sum, lefts_.stage(place.stage).row_range(first_row, kWarpgroupRows),
+                           rights_[tap].stage(place.stage));
+      }
+      wait_for_products(loop_.taps);
+      pipeline_.release(before, all_steps, step > 0);
+      before = std::exchange(place, pipeline_.after(place));
+    });
+  }
 
   SharedTile allocate(int rows) const {
     const DType dtype = feed_.weight.dtype;
@@ -192,7 +217,6 @@ class Kernel {
 
   I32 cluster() const { return block_index(0) / cluster_size(loop_); }
   I32 own_turns() const { return (plan_.jobs + plan_.clusters - 1 - cluster()) / plan_.clusters; }
-  I32 in_depth(I32 step) const { return split_.index() * steps_ + step; }
 
   // Rows vary fastest, so the blocks that need the same weights run at the same time.
   void for_each_tile(const std::function<void(const Tiling&)>& body) const {
@@ -208,6 +232,17 @@ class Kernel {
     } else {
       for_range(0, own_turns(), take_turn);
     }
+  }
+
+  /// `step` counts through the whole depth.
+  void for_each_step(const std::function<void(const Tiling&, I32 step, const Place&)>& body) const {
+    for_each_tile([&](const Tiling& tile) {
+      Place place = pipeline_.place_of(tile.first_step);
+      for_range(0, steps_, carry(place), [&](I32 step) {
+        body(tile, split_.index() * steps_ + step, place);
+        place = pipeline_.after(place);
+      });
+    });
   }
 
   const WarpgroupLoop& loop_;
@@ -226,7 +261,9 @@ class Kernel {
 }  // namespace
 
 WarpgroupLoop WarpgroupLoop::choose(const ProductProblem& problem, const ir::Target& target) {
-  WarpgroupLoop loop{.taps = problem.taps, .tap_rows = problem.tap_rows};
+  WarpgroupLoop loop{.taps = problem.taps,
+                     .tap_rows = problem.tap_rows,
+                     .streams_weights = problem.streams_weights};
   const SearchSpace space{problem.name(),
                           {{"tile_rows", &loop.tile_rows, {64, 128}},
                            {"tile_columns", &loop.tile_columns, {16, 32, 64, 128, 256}},

@@ -63,7 +63,7 @@ struct QkvSpec {
 
     Qkv op{.a = make.random(type, {m(), k}),
            .weight = make.weight(type, {n(), k}),
-           .a_squares = make.random(kF32, {m(), ceil_div(k, kColumnsPerSquareSum)}, bell(20, 5)),
+           .a_squares = make.random(kF32, square_sums_shape(m(), k), bell(20, 5)),
            .bias = make.random(kF32, {groups, n() + 8}, bell(0, 0.5)).slice(1, 8, n() + 8),
            .token_angles = rotations(make, tokens, head_size),
            .world_angles = rotations(make, worlds, head_size),
