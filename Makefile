@@ -5,9 +5,13 @@ JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 # tools/setup puts what it takes from PyPI here.
 export PATH := $(PATH):$(CURDIR)/.venv/bin
 
-.PHONY: build demo test lint configure
+# A sanitized module would need a sanitized interpreter.
+WITH_PYTHON = -DPython_EXECUTABLE=$(CURDIR)/.venv/bin/python -DQUARK_BUILD_PYTHON=$(if $(filter release,$(PRESET)),ON,OFF)
 
-build: configure
+.PHONY: build demo test lint
+
+build:
+	cmake --preset $(PRESET) $(CMAKE_FLAGS)
 	cmake --build --preset $(PRESET) --parallel $(JOBS) --target quark
 
 demo:
@@ -17,14 +21,11 @@ demo:
 
 test:
 	tools/setup test
-	$(MAKE) configure
+	cmake --preset $(PRESET) $(WITH_PYTHON) $(CMAKE_FLAGS)
 	cmake --build --preset $(PRESET) --parallel $(JOBS)
 	ctest --preset $(PRESET) --parallel $(JOBS)
 
 lint:
 	tools/setup lint
-	$(MAKE) configure PRESET=release
+	cmake --preset release $(WITH_PYTHON) $(CMAKE_FLAGS)
 	tools/lint
-
-configure:
-	cmake --preset $(PRESET) $(CMAKE_FLAGS)

@@ -1,6 +1,17 @@
-# Other people's libraries. Installed ones come first, and are linked statically where an archive
-# is installed too.
+# Other people's libraries. Installed ones come first.
 include(FetchContent)
+
+# Sets `result` to what links an installed library: its archive for programs, if there is one, and
+# otherwise its shared form. Debian's archives cannot be part of a shared library.
+function(quark_find_library result name)
+  find_library(QUARK_${name}_ARCHIVE NAMES lib${name}.a ${name})
+  find_library(QUARK_${name}_SHARED NAMES ${name})
+  if(NOT QUARK_${name}_SHARED)
+    message(FATAL_ERROR "lib${name} is not installed. On Debian or Ubuntu, run tools/setup.")
+  endif()
+  set(is_program $<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>)
+  set(${result} $<IF:${is_program},${QUARK_${name}_ARCHIVE},${QUARK_${name}_SHARED}> PARENT_SCOPE)
+endfunction()
 
 # Finds `package`, or else fetches it. Any further arguments are options to turn off in its build.
 macro(quark_find_or_fetch package minimum_version repository tag)
@@ -18,14 +29,11 @@ endmacro()
 
 # Makes the target `name::name` of a C library that ships no CMake package.
 function(quark_find_c_library name header)
-  find_path(QUARK_${name}_INCLUDE_DIR ${header})
-  find_library(QUARK_${name}_LIBRARY NAMES lib${name}.a ${name})
-  if(NOT QUARK_${name}_INCLUDE_DIR OR NOT QUARK_${name}_LIBRARY)
-    message(FATAL_ERROR "lib${name} is not installed. On Debian or Ubuntu, run tools/setup.")
-  endif()
+  quark_find_library(library ${name})
+  find_path(QUARK_${name}_INCLUDE_DIR ${header} REQUIRED)
   add_library(${name}::${name} INTERFACE IMPORTED)
   target_include_directories(${name}::${name} INTERFACE ${QUARK_${name}_INCLUDE_DIR})
-  target_link_libraries(${name}::${name} INTERFACE ${QUARK_${name}_LIBRARY} ${ARGN})
+  target_link_libraries(${name}::${name} INTERFACE ${library} ${ARGN})
 endfunction()
 
 find_package(Threads REQUIRED)
@@ -41,13 +49,10 @@ if(NOT TARGET hwy::hwy)
 endif()
 
 quark_find_or_fetch(yaml-cpp 0.7 jbeder/yaml-cpp 0.8.0 YAML_CPP_BUILD_TOOLS YAML_CPP_INSTALL)
-find_library(QUARK_YAML_CPP_ARCHIVE libyaml-cpp.a)
-if(yaml-cpp_FOUND AND QUARK_YAML_CPP_ARCHIVE)
-  set(QUARK_YAML_CPP ${QUARK_YAML_CPP_ARCHIVE})
-elseif(TARGET yaml-cpp::yaml-cpp)
-  set(QUARK_YAML_CPP yaml-cpp::yaml-cpp)
+if(yaml-cpp_FOUND)
+  quark_find_library(QUARK_YAML_CPP yaml-cpp)
 else()
-  set(QUARK_YAML_CPP yaml-cpp)
+  set(QUARK_YAML_CPP yaml-cpp::yaml-cpp)
 endif()
 
 if(QUARK_BUILD_TESTS)

@@ -21,7 +21,16 @@ function(quark_layer name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${name}/*.cpp)
   add_library(quark_${name} STATIC ${sources})
   target_link_libraries(quark_${name} PUBLIC quark_settings ${ARGN})
+  set_property(GLOBAL APPEND PROPERTY QUARK_LAYERS quark_${name})
   quark_tests(${name} quark_${name})
+endfunction()
+
+# A test that a Python script or tool runs. It finds the command line in QUARK_PROGRAM.
+function(quark_script_test name)
+  add_test(NAME ${name} COMMAND Python::Interpreter -B ${ARGN} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_property(TEST ${name} PROPERTY ENVIRONMENT QUARK_PROGRAM=$<TARGET_FILE:quark>
+               QUARK_BUILD_DIR=${PROJECT_BINARY_DIR} QUARK_CACHE_DIR=${PROJECT_BINARY_DIR}/cache
+               PYTHONPATH=${PROJECT_BINARY_DIR}/python)
 endfunction()
 
 # The sources under tests/<name> become the program <name>_tests, which links the other arguments.
@@ -34,23 +43,8 @@ function(quark_tests name)
   # Tests spend their time in the library, and compile several times faster unoptimised.
   target_compile_options(${name}_tests PRIVATE -O0)
   target_link_libraries(${name}_tests PRIVATE quark_test_support ${ARGN})
-  quark_register_test(${name} ${name}_tests)
-endfunction()
-
-function(quark_register_test name program)
-  add_test(NAME ${name} COMMAND ${program})
+  add_test(NAME ${name} COMMAND ${name}_tests)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT QUARK_CACHE_DIR=${PROJECT_BINARY_DIR}/cache)
-endfunction()
-
-# Each file in examples/ is a program, and a test that passes if it exits with 0.
-function(quark_examples)
-  file(GLOB sources CONFIGURE_DEPENDS examples/*.cpp)
-  foreach(source ${sources})
-    cmake_path(GET source STEM name)
-    add_executable(example_${name} ${source})
-    target_link_libraries(example_${name} PRIVATE quark_engine)
-    quark_register_test(example_${name} example_${name})
-  endforeach()
 endfunction()
 
 # Each file in bench/ is a program.

@@ -1,8 +1,8 @@
 // Walks through the demo world for a few steps.
 #include <iostream>
 
-#include "quark/core/error.h"
-#include "quark/engine/engine.h"
+#include <quark/core/error.h>
+#include <quark/engine/engine.h>
 
 int main() try {
   quark::Engine engine(quark::demo_model_folder(), {.device = "auto"}, /*seed=*/1);

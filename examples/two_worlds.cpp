@@ -3,8 +3,8 @@
 #include <iostream>
 #include <vector>
 
-#include "quark/core/error.h"
-#include "quark/engine/executor.h"
+#include <quark/core/error.h>
+#include <quark/engine/executor.h>
 
 int main() try {
   const quark::Model model(quark::demo_model_folder());

@@ -57,7 +57,7 @@ void info() {
   const DeviceList list = list_devices();
   for (const DeviceInfo& device : list.devices) {
     std::string line = fmt::format("{:<8} {}", device.id, device.name);
-    if (device.memory_bytes > 0) {
+    if (device.is_gpu()) {
       line += fmt::format(", {}, {} multiprocessors, {:.1f} GiB", device.target->name(),
                           device.target->multiprocessors, gibibytes(device.memory_bytes));
     }

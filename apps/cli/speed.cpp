@@ -104,20 +104,17 @@ void tune(const TuneOptions& options, const ModelOptions& model_options) {
   const io::Config config = engine::preset_config(options.preset);
   const std::shared_ptr<Device> device = open_device(model_options.device, model_options.target);
   const DeviceInfo& card = device->info();
-  require(card.memory_bytes > 0, "only a GPU can be tuned, but the device is '{}'", card.id);
+  require(card.is_gpu(), "only a GPU can be tuned, but the device is '{}'", card.id);
   const std::filesystem::path path = engine::choices_path(card);
 
   engine::TuneOptions search;
   search.candidates = options.candidates.value_or(search.candidates);
   const engine::Tuning tuning =
       engine::tune(engine::load_synthetic_model(config, /*seed=*/1, model_options), search);
-  ops::Choices saved;
   for (const auto& [problem, launches, trials] : tuning.problems) {
     print_result(fmt::format("{}, {} in a step", problem, launches));
     for (const engine::Trial& trial : trials) {
       const bool is_chosen = trial.configuration == tuning.choices.at(problem);
-      // A later release may have a better default.
-      if (is_chosen) saved[problem] = trial.estimated_rank > 0 ? trial.configuration : "";
       if (!is_chosen && trial.step_ms == 0 && trial.estimated_rank > 0) continue;
       print_result(
           fmt::format("  {} {:7.2f} us {:>16}  {}{}", is_chosen ? '*' : ' ', trial.microseconds,
@@ -125,7 +122,7 @@ void tune(const TuneOptions& options, const ModelOptions& model_options) {
                       trial.configuration, trial.estimated_rank == 0 ? " (default)" : ""));
     }
   }
-  engine::write_choices(card, saved);
+  engine::write_choices(card, tuning.departures());
   print_result(fmt::format("A step takes {:.2f} ms, and {:.2f} by default. Saved in {}",
                            tuning.tuned_ms, tuning.default_ms, path.string()));
 }

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstddef>
 #include <cstring>
+#include <limits>
 
 #include "core/check.h"
 #include "core/fp8.h"
@@ -14,7 +16,27 @@ namespace {
 
 constexpr int64_t kChunk = 1024;
 
+template <class Integer>
+void widen_integers(const std::byte* from, float* to, int64_t count) {
+  std::array<Integer, kChunk> integers;
+  std::memcpy(integers.data(), from, count * sizeof(Integer));
+  for (int64_t i = 0; i < count; ++i) to[i] = static_cast<float>(integers[i]);
+}
+
+template <class Integer>
+void narrow_to_integers(const float* from, std::byte* to, int64_t count) {
+  using Limits = std::numeric_limits<Integer>;
+  std::array<Integer, kChunk> integers;
+  for (int64_t i = 0; i < count; ++i) {
+    const double value = std::isnan(from[i]) ? 0 : from[i];
+    integers[i] = static_cast<Integer>(std::clamp<double>(value, Limits::min(), Limits::max()));
+  }
+  std::memcpy(to, integers.data(), count * sizeof(Integer));
+}
+
 void widen(const std::byte* from, DType type, float* to, int64_t count) {
+  if (type == DType::kI32) return widen_integers<int32_t>(from, to, count);
+  if (type == DType::kU8) return widen_integers<uint8_t>(from, to, count);
   if (type == DType::kF32) {
     std::memcpy(to, from, count * sizeof(float));
     return;
@@ -33,6 +55,8 @@ void widen(const std::byte* from, DType type, float* to, int64_t count) {
 }
 
 void narrow(const float* from, std::byte* to, DType type, int64_t count) {
+  if (type == DType::kI32) return narrow_to_integers<int32_t>(from, to, count);
+  if (type == DType::kU8) return narrow_to_integers<uint8_t>(from, to, count);
   if (type == DType::kF32) {
     std::memcpy(to, from, count * sizeof(float));
     return;
@@ -53,13 +77,17 @@ void narrow(const float* from, std::byte* to, DType type, int64_t count) {
 }  // namespace
 
 void convert_elements(const void* from, DType from_type, void* to, DType to_type, int64_t count) {
+  require(from_type == to_type || (is_float(from_type) && is_float(to_type)),
+          "cannot convert {} to {}", name_of(from_type), name_of(to_type));
+  cast_elements(from, from_type, to, to_type, count);
+}
+
+void cast_elements(const void* from, DType from_type, void* to, DType to_type, int64_t count) {
   if (count == 0) return;
   if (from_type == to_type) {
     std::memcpy(to, from, count * size_of(to_type));
     return;
   }
-  require(is_float(from_type) && is_float(to_type), "cannot convert {} to {}", name_of(from_type),
-          name_of(to_type));
   std::array<float, kChunk> wide;
   for (int64_t first = 0; first < count; first += kChunk) {
     const int64_t length = std::min(kChunk, count - first);

@@ -2,12 +2,16 @@
 
 #include <cstdint>
 
-#include "core/dtype.h"
+#include "quark/core/dtype.h"
 
 namespace quark {
 
 /// Copies `count` elements in host memory, changing their type. Neither side need be aligned.
 /// Either the two types are equal or both are floats.
 void convert_elements(const void* from, DType from_type, void* to, DType to_type, int64_t count);
+
+/// Likewise, between any types. Integers take the nearest value towards zero that they have, and 0
+/// for NaN.
+void cast_elements(const void* from, DType from_type, void* to, DType to_type, int64_t count);
 
 }  // namespace quark

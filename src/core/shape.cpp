@@ -1,4 +1,4 @@
-#include "core/shape.h"
+#include "quark/core/shape.h"
 
 namespace quark {
 

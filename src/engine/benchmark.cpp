@@ -14,7 +14,7 @@ constexpr int kHostSteps = 3;
 }  // namespace
 
 BenchmarkResult run_benchmark(const BenchmarkOptions& benchmark, const ModelPointer& model) {
-  const bool is_gpu = model->device->info().memory_bytes > 0;
+  const bool is_gpu = model->device->info().is_gpu();
   const int usual_steps = is_gpu ? kGpuSteps : kHostSteps;
   const int steps = benchmark.steps != 0 ? benchmark.steps : usual_steps;
   const int part_steps = ceil_div(steps, 4);

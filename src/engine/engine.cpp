@@ -24,6 +24,11 @@ Frames Engine::gen_frame(const Control& control) {
   return std::move(executor_.step({&world, 1}, {&control, 1}).front());
 }
 
+DeviceFrames Engine::submit_frame(const Control& control) {
+  World* const world = &world_;
+  return executor_.submit({&world, 1}, {&control, 1}).front();
+}
+
 void Engine::append_latent(const Latent& latent, const Control& control) {
   executor_.append_latent(world_, latent, control);
 }

@@ -40,6 +40,8 @@ Executor::Impl::Impl(const Model& shared_model, int max_worlds, Schedule chosen)
     : model(shared_model),
       capacity(engine::checked_world_count(max_worlds)),
       schedule(chosen),
+      frame_pool(std::make_shared<Pool>(model.loaded_->device)),
+      downloads(std::make_shared<Downloads>(*model.loaded_->device)),
       stepper(model.loaded_, capacity) {
   for (int worlds = 1; worlds <= capacity; ++worlds) {
     stepper.prepare(scheduled(engine::kStep), worlds);
@@ -63,6 +65,19 @@ engine::WorldState& Executor::Impl::state_of(const World* world) const {
   return world->impl().state;
 }
 
+std::vector<engine::WorldState*> Executor::Impl::states_of(std::span<World* const> worlds,
+                                                           size_t controls) const {
+  require(worlds.size() == controls, "a step needs a control for each of its {} worlds, but got {}",
+          worlds.size(), controls);
+  std::vector<engine::WorldState*> states;
+  for (const World* world : worlds) {
+    engine::WorldState* state = &state_of(world);
+    require(std::ranges::count(states, state) == 0, "a batch cannot hold a world twice");
+    states.push_back(state);
+  }
+  return states;
+}
+
 Executor::Executor(const Model& model, int max_worlds, Schedule schedule)
     : impl_(std::make_shared<Impl>(model, max_worlds, schedule)) {}
 
@@ -74,15 +89,7 @@ World Executor::create_world(uint64_t seed) {
 
 std::vector<Frames> Executor::step(std::span<World* const> worlds,
                                    std::span<const Control> controls) {
-  require(worlds.size() == controls.size(),
-          "a step needs a control for each of its {} worlds, but got {}", worlds.size(),
-          controls.size());
-  std::vector<engine::WorldState*> states;
-  for (const World* world : worlds) {
-    engine::WorldState* state = &impl_->state_of(world);
-    require(std::ranges::count(states, state) == 0, "a batch cannot hold a world twice");
-    states.push_back(state);
-  }
+  const std::vector<engine::WorldState*> states = impl_->states_of(worlds, controls.size());
   if (states.empty()) return {};
 
   const std::scoped_lock lock(impl_->mutex);
@@ -90,6 +97,32 @@ std::vector<Frames> Executor::step(std::span<World* const> worlds,
   std::vector<Frames> frames(states.size());
   for (int row = 0; row < std::ssize(frames); ++row) frames[row] = impl_->stepper.frames(row);
   impl_->after_advancing(states);
+  return frames;
+}
+
+std::vector<DeviceFrames> Executor::submit(std::span<World* const> worlds,
+                                           std::span<const Control> controls) {
+  const std::vector<engine::WorldState*> states = impl_->states_of(worlds, controls.size());
+  if (states.empty()) return {};
+  engine::Stepper& stepper = impl_->stepper;
+  // First, so that a lack of memory leaves the worlds as they were.
+  std::vector<Tensor> pixels(states.size());
+  for (Tensor& own : pixels)
+    own = impl_->frame_pool->empty(DType::kU8, stepper.pixel_rows(0, 1).shape());
+
+  const std::scoped_lock lock(impl_->mutex);
+  stepper.run(impl_->scheduled(engine::kStep), states, controls);
+  for (int row = 0; row < std::ssize(pixels); ++row)
+    stepper.stream().copy(pixels[row], stepper.pixel_rows(row, row + 1));
+  const std::shared_ptr<const Event> made = stepper.stream().mark();
+  impl_->after_advancing(states);
+
+  std::vector<DeviceFrames> frames;
+  frames.reserve(pixels.size());
+  for (const Tensor& own : pixels) {
+    frames.push_back(DeviceFrames(
+        std::make_shared<DeviceFrames::Impl>(DeviceFrames::Impl{own, made, impl_->downloads})));
+  }
   return frames;
 }
 

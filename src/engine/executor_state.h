@@ -1,4 +1,4 @@
-// What an `Executor` and its `World`s share.
+// What an `Executor` shares with its `World`s and `DeviceFrames`.
 #pragma once
 
 #include <memory>
@@ -7,14 +7,31 @@
 
 #include "engine/stepper.h"
 #include "quark/engine/executor.h"
+#include "runtime/pool.h"
 
 namespace quark {
+
+/// A stream beside the executor's own, so that a download overlaps later steps.
+struct Downloads {
+  explicit Downloads(Device& device) : stream(device.create_stream()) {}
+
+  std::unique_ptr<Stream> stream;
+  std::mutex mutex;
+};
+
+struct DeviceFrames::Impl {
+  Tensor pixels;
+  std::shared_ptr<const Event> made;
+  std::shared_ptr<Downloads> downloads;
+};
 
 struct Executor::Impl {
   Impl(const Model& shared_model, int max_worlds, Schedule chosen);
 
   /// Throws an `InputError` unless `world` is one of this executor's.
   engine::WorldState& state_of(const World* world) const;
+  /// Likewise for a batch, which also needs a control for each world, and no world twice.
+  std::vector<engine::WorldState*> states_of(std::span<World* const> worlds, size_t controls) const;
   /// The form of a program that the schedule wants.
   engine::Program scheduled(engine::Program program) const;
   /// For when the results of new frames have been fetched.
@@ -23,6 +40,8 @@ struct Executor::Impl {
   const Model model;
   const int capacity;
   const Schedule schedule;
+  const std::shared_ptr<Pool> frame_pool;
+  const std::shared_ptr<Downloads> downloads;
   std::mutex mutex;  // Guards the rest, and the worlds' states.
   engine::Stepper stepper;
   std::set<int32_t> used_slots;

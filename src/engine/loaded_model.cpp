@@ -74,7 +74,7 @@ ModelPointer load_model(const io::Config& config, const Checkpoint& transformer,
 }
 
 ModelPointer load_model(const std::filesystem::path& folder, const ModelOptions& options) {
-  const io::Config config = io::read_config(find_config(folder));
+  const io::Config config = io::read_config(find_config(folder), options.config_overrides);
   const FileCheckpoint transformer(folder / kTransformerFile);
   const FileCheckpoint autoencoder(find_autoencoder(folder, config.ae_uri));
   return load_model(config, transformer, autoencoder, options);

@@ -1,13 +1,30 @@
 #include "quark/engine/model.h"
 
 #include "engine/loaded_model.h"
+#include "engine/model_files.h"
+#include "engine/synthetic_checkpoint.h"
+#include "engine/tuner.h"
+#include "engine/tuning_cache.h"
 
 namespace quark {
 
 static_assert(kFramesPerStep == taehv::kFramesPerLatent);
 
-Model::Model(const std::filesystem::path& folder, const ModelOptions& options)
-    : loaded_(engine::load_model(folder, options)) {}
+Model::Model(const std::filesystem::path& folder, const ModelOptions& options) {
+  const std::filesystem::path config = engine::find_config(folder);
+  engine::LoadedModel model =
+      *(options.load_weights
+            ? engine::load_model(folder, options)
+            : engine::load_synthetic_model(io::read_config(config, options.config_overrides),
+                                           /*seed=*/1, options));
+  model.info.config_json = io::read_config_as_json(config, options.config_overrides);
+  if (const DeviceInfo& device = model.device->info(); options.tune && device.is_gpu()) {
+    const engine::Tuning tuning = engine::tune(std::make_shared<engine::LoadedModel>(model), {});
+    engine::write_choices(device, tuning.departures());
+    model.choices = engine::read_choices(device);
+  }
+  loaded_ = std::make_shared<engine::LoadedModel>(std::move(model));
+}
 
 const ModelInfo& Model::info() const { return loaded_->info; }
 

@@ -88,6 +88,8 @@ class Stepper {
   /// These two wait for a row's results.
   Latent latent(int row);
   Frames frames(int row);
+  /// Where those rows' frames lie, until the next run.
+  Tensor pixel_rows(int first, int end) const;
 
   /// What `set_frames` runs.
   void record_frames_input(Queue& queue, const Tensor& pixels) const;
@@ -105,7 +107,6 @@ class Stepper {
 
   void record_transformer(Queue& queue, Program program, int worlds) const;
   void decode_rows(Queue& queue, int first, int end) const;
-  Tensor pixel_rows(int first, int end) const;
 
   ModelPointer model_;
   ops::Choices choices_;

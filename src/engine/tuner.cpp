@@ -100,6 +100,14 @@ void hold_finals(StepTimer& timer, int steps, Tuning& tuning) {
 
 }  // namespace
 
+ops::Choices Tuning::departures() const {
+  ops::Choices kept = choices;
+  for (const TunedProblem& tuned : problems) {
+    if (kept.at(tuned.problem) == default_of(tuned).configuration) kept[tuned.problem].clear();
+  }
+  return kept;
+}
+
 std::vector<Trial> try_candidates(const ops::Case& tried, Device& device, int candidates) {
   std::vector<Trial> trials;
   for (const std::string& configuration :

@@ -36,6 +36,9 @@ struct Tuning {
   double tuned_ms = 0;
   std::vector<TunedProblem> problems;
   ops::Choices choices;
+
+  /// The choices to keep. Those that are the default are empty: a later release may have a better.
+  ops::Choices departures() const;
 };
 
 /// Tunes those problems of one world's step that some op's case has.

@@ -1,16 +1,12 @@
 #include "io/config.h"
 
-#include <yaml-cpp/yaml.h>
-
 #include <algorithm>
 #include <cmath>
 #include <functional>
-#include <map>
-#include <string_view>
 #include <tuple>
-#include <utility>
 
 #include "core/check.h"
+#include "io/config_keys.h"
 #include "platform/files.h"
 
 namespace quark::io {
@@ -41,141 +37,7 @@ value_residual: false
 constexpr int64_t kMaxCount = 1024;
 constexpr int64_t kMaxWidth = 65536;
 constexpr int64_t kMaxPatch = 16;
-constexpr int kMaxReferences = 16;
 constexpr int64_t kWidthMultiple = 8;  // What the matrix products and convolutions take.
-
-std::string one_line(std::string text) {
-  constexpr size_t kMaxLength = 60;
-  if (text.size() > kMaxLength) text = text.substr(0, kMaxLength) + "...";
-  std::ranges::replace_if(text, [](unsigned char c) { return c < ' ' || c > '~'; }, '?');
-  return text;
-}
-
-std::string describe(const YAML::Node& value) {
-  if (value.IsScalar()) return "'" + one_line(value.Scalar()) + "'";
-  if (value.IsSequence()) return fmt::format("a list of {}", value.size());
-  return value.IsMap() ? "a mapping" : "empty";
-}
-
-/// A document's top-level keys, with defaults filled in and `${key}` followed. Values are looked at
-/// only when asked for, so that an unknown key may hold anything.
-class Keys {
- public:
-  Keys(const std::string& yaml, std::string origin) : origin_(std::move(origin)) {
-    for (const YAML::Node& document : parse(yaml)) {
-      if (document.IsNull()) continue;
-      if (!document.IsMap()) refuse("it must hold lines of the form 'key: value'");
-      for (const auto& item : document) values_.emplace(item.first.Scalar(), item.second);
-    }
-    // Ignored as an unknown key, it would quietly leave the merged keys at their defaults.
-    if (values_.contains("<<")) refuse("merging with '<<' is not supported: write the keys out");
-    for (const auto& item : YAML::Load(kDefaults)) {
-      if (!values_.contains(item.first.Scalar())) values_.emplace(item.first.Scalar(), item.second);
-    }
-  }
-
-  bool is_null(const std::string& key) const { return value(key).IsNull(); }
-
-  std::string text(const std::string& key) const {
-    const YAML::Node node = value(key);
-    if (!node.IsScalar()) expected(key, "text", node);
-    return node.Scalar();
-  }
-
-  bool flag(const std::string& key) const {
-    bool result = false;
-    if (!YAML::convert<bool>::decode(value(key), result))
-      expected(key, "true or false", value(key));
-    return result;
-  }
-
-  double positive(const std::string& key) const {
-    const double result = number(key, value(key));
-    if (result <= 0) expected(key, "above zero", value(key));
-    return result;
-  }
-
-  int64_t whole(const std::string& key, int64_t least, int64_t most) const {
-    return whole(key, value(key), least, most);
-  }
-
-  std::pair<int64_t, int64_t> pair(const std::string& key, int64_t least, int64_t most) const {
-    const std::vector<YAML::Node> items = list(key);
-    if (items.size() != 2) expected(key, "a list of two numbers", value(key));
-    return {whole(key, items[0], least, most), whole(key, items[1], least, most)};
-  }
-
-  std::vector<float> numbers(const std::string& key) const {
-    std::vector<float> result;
-    for (const YAML::Node& item : list(key))
-      result.push_back(static_cast<float>(number(key, item)));
-    return result;
-  }
-
-  [[noreturn]] void refuse(const std::string& cause) const { fail("{}: {}", origin_, cause); }
-
-  [[noreturn]] void unsupported(const std::string& key, std::string_view what) const {
-    refuse(fmt::format("{} is {}, but quark runs only {}", key, describe(value(key)), what));
-  }
-
- private:
-  std::vector<YAML::Node> parse(const std::string& yaml) const {
-    try {
-      return YAML::LoadAll(yaml);
-    } catch (const YAML::Exception& error) {
-      refuse(
-          fmt::format("line {} is not valid YAML: {}", error.mark.line + 1, one_line(error.msg)));
-    }
-  }
-
-  YAML::Node value(const std::string& key, int depth = 0) const {
-    const size_t count = values_.count(key);
-    if (count == 0) refuse(fmt::format("the key '{}' is missing", one_line(key)));
-    if (count > 1) refuse(fmt::format("the key '{}' is given {} times", one_line(key), count));
-    if (depth > kMaxReferences) refuse(fmt::format("the key '{}' refers to itself", one_line(key)));
-    return resolve(values_.find(key)->second, depth);
-  }
-
-  YAML::Node resolve(const YAML::Node& node, int depth) const {
-    if (!node.IsScalar()) return node;
-    const std::string& text = node.Scalar();
-    if (!text.starts_with("${") || !text.ends_with('}')) return node;
-    return value(text.substr(2, text.size() - 3), depth + 1);
-  }
-
-  std::vector<YAML::Node> list(const std::string& key) const {
-    const YAML::Node node = value(key);
-    if (!node.IsSequence()) expected(key, "a list", node);
-    std::vector<YAML::Node> items;
-    for (const YAML::Node& item : node) items.push_back(resolve(item, 0));
-    return items;
-  }
-
-  double number(const std::string& key, const YAML::Node& node) const {
-    double result = 0;
-    if (!YAML::convert<double>::decode(node, result) || !std::isfinite(result)) {
-      expected(key, "a number", node);
-    }
-    return result;
-  }
-
-  int64_t whole(const std::string& key, const YAML::Node& node, int64_t least, int64_t most) const {
-    const double result = number(key, node);
-    if (result != std::floor(result) || result < static_cast<double>(least) ||
-        result > static_cast<double>(most)) {
-      expected(key, fmt::format("a whole number from {} to {}", least, most), node);
-    }
-    return static_cast<int64_t>(result);
-  }
-
-  [[noreturn]] void expected(const std::string& key, std::string_view what,
-                             const YAML::Node& got) const {
-    refuse(fmt::format("{} must be {}, but is {}", key, what, describe(got)));
-  }
-
-  std::string origin_;
-  std::multimap<std::string, YAML::Node> values_;
-};
 
 void refuse_unimplemented(const Keys& keys) {
   if (!keys.text("model_type").starts_with("waypoint")) {
@@ -274,8 +136,9 @@ void read_autoencoder(const Keys& keys, Config& config) {
 
 }  // namespace
 
-Config parse_config(const std::string& yaml, const std::string& origin) {
-  const Keys keys(yaml, origin);
+Config parse_config(const std::string& yaml, const std::string& origin,
+                    const std::string& overrides) {
+  const Keys keys(yaml, origin, kDefaults, overrides);
   Config config;
   refuse_unimplemented(keys);
   read_widths(keys, config);
@@ -286,8 +149,13 @@ Config parse_config(const std::string& yaml, const std::string& origin) {
   return config;
 }
 
-Config read_config(const std::filesystem::path& path) {
-  return parse_config(platform::read_file(path, kMaxConfigBytes), path.string());
+Config read_config(const std::filesystem::path& path, const std::string& overrides) {
+  return parse_config(platform::read_file(path, kMaxConfigBytes), path.string(), overrides);
+}
+
+std::string read_config_as_json(const std::filesystem::path& path, const std::string& overrides) {
+  return Keys(platform::read_file(path, kMaxConfigBytes), path.string(), kDefaults, overrides)
+      .json();
 }
 
 }  // namespace quark::io

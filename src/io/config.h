@@ -63,8 +63,13 @@ struct Config {
 inline constexpr size_t kMaxConfigBytes = size_t{1} << 20;
 
 /// Unknown keys are ignored, and what quark does not implement is refused by name. Errors begin
-/// with `origin`.
-Config parse_config(const std::string& yaml, const std::string& origin);
-Config read_config(const std::filesystem::path& path);
+/// with `origin`. `overrides` is a YAML or JSON mapping, whose keys replace the document's.
+Config parse_config(const std::string& yaml, const std::string& origin,
+                    const std::string& overrides = {});
+Config read_config(const std::filesystem::path& path, const std::string& overrides = {});
+
+/// Every key as a JSON object, unknown ones too, with defaults filled in and `${key}` followed.
+std::string read_config_as_json(const std::filesystem::path& path,
+                                const std::string& overrides = {});
 
 }  // namespace quark::io

@@ -11,9 +11,9 @@
 #include <string>
 #include <vector>
 
-#include "core/dtype.h"
-#include "core/shape.h"
 #include "platform/files.h"
+#include "quark/core/dtype.h"
+#include "quark/core/shape.h"
 
 namespace quark::io {
 

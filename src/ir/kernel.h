@@ -8,19 +8,12 @@
 #include <string>
 #include <vector>
 
-#include "core/dtype.h"
-#include "core/shape.h"
 #include "ir/ops.h"
+#include "quark/core/dtype.h"
+#include "quark/core/shape.h"
 
 namespace quark::ir {
 
-/// Defined once, by an op or as a region's argument, and visible in the rest of that region.
-struct Value {
-  int id = -1;
-  Type type = Type::kBool;
-
-  bool operator==(const Value&) const = default;
-};
 using Values = std::vector<Value>;
 using Attributes = std::array<int64_t, 3>;
 
@@ -72,6 +65,7 @@ struct Kernel {
   Region body;  // Has one argument for each parameter.
   int value_count = 0;
   int shared_bytes = 0;
+  std::vector<std::vector<std::string>> formats;  // The text around each kPrint's numbers.
 };
 
 /// Calls `visit` on each op of `region`, and then on the ops inside that op.

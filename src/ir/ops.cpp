@@ -113,6 +113,8 @@ constexpr std::array<OpInfo, kOpCodeCount> kOps = {{
     {kWgmmaWait,      "wgmma_wait",      "->", 0, "pending", kOrdered, kWarpgroupMatrix},
     {kSetRegisters,   "set_registers",   "->", 0, "count grow", kOrdered, kWarpgroupMatrix},
 
+    {kPrint, "print", "any* ->", 0, "format", kOrdered},
+
     {kFor,   "for",   "i32 i32 i32 any* -> any*", 0, "", kRegions},
     {kWhile, "while", "any* -> any*", 0, "", kRegions},
     {kIf,    "if",    "bool -> any*", 0, "", kRegions},

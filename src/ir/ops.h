@@ -125,6 +125,8 @@ enum class OpCode : uint8_t {
   kWgmmaWait,       // Waits until at most so many groups are unfinished. [pending]
   kSetRegisters,    // Resizes each of the warpgroup's threads' register files. [count, grow]
 
+  kPrint,  // numbers. Writes a line for each thread, in one of the kernel's formats. [format]
+
   // Lanes may disagree on a condition or a trip count; they meet again after the op.
   kFor,    // begin, end, step > 0, initial... -> final.... Region: (index, carried...) yields next.
   kWhile,  // initial... -> final.... Regions: (carried...) yields a bool; (carried...) yields next.

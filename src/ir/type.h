@@ -1,28 +1,11 @@
 #pragma once
 
-#include <cstdint>
 #include <string_view>
+
+#include "quark/ir/value.h"
 
 namespace quark::ir {
 
-/// What one thread holds in one register. Wider data is several values.
-enum class Type : uint8_t {
-  kBool,
-  kU8,
-  kI32,
-  kU32,
-  kE4m3,
-  kF16,
-  kBf16,
-  kF32,
-  kF16x2,   // The element at the lower address is in the low half.
-  kBf16x2,  // Likewise.
-  kE4m3x4,  // Likewise, from the low byte up.
-  kE5m2x4,  // Only made from bits, and only multiplied.
-  kGlobalPtr,
-  kSharedPtr,  // Into the block's own shared memory.
-  kTensorMap,
-};
 inline constexpr int kTypeCount = static_cast<int>(Type::kTensorMap) + 1;
 
 std::string_view name_of(Type type);

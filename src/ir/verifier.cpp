@@ -193,6 +193,7 @@ class Verifier {
         break;
       case OpCode::kBarrier:
       case OpCode::kBarrierArrive: check_barrier(op); break;
+      case OpCode::kPrint: check_print(op); break;
       case OpCode::kTensorCopy: check_tensor_copy(op); break;
       case OpCode::kWgmmaShared:
       case OpCode::kWgmmaRegisters: check_wgmma(op); break;
@@ -205,6 +206,19 @@ class Verifier {
   void check_number(const Op& op, std::string_view things, int count) const {
     expect(op.attributes[0] >= 0 && op.attributes[0] < count, &op,
            "{} are numbered 0 to {}, got {}", things, count - 1, op.attributes[0]);
+  }
+
+  void check_print(const Op& op) const {
+    constexpr size_t kMostNumbers = 32;  // The driver's limit.
+    check_number(op, "formats", static_cast<int>(kernel_.formats.size()));
+    const size_t gaps = kernel_.formats[op.attributes[0]].size() - 1;
+    expect(op.operands.size() == gaps && gaps <= kMostNumbers, &op,
+           "needs a number for each {{}}, and at most {}, but got {} for {}", kMostNumbers,
+           op.operands.size(), gaps);
+    for (const Value& value : op.operands) {
+      expect(value.type == Type::kI32 || value.type == Type::kU32 || value.type == Type::kF32, &op,
+             "cannot print {}", name_of(value.type));
+    }
   }
 
   void check_shared_buffer(const Op& op) const {

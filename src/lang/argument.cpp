@@ -40,16 +40,17 @@ Pointer Argument::output() const {
   return {add_parameter(*this, std::nullopt), dtype};
 }
 
-MappedTensor Argument::mapped(const ir::TensorMap& map) const {
-  return {add_parameter(*this, map), dtype};
+MappedTensor mapped(const Argument& tensor, const ir::TensorMap& map) {
+  return {add_parameter(tensor, map), tensor.dtype};
 }
 
-MappedTensor Argument::mapped_by_rows(int box_rows) const {
+MappedTensor mapped_by_rows(const Argument& matrix, int box_rows) {
+  const int rows = matrix.extent(0);
+  const int columns = matrix.extent(1);
   // A single row's stride is arbitrary, but the map's must be aligned.
-  const int64_t row_stride = extent(0) > 1 ? stride(0) : round_up(extent(1), 16);
-  return mapped({.extents = {extent(1), extent(0)},
-                 .strides = {1, row_stride},
-                 .box = {128 / size_of(dtype), box_rows}});
+  return mapped(matrix, {.extents = {columns, rows},
+                         .strides = {1, rows > 1 ? matrix.stride(0) : round_up(columns, 16)},
+                         .box = {128 / size_of(matrix.dtype), box_rows}});
 }
 
 }  // namespace quark::lang

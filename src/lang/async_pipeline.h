@@ -3,9 +3,9 @@
 
 #include <functional>
 
-#include "lang/control.h"
 #include "lang/matrix.h"
 #include "lang/shared_tile.h"
+#include "quark/lang/control.h"
 
 namespace quark::lang {
 

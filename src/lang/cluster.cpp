@@ -1,7 +1,7 @@
 #include "lang/cluster.h"
 
-#include "lang/control.h"
 #include "lang/kernel.h"
+#include "quark/lang/control.h"
 
 namespace quark::lang {
 

@@ -1,4 +1,4 @@
-#include "lang/control.h"
+#include "quark/lang/control.h"
 
 #include <span>
 

@@ -1,11 +1,12 @@
 #include "lang/kernel.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "core/check.h"
 #include "ir/passes.h"
-#include "lang/control.h"
 #include "lang/sync.h"
+#include "quark/lang/control.h"
 
 namespace quark::lang {
 namespace {
@@ -51,6 +52,10 @@ const ir::Target& target() { return builder().kernel().target; }
 const ir::Geometry& geometry() { return builder().kernel().geometry; }
 void set_geometry(const ir::Geometry& geometry) { builder().kernel().geometry = geometry; }
 
+void set_grid(const std::array<int, 3>& blocks, int threads) {
+  set_geometry({.blocks = blocks, .threads = threads});
+}
+
 I32 thread_index() { return I32(emit(ir::OpCode::kThreadIndex, {}, {I32::kType})[0]); }
 
 I32 block_index(int axis) {
@@ -69,8 +74,7 @@ I32 cluster_rank() {
 
 void for_each_item(int64_t count, const std::function<void(I32)>& body) {
   constexpr int kThreads = 128;
-  set_geometry(
-      {.blocks = {static_cast<int>(ceil_div(count, kThreads)), 1, 1}, .threads = kThreads});
+  set_grid({static_cast<int>(ceil_div(std::max<int64_t>(count, 1), kThreads)), 1, 1}, kThreads);
   let_next_kernel_start();
   wait_for_previous_kernel();
   const I32 item = block_index() * kThreads + thread_index();

@@ -1,4 +1,4 @@
-// Starting a kernel, and what its threads know of themselves.
+// Starting a kernel, and what it is being built for.
 #pragma once
 
 #include <functional>
@@ -6,6 +6,7 @@
 
 #include "ir/builder.h"
 #include "lang/value.h"
+#include "quark/lang/threads.h"
 
 namespace quark::lang {
 
@@ -20,15 +21,7 @@ const ir::Target& target();
 const ir::Geometry& geometry();
 void set_geometry(const ir::Geometry& geometry);
 
-I32 thread_index();
-I32 block_index(int axis = 0);
-I32 lane_index();
-I32 warp_index();
 /// 0 where blocks form no clusters.
 I32 cluster_rank();
-
-/// Gives the kernel a thread for each of `count` items, and runs `body` on each once the kernel
-/// before has finished.
-void for_each_item(int64_t count, const std::function<void(I32 item)>& body);
 
 }  // namespace quark::lang

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lang/control.h"
+#include "quark/lang/control.h"
 
 namespace quark::lang {
 

@@ -1,4 +1,6 @@
-#include "lang/math.h"
+#include "quark/lang/math.h"
+
+#include "lang/value.h"
 
 namespace quark::lang {
 namespace {

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <bit>
 
+#include "core/check.h"
+#include "lang/kernel.h"
+
 namespace quark::lang {
 namespace {
 
@@ -23,6 +26,12 @@ ir::Value address_of(const Pointer& pointer, int index, ir::Type type, Location 
 
 ir::Value converted(ir::Value value, ir::Type type, Location where) {
   return value.type == type ? value : emit(ir::OpCode::kConvert, {value}, {type}, {}, where)[0];
+}
+
+void require_integers(const Pointer& pointer, Location where) {
+  require<KernelError>(
+      pointer.dtype == DType::kI32, "kernel '{}' ({}:{}): needs a pointer to i32, got {}",
+      builder().kernel().name, where.file_name(), where.line(), name_of(pointer.dtype));
 }
 
 }  // namespace
@@ -88,7 +97,13 @@ F32 load_float(const Pointer& from, Bool guard, Location where) {
 }
 
 I32 load_int(const Pointer& from, Location where) {
+  require_integers(from, where);
   return I32(load_values(from, I32::kType, 1, true, where)[0]);
+}
+
+void store_int(const Pointer& to, I32 value, Bool guard, Location where) {
+  require_integers(to, where);
+  store_values(to, {value.ir()}, guard, where);
 }
 
 void store_floats(const Pointer& to, const std::vector<F32>& values, Bool guard, Location where) {

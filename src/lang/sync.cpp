@@ -1,6 +1,9 @@
 #include "lang/sync.h"
 
-#include "lang/control.h"
+#include <bit>
+#include "quark/lang/control.h"
+
+#include "core/check.h"
 #include "lang/kernel.h"
 
 namespace quark::lang {
@@ -10,6 +13,9 @@ using ir::OpCode;
 constexpr int64_t kMbarrierBytes = 8;
 
 F32 sum_over_lanes(F32 x, int lanes, Location where) {
+  require<KernelError>(lanes <= ir::kWarpSize && std::has_single_bit(static_cast<unsigned>(lanes)),
+                       "kernel '{}' ({}:{}): cannot sum over {} lanes", builder().kernel().name,
+                       where.file_name(), where.line(), lanes);
   for (int mask = 1; mask < lanes; mask *= 2) x = x + shuffle_xor(x, mask, where);
   return x;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lang/memory.h"
+#include "quark/lang/threads.h"
 
 namespace quark::lang {
 
@@ -16,10 +17,6 @@ Scalar<T> shuffle_from(Scalar<T> x, int lane, Location where = Location::current
   return Scalar<T>(emit(ir::OpCode::kShuffleLane, {x.ir()}, {T}, {lane}, where)[0]);
 }
 
-/// The sum over each group of `lanes` neighbouring lanes, a power of two.
-F32 sum_over_lanes(F32 x, int lanes, Location where = Location::current());
-
-void sync_block(Location where = Location::current());
 /// Named barriers, from 1 to 15, for `threads` of the block.
 void barrier_wait(int id, int threads, Location where = Location::current());
 void barrier_arrive(int id, int threads, Location where = Location::current());

@@ -1,8 +1,8 @@
 #include "lang/team_sum.h"
 
-#include "lang/control.h"
 #include "lang/kernel.h"
 #include "lang/sync.h"
+#include "quark/lang/control.h"
 
 namespace quark::lang {
 

@@ -2,8 +2,8 @@
 
 #include "core/check.h"
 #include "lang/kernel.h"
-#include "lang/math.h"
 #include "lang/sync.h"
+#include "quark/lang/math.h"
 
 namespace quark::lang {
 

@@ -1,5 +1,6 @@
 #include "lang/value.h"
 
+#include <array>
 #include <bit>
 #include <limits>
 
@@ -24,6 +25,14 @@ ir::Value detail::constant(ir::Type type, double value, Location where) {
     bits = static_cast<uint32_t>(static_cast<int64_t>(value));
   }
   return emit(ir::OpCode::kConstant, {}, {type}, {bits}, where)[0];
+}
+
+ir::Value detail::apply(Operator op, ir::Values operands, ir::Type result, Location where) {
+  using enum ir::OpCode;
+  constexpr std::array kCodes = {
+      kAdd, kSub, kMul,     kDiv,   kRem,      kAnd,  kOr,        kXor,    kShiftLeft, kShiftRight,
+      kMin, kMax, kMulHigh, kEqual, kNotEqual, kLess, kLessEqual, kSelect, kConvert};
+  return emit(kCodes.at(static_cast<size_t>(op)), std::move(operands), {result}, {}, where)[0];
 }
 
 ir::Type element_type(DType dtype) {

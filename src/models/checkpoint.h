@@ -5,7 +5,7 @@
 #include <string>
 
 #include "io/safetensors.h"
-#include "runtime/tensor.h"
+#include "quark/runtime/tensor.h"
 
 namespace quark {
 

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "runtime/tensor.h"
+#include "quark/runtime/tensor.h"
 
 namespace quark {
 

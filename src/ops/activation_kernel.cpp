@@ -2,7 +2,7 @@
 
 #include <numbers>
 
-#include "lang/math.h"
+#include "quark/lang/math.h"
 
 namespace quark::ops {
 

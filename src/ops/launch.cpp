@@ -11,8 +11,14 @@ namespace {
 
 const Tensor& find(NamedTensors tensors, std::string_view name) {
   const auto* const found = std::ranges::find(tensors, name, &NamedTensor::name);
-  ensure(found != tensors.end(), "the launch has no tensor named '{}'", name);
+  require<KernelError>(found != tensors.end(), "the launch has no tensor named '{}'", name);
   return found->tensor;
+}
+
+lang::Argument layout_of(NamedTensors tensors, std::string_view name) {
+  const Tensor& tensor = find(tensors, name);
+  if (!tensor) return {};
+  return {std::string(name), tensor.dtype(), tensor.shape(), tensor.strides()};
 }
 
 std::string key_of(std::string_view name, int64_t variant, const ir::Target& target,
@@ -20,7 +26,8 @@ std::string key_of(std::string_view name, int64_t variant, const ir::Target& tar
   std::string key = fmt::format("{} {} {} {} {}", name, variant, target.name(),
                                 target.multiprocessors, target.max_shared_bytes);
   for (const NamedTensor& named : tensors) {
-    key += " " + to_string(named.tensor) + to_string(named.tensor.strides());
+    key += fmt::format(" {} {}{}", named.name, to_string(named.tensor),
+                       to_string(named.tensor.strides()));
   }
   return key;
 }
@@ -39,12 +46,6 @@ std::shared_ptr<const ir::Kernel> remembered(const std::string& key,
 
 }  // namespace
 
-lang::Argument Arguments::operator[](std::string_view name) const {
-  const Tensor& tensor = find(tensors_, name);
-  if (!tensor) return {};
-  return {std::string(name), tensor.dtype(), tensor.shape(), tensor.strides()};
-}
-
 double bytes_of(const Tensor& tensor) {
   return tensor ? static_cast<double>(tensor.element_count() * size_of(tensor.dtype())) : 0;
 }
@@ -59,7 +60,8 @@ void launch_variant(Queue& queue, std::string_view name, int64_t variant, NamedT
                     const Summary& summary, const std::function<void(const Arguments&)>& body) {
   const ir::Target& target = target_of(queue);
   Launch command{remembered(key_of(name, variant, target, tensors), [&] {
-    return lang::build_kernel(std::string(name), target, [&] { body(Arguments(tensors)); });
+    const Arguments arguments([&](std::string_view wanted) { return layout_of(tensors, wanted); });
+    return lang::build_kernel(std::string(name), target, [&] { body(arguments); });
   })};
   for (const ir::Parameter& parameter : command.kernel->parameters) {
     command.arguments.push_back(find(tensors, parameter.name));

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <functional>
-#include <initializer_list>
 #include <mutex>
 #include <string_view>
 #include <utility>
@@ -15,23 +14,7 @@
 
 namespace quark::ops {
 
-struct NamedTensor {
-  std::string_view name;
-  const Tensor& tensor;
-};
-using NamedTensors = std::initializer_list<NamedTensor>;
-
-/// The layouts of a launch's tensors, by name.
-class Arguments {
- public:
-  explicit Arguments(NamedTensors tensors) : tensors_(tensors) {}
-
-  /// Absent if the tensor is.
-  lang::Argument operator[](std::string_view name) const;
-
- private:
-  NamedTensors tensors_;
-};
+using lang::Arguments;
 
 template <class Options>
 using KernelBody = void (*)(const Arguments&, const Options&);

@@ -7,7 +7,7 @@
 
 #include <cstdint>
 
-#include "core/shape.h"
+#include "quark/core/shape.h"
 
 namespace quark::ops {
 

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "core/check.h"
-#include "runtime/tensor.h"
+#include "quark/runtime/tensor.h"
 
 namespace quark::ops {
 

@@ -20,6 +20,8 @@ struct DeviceInfo {
   std::optional<ir::Target> target;
   size_t memory_bytes = 0;  // 0 where it is the host's.
   std::string driver;       // Its version, for a GPU.
+
+  bool is_gpu() const { return memory_bytes > 0; }
 };
 
 /// Memory, and a way to run commands. Any thread may use a device.
@@ -39,6 +41,9 @@ class Device : public std::enable_shared_from_this<Device> {
   virtual std::shared_ptr<std::byte> allocate(size_t bytes) = 0;
   /// What live allocations take from the device.
   virtual size_t allocated_bytes() const = 0;
+
+  /// Waits for all work on the device, other libraries' too.
+  virtual void synchronize() {}
 
   virtual std::unique_ptr<Stream> create_stream() = 0;
   /// Compiles what the recording needs and this device has not compiled yet.

@@ -20,6 +20,7 @@ class OfflineStream final : public Stream {
   void launch(const Graph& /*graph*/) override {}
   void upload(const Tensor& /*to*/, std::span<const std::byte> /*from*/) override {}
   void fill(const Tensor& /*to*/, std::byte /*value*/) override {}
+  void copy(const Tensor& /*to*/, const Tensor& /*from*/) override {}
   void synchronize() override {}
 
   void download(std::span<std::byte> /*to*/, const Tensor& from) override {

@@ -11,7 +11,7 @@
 #include <variant>
 #include <vector>
 
-#include "runtime/tensor.h"
+#include "quark/runtime/tensor.h"
 
 namespace quark {
 
@@ -37,6 +37,8 @@ struct Launch {
   std::shared_ptr<const ir::Kernel> kernel;
   std::vector<Tensor> arguments;  // One for each of the kernel's parameters.
   Summary summary;
+  /// Whether a graph may start it before the kernel ahead has finished, if its kernel allows.
+  bool may_start_early = true;
 };
 
 /// For the `cpu` device.
@@ -76,6 +78,14 @@ class Graph {
   virtual ~Graph() = default;
 };
 
+/// A point in a stream's work.
+class Event {
+ public:
+  virtual ~Event() = default;
+  /// Waits until the work before it is done. Any thread may.
+  virtual void synchronize() const {}
+};
+
 /// Runs work in order, perhaps after the call returns. One thread at a time may use a stream.
 /// The tensors given to its transfers must be contiguous, and the sizes must agree.
 class Stream : public Queue {
@@ -88,7 +98,15 @@ class Stream : public Queue {
   /// Waits for the work before it, and for the bytes.
   virtual void download(std::span<std::byte> to, const Tensor& from) = 0;
   virtual void fill(const Tensor& to, std::byte value) = 0;
+  virtual void copy(const Tensor& to, const Tensor& from) = 0;
   virtual void synchronize() = 0;
+
+  // A stream that finishes all work before it returns needs none of these.
+  virtual std::unique_ptr<Event> mark() { return std::make_unique<Event>(); }
+  /// The driver's handle, for other libraries.
+  virtual uintptr_t native_handle() const { return 0; }
+  /// Makes another library's stream wait for the work so far.
+  virtual void precede(uintptr_t /*native_handle*/) {}
 };
 
 }  // namespace quark

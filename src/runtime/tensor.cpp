@@ -1,4 +1,4 @@
-#include "runtime/tensor.h"
+#include "quark/runtime/tensor.h"
 
 #include <algorithm>
 #include <limits>
@@ -139,6 +139,25 @@ Tensor Tensor::permute(const std::vector<int>& order) const {
     view.shape_[axis] = shape_[order[axis]];
     view.strides_[axis] = strides_[order[axis]];
   }
+  return view;
+}
+
+Tensor Tensor::strided(Shape shape, Shape strides) const {
+  checked_bytes(dtype_, shape);
+  double last = 0;  // In floating point, where no stride can overflow it.
+  bool fits = shape.size() == strides.size();
+  for (size_t axis = 0; fits && axis < shape.size(); ++axis) {
+    fits = strides[axis] >= 0;
+    last += static_cast<double>(shape[axis] - 1) * static_cast<double>(strides[axis]);
+  }
+  const bool is_empty = quark::element_count(shape) == 0;
+  if (!fits || (!is_empty && last * size_of(dtype_) >= static_cast<double>(span_bytes()))) {
+    fail("cannot view {} as {} with strides {}", describe_layout(*this), to_string(shape),
+         to_string(strides));
+  }
+  Tensor view = *this;
+  view.shape_ = std::move(shape);
+  view.strides_ = std::move(strides);
   return view;
 }
 

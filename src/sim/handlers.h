@@ -42,6 +42,9 @@ Handler mbarrier_handler(const ir::Op& op);
 // matrix.cpp
 Handler matrix_handler(const ir::Op& op);
 
+// print.cpp
+Handler print_handler(const ir::Op& op);
+
 // wgmma.cpp
 Handler wgmma_handler(const ir::Op& op);
 void check_wgmma_registers(Warp& warp, const Instruction& instruction);

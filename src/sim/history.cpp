@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/shape.h"
+#include "quark/core/shape.h"
 #include "sim/machine.h"
 
 namespace quark::sim {

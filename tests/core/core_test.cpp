@@ -11,7 +11,7 @@
 #include "core/convert.h"
 #include "core/half.h"
 #include "core/parallel.h"
-#include "core/shape.h"
+#include "quark/core/shape.h"
 #include "support/errors.h"
 
 namespace quark {

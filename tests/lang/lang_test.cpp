@@ -7,8 +7,8 @@
 #include "core/half.h"
 #include "ir/kernels.h"
 #include "lang/latency.h"
-#include "lang/math.h"
 #include "lang/matrix.h"
+#include "quark/lang/math.h"
 
 namespace quark::test {
 namespace {

@@ -292,6 +292,16 @@ Expected define(const Copy& op) {
   return {{op.to, values}};
 }
 
+Expected define(const Combine& op) {
+  Doubles out = read(op.a);
+  const Doubles b = read(op.b);
+  for (size_t i = 0; i < out.size(); ++i) {
+    out[i] = std::array{out[i] + b[i], out[i] - b[i], out[i] * b[i], out[i] / b[i]}.at(
+        static_cast<int>(op.op));
+  }
+  return {{op.out, out}};
+}
+
 Expected define(const CopyRows& op) {
   const auto row = [](const Tensor& rows, int64_t i) {
     return rows ? static_cast<int64_t>(read(rows)[i]) : i;
@@ -422,7 +432,7 @@ TEST_P(HostForm, MatchesDefinitionOnEveryInstructionSet) {
   Operands operands(cpu(), 7);
   const std::any op = test_case.build(operands);
   const Expected expected = define_any<Gemm, Qkv, Attention, ConvertPages, Conv, RmsNorm, Copy,
-                                       CopyRows, Noise, PixelsToCells, CellsToPixels>(op);
+                                       Combine, CopyRows, Noise, PixelsToCells, CellsToPixels>(op);
   ASSERT_FALSE(expected.empty()) << "the op has no definition here";
 
   std::vector<std::vector<float>> initial;

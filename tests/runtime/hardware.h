@@ -13,7 +13,7 @@
 #include <string>
 #include <vector>
 
-#include "lang/math.h"
+#include "quark/lang/math.h"
 #include "runtime/device.h"
 #include "runtime/transfer.h"
 #include "sim/instructions.h"

@@ -163,7 +163,7 @@ TEST_P(ClusterHardware, TensorCopySwizzlesAndPadsWithZeros) {
         const Mbarriers landed(1, 1);
         publish_mbarriers();
         if_then(thread_index() == 0, [&] {
-          const MappedTensor map = in.mapped({cut(extents), cut(strides), cut(box)});
+          const MappedTensor map = mapped(in, {cut(extents), cut(strides), cut(box)});
           emit(OpCode::kPrefetchTensorMap, {map.map}, {});
           landed[0].arrive_expecting(count * 4);
           copy_box(shared, landed[0], map, std::vector<I32>(corner.begin(), corner.begin() + rank));
@@ -194,7 +194,7 @@ TEST_P(ClusterHardware, Multicast) {
     const Mbarriers landed(1, 1);
     publish_mbarriers();
     if_then(thread_index() == 0, [&] {
-      copy_box(shared + cluster_rank() * 256, landed[0], in.mapped_by_rows(8),
+      copy_box(shared + cluster_rank() * 256, landed[0], mapped_by_rows(in, 8),
                {0, block_index() * 8}, 0b11);
       landed[0].arrive_expecting(2048);
     });

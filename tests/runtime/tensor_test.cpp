@@ -1,4 +1,4 @@
-#include "runtime/tensor.h"
+#include "quark/runtime/tensor.h"
 
 #include <gtest/gtest.h>
 

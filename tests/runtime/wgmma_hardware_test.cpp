@@ -42,8 +42,8 @@ struct WarpgroupHardware : Hardware {
       publish_mbarriers();
       if_then(thread_index() == 0, [&] {
         landed[0].arrive_expecting((64 + columns) * 128);
-        copy_box(shared_a, landed[0], left.mapped_by_rows(64), {0, 0});
-        copy_box(shared_b, landed[0], right.mapped_by_rows(columns), {0, 0});
+        copy_box(shared_a, landed[0], mapped_by_rows(left, 64), {0, 0});
+        copy_box(shared_b, landed[0], mapped_by_rows(right, columns), {0, 0});
       });
       landed[0].wait(0);
 
@@ -129,7 +129,7 @@ TEST_P(WarpgroupHardware, WgmmaTransposedWithAnExtension) {
     if_then(thread_index() == 0, [&] {
       emit(OpCode::kPrefetch, {right.input().address}, {}, {2048});
       landed[0].arrive_expecting(2048);
-      copy_box(shared, landed[0], right.mapped_by_rows(16), {0, 0});
+      copy_box(shared, landed[0], mapped_by_rows(right, 16), {0, 0});
     });
     landed[0].wait(0);
     const ir::Values fragments = load_left_operand(left.input(), 16, thread_index() / 32 * 16, 0);

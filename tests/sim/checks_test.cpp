@@ -1,7 +1,7 @@
 // Each kernel has a right form, which must run, and a wrong one, which must be caught.
 #include <string>
 
-#include "lang/math.h"
+#include "quark/lang/math.h"
 #include "sim/simulate.h"
 
 namespace quark::test {

@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "lang/argument.h"
-#include "lang/control.h"
 #include "lang/kernel.h"
 #include "lang/sync.h"
+#include "quark/lang/control.h"
 
 namespace quark::test {
 
@@ -18,11 +18,6 @@ using ir::OpCode;
 inline void issue(OpCode code, ir::Attributes attributes = {},
                   Location where = Location::current()) {
   emit(code, {}, {}, attributes, where);
-}
-
-inline void store_int(const Pointer& to, I32 value, Bool guard = true,
-                      Location where = Location::current()) {
-  store_values(to, {value.ir()}, guard, where);
 }
 
 inline void sync_cluster(bool relaxed = false) {

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "core/half.h"
-#include "lang/math.h"
+#include "quark/lang/math.h"
 #include "sim/scalar.h"
 #include "sim/simulate.h"
 

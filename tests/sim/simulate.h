@@ -24,7 +24,7 @@ inline Pointer out() { return Argument{"out", DType::kI32}.output(); }
 
 /// `in()` as rows of 128 bytes.
 inline MappedTensor in_rows(int box_rows, int rows = kElements / 32) {
-  return Argument{"in", DType::kBf16, {rows, 64}, {64, 1}}.mapped_by_rows(box_rows);
+  return mapped_by_rows({"in", DType::kBf16, {rows, 64}, {64, 1}}, box_rows);
 }
 
 /// Stores the value in the thread's own place, so that it is not optimised away.

@@ -25,6 +25,7 @@ class Engine {
   Frames append_frame(const Frames& frames, const Control& control = {});
   /// The next four frames.
   Frames gen_frame(const Control& control = {});
+  DeviceFrames submit_frame(const Control& control = {});
 
   void append_latent(const Latent& latent, const Control& control = {});
   Latent gen_latent(const Control& control = {}, const Latent* noise = nullptr);

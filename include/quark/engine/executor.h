@@ -7,6 +7,7 @@
 
 #include "quark/core/control.h"
 #include "quark/core/frames.h"
+#include "quark/engine/device_frames.h"
 #include "quark/engine/model.h"
 #include "quark/engine/world.h"
 
@@ -37,6 +38,10 @@ class Executor {
 
   /// Generates the next four frames of each world, in one batch. The worlds may differ in age.
   std::vector<Frames> step(std::span<World* const> worlds, std::span<const Control> controls);
+
+  /// Likewise, but leaves the frames on the device. On a GPU it returns once the step is queued.
+  std::vector<DeviceFrames> submit(std::span<World* const> worlds,
+                                   std::span<const Control> controls);
 
   /// Makes `frames` the world's latest, and returns them as the autoencoder renders them. One frame
   /// is repeated four times; otherwise the count must be a multiple of four. Frames of another size

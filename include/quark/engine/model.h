@@ -24,6 +24,12 @@ struct ModelOptions {
   std::string quant = "bf16";
   /// Told about loading weights and compiling kernels. It is kept as long as the model.
   Progress progress;
+  /// A YAML or JSON mapping, whose keys replace those of `config.yaml`.
+  std::string config_overrides;
+  /// If false, only `config.yaml` is read, and the weights are random.
+  bool load_weights = true;
+  /// On a GPU, searches for the fastest kernels as `quark tune` does, and keeps them for later.
+  bool tune = false;
 };
 
 struct ModelInfo {
@@ -35,7 +41,8 @@ struct ModelInfo {
   int latent_channels = 0;
   int latent_height = 0;
   int latent_width = 0;
-  int button_count = 0;  ///< Buttons' codes lie below this.
+  int button_count = 0;     ///< Buttons' codes lie below this.
+  std::string config_json;  ///< Every key of its config, with defaults and overrides.
 };
 
 /// The small demo world that comes with quark, in this checkout or installation. Throws an

@@ -72,7 +72,8 @@ void lower_ops(Writer& out, const ir::Region& region) {
       case ir::OpCode::kIf: lower_if(out, op); break;
       default:
         ensure(out.absorb(op) || lower_arithmetic(out, op) || lower_conversion(out, op) ||
-                   lower_memory(out, op) || lower_synchronization(out, op) || lower_matrix(out, op),
+                   lower_memory(out, op) || lower_synchronization(out, op) ||
+                   lower_matrix(out, op) || lower_print(out, op),
                "no PTX for the op '{}'", info(op.code).name);
     }
   }
@@ -125,6 +126,7 @@ std::string emit(const ir::Kernel& kernel) {
   if (kernel.shared_bytes > 0) {
     text += fmt::format(".extern .shared .align 1024 .b8 {}[];\n\n", kSharedSymbol);
   }
+  text += print_declarations(kernel);
   text += fmt::format(".visible .entry {}({})\n.maxntid {}, 1, 1\n.minnctapersm {}\n", kernel.name,
                       parameters, geometry.threads, geometry.min_resident);
   if (geometry.cluster > 1) {

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "runtime/tensor.h"
+#include "quark/runtime/tensor.h"
 
 namespace quark::waypoint {
 

@@ -15,8 +15,8 @@ class Bf16Tiles final : public Tiles {
   Bf16Tiles(const Arguments& arguments, const Block& block, int stages, const BlockGroup& sharers)
       : block_(block),
         sharers_(sharers),
-        key_map_(mapped(arguments["keys"])),
-        value_map_(mapped(arguments["values"])),
+        key_map_(map_of(arguments["keys"])),
+        value_map_(map_of(arguments["values"])),
         keys_(SharedTile::allocate(DType::kBf16, kBf16TileKeys, kHeadSize, stages)),
         values_(SharedTile::allocate(DType::kBf16, kBf16TileKeys, kHeadSize, stages, kRowsOfOnes)) {
     values_.fill_spare_rows_with_ones(stages);
@@ -46,12 +46,12 @@ class Bf16Tiles final : public Tiles {
   Tile add(const Tile& /*sum*/, const Tile& product) const override { return product; }
 
  private:
-  MappedTensor mapped(const Argument& cache) const {
+  MappedTensor map_of(const Argument& cache) const {
     const int tokens = cache.extent(2);
-    return cache
-        .mapped({.extents = {kHeadSize, tokens, int64_t{cache.extent(0)} * cache.extent(1)},
-                 .strides = {1, kHeadSize, int64_t{tokens} * kHeadSize},
-                 .box = {kHeadSize, kBf16TileKeys / sharers_.size, 1}})
+    return mapped(cache,
+                  {.extents = {kHeadSize, tokens, int64_t{cache.extent(0)} * cache.extent(1)},
+                   .strides = {1, kHeadSize, int64_t{tokens} * kHeadSize},
+                   .box = {kHeadSize, kBf16TileKeys / sharers_.size, 1}})
         .streamed();
   }
 

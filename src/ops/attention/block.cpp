@@ -5,8 +5,8 @@
 #include <numbers>
 
 #include "lang/kernel.h"
-#include "lang/math.h"
 #include "ops/square_sums_kernel.h"
+#include "quark/lang/math.h"
 
 namespace quark::ops::attention {
 

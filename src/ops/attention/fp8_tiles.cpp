@@ -6,9 +6,9 @@
 //
 // A key is 64 bytes, so each row of a stage has two, and the even and the odd keys get a product
 // each. A lane then holds four consecutive keys, which is how the next product wants them.
-#include "lang/math.h"
 #include "lang/warpgroup_matrix.h"
 #include "ops/attention/tiles.h"
+#include "quark/lang/math.h"
 
 namespace quark::ops::attention {
 
@@ -30,8 +30,8 @@ class Fp8Tiles final : public Tiles {
   Fp8Tiles(const Arguments& arguments, const Block& block, int stages, const BlockGroup& sharers)
       : block_(block),
         sharers_(sharers),
-        key_map_(mapped(arguments["keys"], kRowBytes)),
-        value_map_(mapped(arguments["values"], block.problem().tokens)),
+        key_map_(map_of(arguments["keys"], kRowBytes)),
+        value_map_(map_of(arguments["values"], block.problem().tokens)),
         keys_(SharedTile::allocate(DType::kE4m3, kRows, kRowBytes, stages)),
         values_(SharedTile::allocate(DType::kE4m3, kRows, kRowBytes, stages, kFragmentSize)) {
     values_.fill_spare_rows_with_ones(stages);
@@ -89,12 +89,12 @@ class Fp8Tiles final : public Tiles {
   Tile add(const Tile& sum, const Tile& product) const override { return sum + product; }
 
  private:
-  MappedTensor mapped(const Argument& cache, int width) const {
+  MappedTensor map_of(const Argument& cache, int width) const {
     const int64_t slab = cache.stride(1);
-    return cache
-        .mapped({.extents = {width, slab / width, int64_t{cache.extent(0)} * cache.extent(1)},
-                 .strides = {1, width, slab},
-                 .box = {kRowBytes, kRows / sharers_.size, 1}})
+    return mapped(cache,
+                  {.extents = {width, slab / width, int64_t{cache.extent(0)} * cache.extent(1)},
+                   .strides = {1, width, slab},
+                   .box = {kRowBytes, kRows / sharers_.size, 1}})
         .streamed();
   }
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "core/dtype.h"
+#include "quark/core/dtype.h"
 
 namespace quark::ops::waypoint {
 

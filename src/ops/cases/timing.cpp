@@ -17,7 +17,7 @@ constexpr size_t kLaunches = 48;
 constexpr double kSampleSeconds = 1.5e-3;
 constexpr size_t kSamples = 5;
 
-bool is_gpu(const Device& device) { return device.info().memory_bytes > 0; }
+bool is_gpu(const Device& device) { return device.info().is_gpu(); }
 
 double seconds_per_launch(Stream& stream, const Graph& graph, int launches) {
   const auto start = std::chrono::steady_clock::now();

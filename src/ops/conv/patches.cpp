@@ -22,7 +22,7 @@ MappedTensor mapped(const Argument& images, const Grid& grid, int box_rows) {
   for (size_t axis = 1; axis < map.extents.size(); ++axis) {
     if (map.extents[axis] == 1) map.strides[axis] = map.strides[axis - 1] * map.extents[axis - 1];
   }
-  return images.mapped(map);
+  return mapped(images, map);
 }
 
 }  // namespace

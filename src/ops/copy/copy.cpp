@@ -7,8 +7,17 @@ namespace quark::ops {
 
 void run(Queue& queue, const Copy& op) {
   const Validator check("copy", queue.device());
-  check.required("from", op.from).any_float();
-  check.required("to", op.to).any_float().shape(op.from.shape());
+  check.required("from", op.from);
+  check.required("to", op.to).shape(op.from.shape());
+
+  dispatch(queue, op, detail::compute_on_host, detail::launch_kernel);
+}
+
+void run(Queue& queue, const Combine& op) {
+  const Validator check("combine", queue.device());
+  check.required("a", op.a).any_float();
+  check.required("b", op.b).any_float().shape(op.a.shape());
+  check.required("out", op.out).any_float().shape(op.a.shape());
 
   dispatch(queue, op, detail::compute_on_host, detail::launch_kernel);
 }

@@ -51,6 +51,26 @@ CopySpec channels_last(int64_t height, int64_t width) {
           .activation = kSoftClamp};
 }
 
+struct CombineSpec {
+  static constexpr std::string_view kOp = "combine";
+  static double arithmetic_error() { return kElementwiseError; }
+
+  Operator op = Operator::kAdd;
+  DType type = kBf16;
+  int64_t rows = 37;
+  int64_t columns = 53;
+
+  Work work() const { return {.bytes = static_cast<double>(2 * rows * columns * size_of(type))}; }
+
+  /// A transposed matrix, and a row that is repeated.
+  Combine build(Operands& make) const {
+    return {.a = make.random(type, {columns, rows}).permute({1, 0}),
+            .op = op,
+            .b = make.random(kF32, {columns}, bell(2, 0.5)).strided({rows, columns}, {0, 1}),
+            .out = make.output("out", type, {rows, columns})};
+  }
+};
+
 struct CopyRowsSpec {
   static constexpr std::string_view kOp = "copy_rows";
   static double arithmetic_error() { return 0; }
@@ -107,6 +127,11 @@ void add_copy_cases(CaseList& list) {
                     .activation = kRelu,
                     .step = 3});
   list.add(kSmall, "one_element", CopySpec{.shape = {1}, .order = {0}, .from = kF16});
+
+  list.add(kSmall, "add", CombineSpec{});
+  list.add(kSmall, "subtract", CombineSpec{.op = Operator::kSubtract, .type = kF16});
+  list.add(kSmall, "multiply", CombineSpec{.op = Operator::kMultiply, .rows = 1});
+  list.add(kSmall, "divide", CombineSpec{.op = Operator::kDivide, .type = kF32, .rows = 200});
 
   list.add(kSmall, "gather", CopyRowsSpec{.count = 3, .row = 9000, .from_pool = true});
   list.add(kSmall, "scatter", CopyRowsSpec{.count = 3, .row = 520, .to_pool = true});

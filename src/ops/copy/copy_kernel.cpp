@@ -2,6 +2,7 @@
 #include "ops/activation_kernel.h"
 #include "ops/copy/copy.h"
 #include "ops/launch.h"
+#include "quark/lang/math.h"
 
 namespace quark::ops {
 
@@ -21,8 +22,28 @@ void copy_kernel(const Arguments& arguments, const Activation& activation) {
   const Argument from = arguments["from"];
   const Argument to = arguments["to"];
   for_each_item(element_count(to.shape), [&](I32 index) {
-    const F32 value = load_float(element_at(from, from.input(), index));
-    store_floats(element_at(to, to.output(), index), {activate(value, activation)});
+    const Pointer source = element_at(from, from.input(), index);
+    const Pointer place = element_at(to, to.output(), index);
+    if (from.dtype == to.dtype && activation == Activation::kNone) {
+      const ir::Type bits = size_of(to.dtype) == 1 ? ir::Type::kU8 : element_type(to.dtype);
+      store_values(place, load_values(source, bits, 1));
+      return;
+    }
+    const F32 value = activate(load_float(source), activation);
+    store_floats(
+        place,
+        {is_float(to.dtype) ? value : select(value < 0, 0 - floor(0 - value), floor(value))});
+  });
+}
+
+void combine_kernel(const Arguments& arguments, const Operator& op) {
+  const Argument out = arguments["out"];
+  for_each_item(element_count(out.shape), [&](I32 index) {
+    const auto operand = [&](const Argument& x) {
+      return load_float(element_at(x, x.input(), index));
+    };
+    const F32 a = operand(arguments["a"]);
+    store_floats(element_at(out, out.output(), index), {apply(op, a, operand(arguments["b"]))});
   });
 }
 
@@ -50,6 +71,10 @@ void copy_rows_kernel(const Arguments& arguments, const NoOptions& /*options*/) 
 
 void detail::launch_kernel(Queue& queue, const Copy& op) {
   launch(queue, "copy", copy_kernel, op.activation, {{"from", op.from}, {"to", op.to}});
+}
+
+void detail::launch_kernel(Queue& queue, const Combine& op) {
+  launch(queue, "combine", combine_kernel, op.op, {{"a", op.a}, {"b", op.b}, {"out", op.out}});
 }
 
 void detail::launch_kernel(Queue& queue, const CopyRows& op) {

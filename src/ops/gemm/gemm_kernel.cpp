@@ -1,10 +1,10 @@
 #include "core/fp8.h"
 #include "lang/kernel.h"
-#include "lang/math.h"
 #include "ops/activation_kernel.h"
 #include "ops/gemm/gemm.h"
 #include "ops/product/linear.h"
 #include "ops/square_sums_kernel.h"
+#include "quark/lang/math.h"
 
 namespace quark::ops {
 

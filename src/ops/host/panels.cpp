@@ -5,7 +5,7 @@
 
 #include "core/fp8.h"
 #include "core/half.h"
-#include "core/shape.h"
+#include "quark/core/shape.h"
 
 namespace quark::ops::host {
 namespace {

@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "core/dtype.h"
 #include "ops/host/simd.h"
+#include "quark/core/dtype.h"
 
 namespace quark::ops::host {
 

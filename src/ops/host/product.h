@@ -4,7 +4,7 @@
 #include <functional>
 #include <span>
 
-#include "runtime/tensor.h"
+#include "quark/runtime/tensor.h"
 
 namespace quark::ops::host {
 

@@ -10,7 +10,7 @@
 #include "ops/activation.h"
 #include "ops/host/simd.h"
 #include "ops/square_sums.h"
-#include "runtime/tensor.h"
+#include "quark/runtime/tensor.h"
 
 namespace quark::ops::host {
 

@@ -1,9 +1,9 @@
 #include <numbers>
 
 #include "lang/kernel.h"
-#include "lang/math.h"
 #include "ops/launch.h"
 #include "ops/noise/noise.h"
+#include "quark/lang/math.h"
 
 namespace quark::ops {
 

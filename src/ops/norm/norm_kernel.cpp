@@ -1,12 +1,12 @@
 #include <algorithm>
 
 #include "lang/kernel.h"
-#include "lang/math.h"
 #include "lang/matrix.h"
 #include "lang/sync.h"
 #include "ops/activation_kernel.h"
 #include "ops/launch.h"
 #include "ops/norm/norm.h"
+#include "quark/lang/math.h"
 
 namespace quark::ops {
 

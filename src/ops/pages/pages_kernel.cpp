@@ -1,9 +1,9 @@
-#include "lang/control.h"
 #include "lang/kernel.h"
 #include "lang/matrix.h"
 #include "lang/sync.h"
 #include "ops/launch.h"
 #include "ops/pages/pages.h"
+#include "quark/lang/control.h"
 
 namespace quark::ops {
 

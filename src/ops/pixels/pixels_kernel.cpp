@@ -1,9 +1,9 @@
 #include <array>
 
 #include "lang/kernel.h"
-#include "lang/math.h"
 #include "ops/launch.h"
 #include "ops/pixels/pixels.h"
+#include "quark/lang/math.h"
 
 namespace quark::ops {
 

@@ -1,10 +1,10 @@
 #include "ops/product/linear.h"
 
 #include "lang/kernel.h"
-#include "lang/math.h"
 #include "lang/warpgroup_matrix.h"
 #include "ops/activation.h"
 #include "ops/square_sums_kernel.h"
+#include "quark/lang/math.h"
 
 namespace quark::ops {
 
@@ -32,7 +32,7 @@ bool has_one_group(const Argument& operand, int rows, int window_rows) {
 
 Feed feed_from(const Arguments& arguments, int tile_rows, bool constant_weight) {
   const Argument a = arguments["a"];
-  const MappedTensor map = a.mapped_by_rows(tile_rows);
+  const MappedTensor map = mapped_by_rows(a, tile_rows);
   const int depth = kStepBytes / size_of(a.dtype);
   return {.rows = a.extent(0),
           .steps = ceil_div(a.extent(1), depth),

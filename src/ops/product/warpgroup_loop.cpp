@@ -119,7 +119,7 @@ class Kernel {
   }
 
   void fetch_weights() const {
-    const MappedTensor map = feed_.weight.mapped_by_rows(loop_.tile_columns / loop_.sharers)
+    const MappedTensor map = mapped_by_rows(feed_.weight, loop_.tile_columns / loop_.sharers)
                                  .streamed(loop_.streams_weights);
     if (!feed_.constant_weight) wait_for_previous_kernel();
     for_each_step([&](const Tiling& tile, I32 step, const Place& place) {

@@ -19,7 +19,7 @@ struct Qkv {
   Tensor a_squares;  // These three are optional, and as in `Gemm`.
   Tensor a_scales;
   Tensor weight_scales;
-  Tensor bias;          // f32 [G, (H + 2 Hkv) D]
+  Tensor bias;          // Optional f32 [G, (H + 2 Hkv) D]
   Tensor token_angles;  // f32 [T, D / 2]: (cos, sin) for each pair
   Tensor world_angles;  // f32 [W, D / 2]: likewise
   Tensor pages;         // i32 [W], with any stride: the page that each world writes

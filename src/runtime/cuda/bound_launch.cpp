@@ -34,7 +34,8 @@ const Launch& launch_of(const Command& command) {
 }
 
 BoundLaunch::BoundLaunch(Functions& functions, const Command& command) {
-  const auto& [kernel, arguments, summary] = launch_of(command);
+  const auto& kernel = launch_of(command).kernel;
+  const std::vector<Tensor>& arguments = launch_of(command).arguments;
   require(arguments.size() == kernel->parameters.size(), "kernel '{}' takes {} tensors, got {}",
           kernel->name, kernel->parameters.size(), arguments.size());
   parameters_.resize(arguments.size());

@@ -57,6 +57,11 @@ class CudaDevice final : public Device {
 
   size_t allocated_bytes() const override { return allocated_; }
 
+  void synchronize() override {
+    const Context::Scope scope(*context_);
+    driver().synchronize_context();
+  }
+
   std::unique_ptr<Stream> create_stream() override {
     return cuda::create_stream(shared_from_this(), *context_, functions_);
   }

@@ -1,7 +1,9 @@
 #include "runtime/cuda/cuda_stream.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
+#include <optional>
 
 #include "core/check.h"
 #include "core/parallel.h"
@@ -25,6 +27,27 @@ void check_transfer(const Tensor& tensor, size_t bytes) {
   fail("a transfer of {} bytes needs a contiguous tensor of that size, got {}", bytes,
        to_string(tensor));
 }
+
+class CudaEvent final : public Event {
+ public:
+  explicit CudaEvent(const Context& context) : context_(context) {
+    constexpr unsigned kWithoutTiming = 2;
+    EventHandle event = nullptr;
+    driver().create_event(&event, kWithoutTiming);
+    event_ = context.own(event, driver().destroy_event);
+  }
+
+  EventHandle handle() const { return event_.get(); }
+
+  void synchronize() const override {
+    const Context::Scope scope(context_);
+    driver().synchronize_event(handle());
+  }
+
+ private:
+  const Context& context_;  // `event_` keeps it alive.
+  Context::Owned<EventHandle> event_;
+};
 
 class CudaStream final : public Stream {
  public:
@@ -63,10 +86,10 @@ class CudaStream final : public Stream {
     for (size_t start = 0; start < from.size(); start += kPieceBytes) {
       const size_t bytes = std::min(kPieceBytes, from.size() - start);
       const Staging& staging = next_staging();
-      driver().synchronize_event(staging.copied.get());
+      driver().synchronize_event(staging.copied->handle());
       copy_on_host(staging.bytes(), from.data() + start, bytes);
       driver().upload(address_of(to) + start, staging.bytes(), bytes, stream_.get());
-      driver().record_event(staging.copied.get(), stream_.get());
+      driver().record_event(staging.copied->handle(), stream_.get());
     }
   }
 
@@ -78,13 +101,13 @@ class CudaStream final : public Stream {
       const Staging& staging = next_staging();
       driver().download(staging.bytes(), address_of(from) + start,
                         std::min(kPieceBytes, to.size() - start), stream_.get());
-      driver().record_event(staging.copied.get(), stream_.get());
+      driver().record_event(staging.copied->handle(), stream_.get());
       return &staging;
     };
     const Staging* arriving = request(0);
     for (size_t start = 0; arriving != nullptr; start += kPieceBytes) {
       const Staging* following = request(start + kPieceBytes);
-      driver().synchronize_event(arriving->copied.get());
+      driver().synchronize_event(arriving->copied->handle());
       copy_on_host(to.data() + start, arriving->bytes(), std::min(kPieceBytes, to.size() - start));
       arriving = following;
     }
@@ -97,9 +120,32 @@ class CudaStream final : public Stream {
                   stream_.get());
   }
 
+  void copy(const Tensor& to, const Tensor& from) override {
+    check_transfer(to, to.span_bytes());
+    check_transfer(from, to.span_bytes());
+    const Context::Scope scope(context_);
+    driver().copy(address_of(to), address_of(from), to.span_bytes(), stream_.get());
+  }
+
   void synchronize() override {
     const Context::Scope scope(context_);
     driver().synchronize_stream(stream_.get());
+  }
+
+  std::unique_ptr<Event> mark() override {
+    const Context::Scope scope(context_);
+    auto event = std::make_unique<CudaEvent>(context_);
+    driver().record_event(event->handle(), stream_.get());
+    return event;
+  }
+
+  uintptr_t native_handle() const override { return std::bit_cast<uintptr_t>(stream_.get()); }
+
+  void precede(uintptr_t other) override {
+    const Context::Scope scope(context_);
+    const CudaEvent event(context_);
+    driver().record_event(event.handle(), stream_.get());
+    driver().wait_for_event(std::bit_cast<StreamHandle>(other), event.handle(), 0);
   }
 
  private:
@@ -109,21 +155,18 @@ class CudaStream final : public Stream {
   /// the bus's copy of another.
   struct Staging {
     Context::Owned<void*> memory;
-    Context::Owned<EventHandle> copied;
+    std::optional<CudaEvent> copied;
 
     std::byte* bytes() const { return static_cast<std::byte*>(memory.get()); }
   };
 
   const Staging& next_staging() {
-    constexpr unsigned kWithoutTiming = 2;
     Staging& staging = staging_.at(transfers_++ % staging_.size());
     if (!staging.copied) {
       void* memory = nullptr;
       driver().allocate_pinned(&memory, kPieceBytes);
       staging.memory = context_.own(memory, driver().free_pinned);
-      EventHandle event = nullptr;
-      driver().create_event(&event, kWithoutTiming);
-      staging.copied = context_.own(event, driver().destroy_event);
+      staging.copied.emplace(context_);
     }
     return staging;
   }

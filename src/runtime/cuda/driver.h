@@ -85,6 +85,7 @@ struct Driver {
   Entry<void*> free_pinned{"cuMemFreeHost"};
   Entry<Address, const void*, size_t, StreamHandle> upload{"cuMemcpyHtoDAsync_v2"};
   Entry<void*, Address, size_t, StreamHandle> download{"cuMemcpyDtoHAsync_v2"};
+  Entry<Address, Address, size_t, StreamHandle> copy{"cuMemcpyDtoDAsync_v2"};
   Entry<Address, unsigned char, size_t, StreamHandle> fill{"cuMemsetD8Async"};
 
   Entry<StreamHandle*, unsigned> create_stream{"cuStreamCreate"};
@@ -93,6 +94,7 @@ struct Driver {
   Entry<EventHandle*, unsigned> create_event{"cuEventCreate"};
   Entry<EventHandle> destroy_event{"cuEventDestroy_v2"};
   Entry<EventHandle, StreamHandle> record_event{"cuEventRecord"};
+  Entry<StreamHandle, EventHandle, unsigned> wait_for_event{"cuStreamWaitEvent"};
   Entry<EventHandle> synchronize_event{"cuEventSynchronize"};
 
   Entry<unsigned, int*, void**, LinkHandle*> create_link{"cuLinkCreate_v2"};

@@ -43,6 +43,10 @@ class HostStream final : public Stream {
     std::fill_n(memory.data(), memory.size(), value);
   }
 
+  void copy(const Tensor& to, const Tensor& from) override {
+    upload(to, memory_of(from, to.span_bytes()));
+  }
+
   void synchronize() override {}
 
  private:

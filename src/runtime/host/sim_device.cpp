@@ -25,7 +25,8 @@ class SimDevice final : public HostDevice {
 
   HostTask prepare(Command command) override {
     require(std::holds_alternative<Launch>(command), "the sim device runs only kernels");
-    auto& [kernel, arguments, summary] = std::get<Launch>(command);
+    const KernelPointer& kernel = std::get<Launch>(command).kernel;
+    std::vector<Tensor>& arguments = std::get<Launch>(command).arguments;
     require(arguments.size() == kernel->parameters.size(),
             "kernel '{}' takes {} arguments, but got {}", kernel->name, kernel->parameters.size(),
             arguments.size());

@@ -2,12 +2,14 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <initializer_list>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
-#include "core/dtype.h"
-#include "core/shape.h"
+#include "quark/core/dtype.h"
+#include "quark/core/shape.h"
 
 namespace quark {
 
@@ -56,6 +58,9 @@ class Tensor {
   Tensor reshape(Shape shape) const;
   /// Axis i of the result is axis `order[i]` of this one.
   Tensor permute(const std::vector<int>& order) const;
+  /// Any view of the memory from its first element on. No stride may be negative, and the view
+  /// may not reach further than this one. A stride of 0 repeats an element.
+  Tensor strided(Shape shape, Shape strides) const;
   /// The same bytes as another type. The last axis, which must be dense, changes to fit.
   Tensor reinterpret(DType dtype) const;
   /// All the memory from the first element to the last, gaps included, as u8 [span_bytes].
@@ -71,6 +76,13 @@ class Tensor {
   Shape shape_;
   Shape strides_;
 };
+
+/// For the arguments of a launch.
+struct NamedTensor {
+  std::string_view name;
+  const Tensor& tensor;
+};
+using NamedTensors = std::initializer_list<NamedTensor>;
 
 /// As "bf16 [2, 3]", or "nothing".
 std::string to_string(const Tensor& tensor);

@@ -1,7 +1,7 @@
 // Functions of F32. All but `fma` and `floor` are the hardware's fast approximations.
 #pragma once
 
-#include "lang/value.h"
+#include "quark/lang/number.h"
 
 namespace quark::lang {
 

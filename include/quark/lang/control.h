@@ -8,7 +8,7 @@
 
 #include <functional>
 
-#include "lang/value.h"
+#include "quark/lang/number.h"
 
 namespace quark::lang {
 

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "quark/core/shape.h"
+#include "quark/lang/pointer.h"
+
+namespace quark::lang {
+
+/// A tensor as a kernel sees it: its layout is known when the kernel is built, and its address when
+/// the kernel is launched. Using it makes it a parameter of the kernel. The default is absent.
+struct Argument {
+  std::string name;
+  DType dtype = DType::kF32;
+  Shape shape;
+  Shape strides;
+
+  explicit operator bool() const { return !name.empty(); }
+  /// A negative axis counts from the end.
+  int extent(int axis) const;
+  int64_t stride(int axis) const;
+
+  /// For a tensor that the kernel does not write, or writes only after its last read.
+  Pointer input() const;
+  Pointer output() const;
+};
+
+/// A launch's tensors, by name.
+class Arguments {
+ public:
+  explicit Arguments(std::function<Argument(std::string_view)> find) : find_(std::move(find)) {}
+
+  /// Absent if the tensor is.
+  Argument operator[](std::string_view name) const { return find_(name); }
+
+ private:
+  std::function<Argument(std::string_view)> find_;
+};
+
+}  // namespace quark::lang

@@ -1,0 +1,55 @@
+// Running kernels of your own. This header brings the whole public kernel language.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "quark/core/error.h"
+#include "quark/lang/argument.h"
+#include "quark/lang/control.h"
+#include "quark/lang/math.h"
+#include "quark/lang/print.h"
+#include "quark/lang/threads.h"
+#include "quark/runtime/tensor.h"
+
+namespace quark {
+
+/// A device, and work on it in order. Any thread may call it. Copies are the same runtime.
+class Runtime {
+ public:
+  /// Builds a kernel. It is a plain function, so that nothing but the tensors' types, shapes and
+  /// strides can change the result.
+  using Kernel = void (*)(const lang::Arguments&);
+
+  /// As in `ModelOptions`. Kernels run on a GPU or on "sim", and not on "cpu".
+  explicit Runtime(std::string_view device = "auto", std::string_view target = {});
+
+  /// Never "auto": "cuda:0".
+  const std::string& device() const;
+
+  /// Contiguous and uninitialised. The simulator fills it with NaN.
+  Tensor empty(DType dtype, Shape shape);
+  /// Converts the values to any float type.
+  Tensor upload(DType dtype, Shape shape, std::span<const float> values);
+  Tensor upload(Shape shape, std::span<const int32_t> values);
+  /// Waits for the elements of any view, with the last axis running fastest.
+  std::vector<float> download(const Tensor& tensor);
+
+  /// Queues the kernel, which is built and compiled once for each layout of the tensors. Names are
+  /// C identifiers. A mistake in the kernel is a `KernelError`.
+  void launch(std::string_view name, Kernel kernel, NamedTensors tensors);
+  void synchronize();
+
+  struct Impl;
+  /// For quark's own bindings.
+  Impl& impl() const { return *impl_; }
+
+ private:
+  std::shared_ptr<Impl> impl_;
+};
+
+}  // namespace quark

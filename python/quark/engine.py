@@ -1,0 +1,291 @@
+"""Running Waypoint models: `Engine` for one world, and `Model` and `World` for batches."""
+
+from __future__ import annotations
+
+import json
+import numbers
+import os
+import secrets
+import threading
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from quark import _arrays, _hub, _native, control
+from quark._arrays import Array
+from quark._loading import Progress, interruptibly
+from quark.config import Quant, QuantConfig, Waypoint15Config, to_json
+from quark.control import CtrlInput
+from quark.errors import InputError
+from quark.runtime.device import device_id, is_tuning
+from quark.runtime.dtypes import dtype_name
+
+T = TypeVar("T")
+ModelUri = str | os.PathLike[str] | None
+Schedule = Literal["throughput", "latency"]
+
+
+def demo_model_folder() -> Path:
+    """The small demo world that comes with quark. Its `seed.png` is a picture to start from."""
+    return _native.demo_model_folder()
+
+
+def read_picture(path: str | os.PathLike[str], height: int, width: int) -> NDArray[np.uint8]:
+    """A PNG, JPEG or WebP file as [height, width, 3]: upright, cropped in the middle, resized."""
+    return _native.read_picture(path, height, width)[0]
+
+
+def _seed_of(seed: int) -> int:
+    if not isinstance(seed, numbers.Integral) or not 0 <= seed < 2**64:
+        raise InputError(f"a seed must be a whole number from 0 to 2**64 - 1, but is {seed!r}")
+    return int(seed)
+
+
+class Model:
+    """A checkpoint on a device, with room for `max_worlds` worlds. Any thread may call it.
+
+    `model_uri` is a folder, `org/name[@revision]` on the Hugging Face Hub, or None for the demo.
+    Results are torch tensors on the device if `device` or `dtype` is torch's, and otherwise numpy.
+    """
+
+    def __init__(
+        self,
+        model_uri: ModelUri = None,
+        *,
+        max_worlds: int = 1,
+        quant: Quant = None,
+        device: object = None,
+        dtype: object = None,
+        config_overrides: Mapping[str, Any] | None = None,
+        load_weights: bool = True,
+        schedule: Schedule = "throughput",
+        progress: Progress | None = None,
+    ) -> None:
+        overrides = dict(config_overrides or {})
+        configured = overrides.pop("quant", None)
+        precision = QuantConfig.parse(configured if quant is None else quant)
+        if schedule not in ("throughput", "latency"):
+            raise InputError(f"schedule must be 'throughput' or 'latency', but is {schedule!r}")
+        wanted = device_id(device)
+        computes_in = ("bf16", "f32") if wanted == "cpu" else ("bf16",)
+        if dtype is not None and dtype_name(dtype) not in computes_in:
+            raise InputError(f"dtype must be bfloat16, or float32 on the CPU, but is {dtype}")
+
+        text, tune, for_latency = to_json(overrides), is_tuning(), schedule == "latency"
+        folder = _hub.model_folder(
+            demo_model_folder() if model_uri is None else model_uri, text, load_weights
+        )
+        options = (wanted, precision.native(), text, load_weights, tune, max_worlds, for_latency)
+        self._executor = interruptibly(lambda tell: _native.load(folder, *options, tell), progress)
+
+        info = self._executor.info()
+        self.device: str = info.device
+        self.device_name: str = info.device_name
+        self.frame_shape: tuple[int, int, int] = (info.frame_height, info.frame_width, 3)
+        self.latent_shape = (info.latent_channels, info.latent_height, info.latent_width)
+        self.frames_per_second: int = info.frames_per_second
+        self.model_cfg = Waypoint15Config(**json.loads(info.config_json) | {"quant": precision})
+        self._uses_torch = _arrays.is_torch(device) or _arrays.is_torch(dtype)
+        # A GPU queues work by itself. Elsewhere a thread does, which also keeps Ctrl-C quick.
+        is_gpu = self.device.startswith("cuda")
+        self._thread = None if is_gpu else ThreadPoolExecutor(1, "quark-step")
+
+    def create_world(self, seed: int | None = None) -> World:
+        """An empty world. Without a seed, its noise differs from run to run."""
+        return World(self, seed)
+
+    def step(
+        self, worlds: Sequence[World], ctrls: Sequence[CtrlInput | None] | None = None
+    ) -> list[Array]:
+        """The next four frames of each world, in one batch. The worlds may differ in age."""
+        frames = self._submit(worlds, [None] * len(worlds) if ctrls is None else ctrls).result()
+        return [world._give(own) for world, own in zip(worlds, frames)]
+
+    def _submit(
+        self, worlds: Sequence[World], ctrls: Sequence[CtrlInput | None]
+    ) -> Future[list[_native.DeviceFrames]]:
+        if not all(isinstance(world, World) for world in worlds):
+            raise InputError(f"a step needs a list of worlds, but got {worlds!r}")
+        batch = [world._world for world in worlds]
+        return self._queue(self._executor.submit, batch, [*map(control.to_native, ctrls)])
+
+    def _queue(self, call: Callable[..., T], *arguments: object) -> Future[T]:
+        if self._thread:
+            return self._thread.submit(call, *arguments)
+        done: Future[T] = Future()
+        done.set_result(call(*arguments))
+        return done
+
+    def _call(self, call: Callable[..., T], *arguments: object) -> T:
+        return self._queue(call, *arguments).result()
+
+
+class World:
+    """One stream of video. It holds one of its model's places until it is closed or dropped.
+
+    Frames are uint8 [4, height, width, 3], and stay as they are after later steps. Once it has been
+    given a torch tensor, its results are torch tensors too.
+    """
+
+    def __init__(self, model: Model, seed: int | None = None) -> None:
+        self.model = model
+        seed = secrets.randbits(64) if seed is None else _seed_of(seed)
+        self._open: _native.World | None = model._call(model._executor.create_world, seed)
+        self._uses_torch = model._uses_torch
+        self._submitted: deque[Future[list[_native.DeviceFrames]]] = deque()
+        self._submitting = threading.Lock()
+        self._collecting = threading.RLock()
+
+    @property
+    def model_cfg(self) -> Waypoint15Config:
+        return self.model.model_cfg
+
+    @property
+    def device(self) -> str:
+        """As "cuda:0"."""
+        return self.model.device
+
+    @property
+    def seed(self) -> int:
+        return self.model._call(self._world.seed)
+
+    @property
+    def frame(self) -> int:
+        """How many latent frames it has been given or has made since the last reset."""
+        return self.model._call(self._world.frame)
+
+    def append_frame(self, img: Array, ctrl: CtrlInput | None = None) -> Array:
+        """Makes uint8 pictures the world's latest, and returns the autoencoder's rendering of them.
+
+        `img` is [height, width, 3], which is repeated, or has a multiple of four such in front. Any
+        size is stretched to the model's.
+        """
+        arguments = (self._world, _arrays.frames_of(img), control.to_native(ctrl))
+        frames = self.model._call(self.model._executor.append_frame, *arguments)
+        self._uses_torch |= _arrays.is_torch(img)
+        return self._give(frames)
+
+    def gen_frame(
+        self, ctrl: CtrlInput | None = None, return_img: bool = True, noise: Array | None = None
+    ) -> Array:
+        """The next four frames, or else their float32 latent, which the decoder then never sees.
+
+        `noise` is shaped as the latent, and replaces that of the world's seed.
+        """
+        if return_img and noise is None:
+            return self.model.step([self], [ctrl])[0]
+        executor, world, native = self.model._executor, self._world, control.to_native(ctrl)
+        start = None if noise is None else _arrays.latent_of(noise, self.model.latent_shape)
+
+        def generate() -> NDArray[Any]:
+            latent = executor.gen_latent(world, native, start)
+            return executor.decode(world, latent) if return_img else latent
+
+        self._uses_torch |= _arrays.is_torch(noise)
+        return self._give(self.model._call(generate))
+
+    def append_latent(self, latent: Array, ctrl: CtrlInput | None = None) -> None:
+        """Makes a latent the world's latest frame. The autoencoder does not see it."""
+        values = _arrays.latent_of(latent, self.model.latent_shape)
+        append = self.model._executor.append_latent
+        self.model._call(append, self._world, values, control.to_native(ctrl))
+
+    def decode(self, latent: Array) -> Array:
+        """Renders a latent. The decoder remembers, so give it each of the world's in order."""
+        values = _arrays.latent_of(latent, self.model.latent_shape)
+        return self._give(self.model._call(self.model._executor.decode, self._world, values))
+
+    def submit_frame(self, ctrl: CtrlInput | None = None) -> None:
+        """Starts the next four frames, and returns at once."""
+        with self._submitting:
+            self._submitted.append(self.model._submit([self], [ctrl]))
+
+    def next_pixels(self) -> Array | None:
+        """The oldest submitted frames, or None. Those submitted later go on being made."""
+        with self._collecting:
+            if not self._submitted:
+                return None
+            oldest = self._submitted[0]
+            failed = (
+                oldest.exception()
+            )  # Ctrl-C comes here, or in the next line, and loses nothing.
+            frames = None if failed else self._give(oldest.result()[0])
+            self._submitted.popleft()
+            if failed:
+                raise failed
+            return frames
+
+    def flush_pixels(self) -> Array | None:
+        """All submitted frames, joined along the first axis, or None."""
+        with self._collecting:
+            parts = [self.next_pixels() for _ in range(len(self._submitted))]
+        return _arrays.join(parts) if parts else None
+
+    def reset(self, seed: int | None = None) -> None:
+        """Forgets every frame, submitted ones too. With the same seed, the same calls repeat."""
+        seed = self.seed if seed is None else _seed_of(seed)
+        with self._submitting, self._collecting:
+            self._submitted.clear()
+            self.model._call(self._world.reset, seed)
+
+    def close(self) -> None:
+        """Gives its place back."""
+        with self._submitting, self._collecting:
+            self._submitted.clear()
+            self._open = None
+
+    @property
+    def _world(self) -> _native.World:
+        if self._open is None:
+            raise InputError("this world is closed")
+        return self._open
+
+    def _give(self, result: NDArray[Any] | _native.DeviceFrames) -> Array:
+        if self._uses_torch:
+            return _arrays.to_torch(result, self.device)
+        return result.download() if isinstance(result, _native.DeviceFrames) else result
+
+
+class Engine(World):
+    """A model with one world: all that a single player needs. `Model` describes the arguments.
+
+    >>> engine = quark.Engine("Overworld/Waypoint-1.5-1B")
+    >>> engine.append_frame(picture)
+    >>> frames = engine.gen_frame(ctrl=quark.CtrlInput(button={87}, mouse=(0.2, 0.0)))
+
+    `model_config_overrides` is another name for `config_overrides`. `taehv_cache_dir` is ignored:
+    the autoencoder comes with the model.
+    """
+
+    def __init__(
+        self,
+        model_uri: ModelUri = None,
+        *,
+        quant: Quant = None,
+        device: object = None,
+        dtype: object = None,
+        config_overrides: Mapping[str, Any] | None = None,
+        load_weights: bool = True,
+        seed: int | None = None,
+        schedule: Schedule = "throughput",
+        progress: Progress | None = None,
+        model_config_overrides: Mapping[str, Any] | None = None,
+        taehv_cache_dir: object = None,
+    ) -> None:
+        seed = None if seed is None else _seed_of(seed)
+        model = Model(
+            model_uri,
+            quant=quant,
+            device=device,
+            dtype=dtype,
+            config_overrides={**(model_config_overrides or {}), **(config_overrides or {})},
+            load_weights=load_weights,
+            schedule=schedule,
+            progress=progress,
+        )
+        super().__init__(model, seed)

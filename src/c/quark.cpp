@@ -1,0 +1,218 @@
+#include "quark/quark.h"
+
+#include <algorithm>
+#include <array>
+#include <memory>
+#include <new>
+#include <string>
+#include <vector>
+
+#include "core/check.h"
+#include "io/image.h"
+#include "quark/engine/executor.h"
+#include "quark/io/picture.h"
+
+struct quark_model {
+  quark::Model model;
+  quark_model_info info;
+};
+
+struct quark_executor {
+  quark::Executor executor;
+};
+
+struct quark_world {
+  quark::Executor executor;
+  quark::World world;
+};
+
+struct quark_frames {
+  quark::DeviceFrames frames;
+};
+
+namespace quark {
+namespace {
+
+// Fixed, so that reporting a lack of memory needs none.
+thread_local std::array<char, 2048> last_error;
+
+quark_status report(quark_status status, std::string_view message) noexcept {
+  last_error[message.copy(last_error.data(), last_error.size() - 1)] = '\0';
+  return status;
+}
+
+template <class Call>
+quark_status guarded(const Call& call) noexcept {
+  try {
+    call();
+    return QUARK_OK;
+  } catch (const InputError& error) {
+    return report(QUARK_INPUT_ERROR, error.what());
+  } catch (const OutOfMemoryError& error) {
+    return report(QUARK_OUT_OF_MEMORY, error.what());
+  } catch (const std::bad_alloc&) {
+    return report(QUARK_OUT_OF_MEMORY, "the host is out of memory");
+  } catch (const DeviceError& error) {
+    return report(QUARK_DEVICE_ERROR, error.what());
+  } catch (const std::exception& error) {
+    return report(QUARK_INTERNAL_ERROR, error.what());
+  } catch (...) {
+    return report(QUARK_INTERNAL_ERROR, "an exception of an unknown type");
+  }
+}
+
+template <class T>
+T* given(T* pointer, std::string_view name) {
+  require(pointer != nullptr, "'{}' must not be NULL", name);
+  return pointer;
+}
+
+/// Cleared first, so that a caller may destroy it whether or not the call fails.
+template <class T>
+T*& result(T** place, std::string_view name) {
+  return *given(place, name) = nullptr;
+}
+
+ModelOptions options_from(const quark_model_options* given_options) {
+  ModelOptions options;
+  if (given_options == nullptr) return options;
+  const quark_model_options& from = *given_options;
+  require(from.size == sizeof from,
+          "the options' size must be sizeof(quark_model_options), {}, but is {}", sizeof from,
+          from.size);
+  if (from.device != nullptr) options.device = from.device;
+  if (from.quant != nullptr) options.quant = from.quant;
+  if (from.config_overrides != nullptr) options.config_overrides = from.config_overrides;
+  if (from.progress != nullptr) {
+    options.progress = [from](std::string_view task, int64_t done, int64_t total) {
+      from.progress(from.progress_context, std::string(task).c_str(), done, total);
+    };
+  }
+  return options;
+}
+
+Control control_from(const quark_control* from) {
+  if (from == nullptr) return {};
+  if (from->button_count > 0) given(from->buttons, "buttons");
+  return {.buttons = {from->buttons, from->buttons + from->button_count},
+          .mouse_dx = from->mouse_dx,
+          .mouse_dy = from->mouse_dy,
+          .scroll_wheel = from->scroll_wheel};
+}
+
+}  // namespace
+}  // namespace quark
+
+using namespace quark;
+
+const char* quark_last_error() { return last_error.data(); }
+
+const char* quark_version() { return QUARK_VERSION; }
+
+quark_status quark_model_load(const char* folder, const quark_model_options* options,
+                              quark_model** model) {
+  return guarded([&] {
+    quark_model*& made = result(model, "model");
+    const Model loaded(folder != nullptr ? folder : demo_model_folder(), options_from(options));
+    const ModelInfo& info = loaded.info();
+    made = new quark_model{loaded,
+                           {.device = info.device.c_str(),
+                            .device_name = info.device_name.c_str(),
+                            .frames_per_step = kFramesPerStep,
+                            .frame_height = info.frame_height,
+                            .frame_width = info.frame_width,
+                            .frames_per_second = info.frames_per_second,
+                            .button_count = info.button_count}};
+  });
+}
+
+const quark_model_info* quark_model_describe(const quark_model* model) {
+  return model != nullptr ? &model->info : nullptr;
+}
+
+void quark_model_destroy(quark_model* model) { delete model; }
+
+quark_status quark_executor_create(const quark_model* model, int max_worlds,
+                                   quark_schedule schedule, quark_executor** executor) {
+  return guarded([&] {
+    quark_executor*& made = result(executor, "executor");
+    require(schedule == QUARK_THROUGHPUT || schedule == QUARK_LATENCY, "there is no schedule {}",
+            static_cast<int>(schedule));
+    made = new quark_executor{
+        Executor(given(model, "model")->model, max_worlds,
+                 schedule == QUARK_LATENCY ? Schedule::kLatency : Schedule::kThroughput)};
+  });
+}
+
+void quark_executor_destroy(quark_executor* executor) { delete executor; }
+
+quark_status quark_world_create(quark_executor* executor, uint64_t seed, quark_world** world) {
+  return guarded([&] {
+    quark_world*& made = result(world, "world");
+    Executor& owner = given(executor, "executor")->executor;
+    made = new quark_world{owner, owner.create_world(seed)};
+  });
+}
+
+quark_status quark_world_reset(quark_world* world, uint64_t seed) {
+  return guarded([&] { given(world, "world")->world.reset(seed); });
+}
+
+quark_status quark_world_append_frames(quark_world* world, const uint8_t* rgb, int count,
+                                       int height, int width, const quark_control* control) {
+  return guarded([&] {
+    given(world, "world");
+    given(rgb, "rgb");
+    require(count > 0 && height > 0 && width > 0 && int64_t{height} * width <= io::kMaxImagePixels,
+            "cannot append {} frames of height {} and width {}", count, height, width);
+    Frames frames = {count, height, width};
+    frames.rgb.assign(rgb, rgb + count * frames.bytes_per_frame());
+    world->executor.append_frame(world->world, frames, control_from(control));
+  });
+}
+
+quark_status quark_world_append_picture(quark_world* world, const char* path) {
+  return guarded([&] {
+    const ModelInfo& info = given(world, "world")->executor.model().info();
+    world->executor.append_frame(
+        world->world, read_picture(given(path, "path"), info.frame_height, info.frame_width));
+  });
+}
+
+void quark_world_destroy(quark_world* world) { delete world; }
+
+quark_status quark_step(quark_world* const* worlds, const quark_control* controls, size_t count,
+                        quark_frames** frames) {
+  return guarded([&] {
+    if (count == 0) return;
+    std::fill_n(given(frames, "frames"), count, nullptr);
+    std::vector<World*> batch;
+    std::vector<Control> inputs;
+    for (size_t i = 0; i < count; ++i) {
+      batch.push_back(&given(given(worlds, "worlds")[i], "world")->world);
+      inputs.push_back(control_from(controls != nullptr ? &controls[i] : nullptr));
+    }
+    std::vector<std::unique_ptr<quark_frames>> made;
+    for (const DeviceFrames& own : worlds[0]->executor.submit(batch, inputs)) {
+      made.push_back(std::make_unique<quark_frames>(quark_frames{own}));
+    }
+    for (size_t i = 0; i < count; ++i) frames[i] = made[i].release();
+  });
+}
+
+size_t quark_frames_bytes(const quark_frames* frames) {
+  return frames != nullptr ? frames->frames.bytes() : 0;
+}
+
+quark_status quark_frames_download(const quark_frames* frames, uint8_t* rgb, size_t bytes) {
+  return guarded([&] { given(frames, "frames")->frames.download({given(rgb, "rgb"), bytes}); });
+}
+
+quark_status quark_frames_address(const quark_frames* frames, const uint8_t** rgb) {
+  return guarded([&] {
+    const uint8_t*& address = result(rgb, "rgb");
+    address = given(frames, "frames")->frames.address();
+  });
+}
+
+void quark_frames_destroy(quark_frames* frames) { delete frames; }

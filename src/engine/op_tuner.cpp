@@ -1,0 +1,100 @@
+#include "engine/op_tuner.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/check.h"
+#include "core/parallel.h"
+#include "engine/tuner.h"
+#include "ops/cases/timing.h"
+#include "runtime/device.h"
+#include "runtime/transfer.h"
+
+namespace quark::engine {
+namespace {
+
+/// A candidate must beat the default by more than the noise of timing.
+constexpr double kLeastGain = 0.02;
+
+/// Can put tensors back as they were.
+class Backup {
+ public:
+  Backup(Stream& stream, std::span<const Tensor> tensors) : stream_(stream) {
+    for (const Tensor& tensor : tensors) {
+      const Tensor bytes = tensor.spanned_bytes();
+      copies_.emplace_back(bytes, Tensor::empty(stream.device(), DType::kU8, bytes.shape()));
+      stream.copy(copies_.back().second, bytes);
+    }
+  }
+
+  void restore() const {
+    for (const auto& [tensor, copy] : copies_) stream_.copy(tensor, copy);
+  }
+
+ private:
+  Stream& stream_;
+  std::vector<std::pair<Tensor, Tensor>> copies_;
+};
+
+/// But for rounding. What is not finite in `expected` may be memory that the op leaves alone.
+bool agrees(const std::vector<float>& found, const std::vector<float>& expected, DType dtype) {
+  double error = 0;
+  double size = 0;
+  for (size_t i = 0; i < expected.size(); ++i) {
+    if (!std::isfinite(expected[i])) continue;
+    error += std::pow(double{found[i]} - expected[i], 2);
+    size += std::pow(expected[i], 2);
+  }
+  return std::sqrt(error) <= (dtype == DType::kE4m3 ? 5e-2 : 1e-2) * std::sqrt(size);
+}
+
+}  // namespace
+
+std::string lone_problem(const ops::SearchSpace& space) { return "lone " + space.problem; }
+
+ops::Choices tune_op(Stream& stream, const std::function<void(Queue&)>& submit,
+                     std::span<const Tensor> outputs) {
+  const auto record = [&](const ops::Chooser::Function& choose) {
+    const ops::Chooser chooser(choose);
+    Recording recording(stream.device().shared_from_this());
+    submit(recording);
+    return recording.commands();
+  };
+  std::string problem;
+  std::vector<std::string> candidates;
+  record([&](const ops::SearchSpace& space) {
+    problem = lone_problem(space);
+    candidates = space.candidates();
+  });
+  if (candidates.empty()) return {};
+  candidates.resize(std::min<size_t>(candidates.size(), TuneOptions().candidates));
+
+  std::vector<std::vector<Command>> kernels(candidates.size());
+  parallel_for(std::ssize(candidates), [&](int64_t i) {
+    kernels[i] = record([&](const ops::SearchSpace& space) { space.apply(candidates[i]); });
+    Recording compiled(stream.device().shared_from_this());
+    for (const Command& command : kernels[i]) compiled.submit(command);
+    stream.device().instantiate(compiled, {});
+  });
+
+  const Backup backup(stream, outputs);
+  std::vector<std::vector<float>> expected;
+  std::vector<double> seconds;
+  for (size_t i = 0; i < candidates.size(); ++i) {
+    for (const Command& command : kernels[i]) stream.submit(command);
+    bool is_right = true;
+    for (size_t j = 0; j < outputs.size(); ++j) {
+      const std::vector<float> found = download_floats(stream, outputs[j]);
+      if (i == 0) expected.push_back(found);
+      is_right = is_right && agrees(found, expected[j], outputs[j].dtype());
+    }
+    if (is_right) seconds.push_back(ops::seconds_per_command(stream, kernels[i]));
+    backup.restore();
+    require<KernelError>(is_right, "{} is wrong as '{}'", problem, candidates[i]);
+  }
+  const auto best = std::ranges::min_element(seconds);
+  const bool wins = *best < seconds.front() * (1 - kLeastGain);
+  return {{problem, wins ? candidates[best - seconds.begin()] : ""}};
+}
+
+}  // namespace quark::engine

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+
+#include "quark/ops/runtime.h"
+#include "runtime/pool.h"
+
+namespace quark {
+
+struct Runtime::Impl {
+  explicit Impl(std::shared_ptr<Device> opened)
+      : device(std::move(opened)),
+        pool(std::make_shared<Pool>(device)),
+        stream(device->create_stream()) {}
+
+  /// Throws an `InputError` if the tensor is present and not this runtime's.
+  void require_own(std::string_view name, const Tensor& tensor) const;
+
+  const std::shared_ptr<Device> device;
+  const std::shared_ptr<Pool> pool;
+  std::mutex mutex;  // Guards the stream.
+  const std::unique_ptr<Stream> stream;
+};
+
+}  // namespace quark

@@ -1,0 +1,44 @@
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+import quark
+
+HAS_GPU = quark.QuarkTensor.empty(1).device != "cpu"
+needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="no GPU")
+CUDA = pytest.param("cuda", marks=needs_gpu)
+
+
+@pytest.fixture(params=["cpu", "sim", CUDA])
+def device(request):
+    return request.param
+
+
+@pytest.fixture(params=["cpu", CUDA])
+def real_device(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def picture():
+    return quark.read_picture(quark.demo_model_folder() / "seed.png", 360, 640)
+
+
+@pytest.fixture(scope="session")
+def program():
+    return os.environ.get("QUARK_PROGRAM") or shutil.which("quark")
+
+
+def run_python(code, **variables):
+    done = subprocess.run(
+        [sys.executable, "-c", code],
+        env=os.environ | variables,
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()

@@ -1,0 +1,107 @@
+"""Models by name, on a Hub on local ports. huggingface_hub reads its settings once, at import."""
+
+import os
+import subprocess
+
+import pytest
+from conftest import run_python
+from fake_hub import FakeHub
+
+import quark
+
+DEMO = quark.demo_model_folder()
+WEIGHTS, VAE = "model.safetensors", "vae/diffusion_pytorch_model.safetensors"
+NEEDED = {name: (DEMO / name).read_bytes() for name in ("config.yaml", WEIGHTS, VAE)}
+LOAD = """
+import quark
+try:
+    print(quark.Engine({arguments}, device="cpu").model_cfg.d_model)
+except quark.InputError as error:
+    print(error)
+"""
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    hub = FakeHub()
+    hub.publish("org/world", NEEDED | {"transformer/big.safetensors": b"no"})
+    for name in [name for name in os.environ if name.startswith(("HF_", "HUGGING"))]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("HF_ENDPOINT", hub.url)
+    monkeypatch.setenv("HF_HOME", str(tmp_path))
+    monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
+    yield hub
+    hub.close()
+
+
+def load(name="org/world", more="", **variables):
+    return run_python(LOAD.format(arguments=repr(name) + more), **variables)
+
+
+def fetched(hub):
+    return [
+        seen.url.split("?")[0].split("/", 3)[3] for seen in hub.downloads() if seen.method == "GET"
+    ]
+
+
+def test_fetches_only_what_is_needed_and_the_command_line_finds_it(hub, program, tmp_path):
+    assert load() == "256"
+    assert fetched(hub) == [WEIGHTS, VAE]
+    offline = os.environ | {"HF_HUB_OFFLINE": "1"}
+    folder = subprocess.check_output([program, "pull", "org/world"], env=offline, text=True)
+    assert folder.startswith(str(tmp_path / "hub" / "models--org--world" / "snapshots"))
+
+
+def test_finds_what_the_command_line_fetched(hub, program):
+    subprocess.run([program, "pull", "org/world"], check=True, capture_output=True)
+    hub.seen.clear()
+    assert load() == load(HF_HUB_OFFLINE="1") == "256"
+    assert fetched(hub) == []
+
+
+def test_takes_a_revision_and_the_larger_models_autoencoder(hub):
+    hub.publish("org/small", {name: NEEDED[name] for name in ("config.yaml", WEIGHTS)}, "v2")
+    hub.publish("Overworld/Waypoint-1.5-1B", {VAE: NEEDED[VAE]})
+    assert load("org/small@v2") == load("org/small@v2", HF_HUB_OFFLINE="1") == "256"
+
+
+def test_fetches_no_weights_that_it_will_not_use(hub):
+    assert "only dense models" in load(more=", config_overrides={'moe': True}")
+    assert load(more=", load_weights=False") == "256"
+    assert fetched(hub) == []
+    assert "model.safetensors of org/world is not in the cache" in load(HF_HUB_OFFLINE="1")
+
+
+def test_resumes_a_download_that_is_cut_off(hub):
+    # Larger than the pieces that huggingface_hub reads in.
+    weights = NEEDED[WEIGHTS] * 5
+    hub.publish("org/world", NEEDED | {WEIGHTS: weights})
+    hub.faults = ["cut"]
+    code = (
+        f"import quark._hub as hub; print(hub.fetch('org/world', None, '{WEIGHTS}').stat().st_size)"
+    )
+    assert run_python(code) == str(len(weights))
+    assert hub.downloads()[-1].headers["Range"] != "bytes=0-"
+
+
+def test_a_damaged_download_is_fetched_again_and_never_kept(hub, tmp_path):
+    hub.faults = ["damage"] * 2
+    assert "hash is wrong" in load()
+    assert not any(path.exists() for path in tmp_path.rglob(WEIGHTS))
+    hub.faults = ["damage"]
+    assert load() == "256"
+    assert next(tmp_path.rglob(WEIGHTS)).read_bytes() == NEEDED[WEIGHTS]
+
+
+def test_a_stale_token_does_not_keep_a_public_model_from_anyone(hub):
+    assert load(HF_TOKEN="stale") == "256"
+
+
+def test_names_what_is_wrong(hub):
+    hub.publish("org/gated", NEEDED)
+    hub.gated.add("org/gated")
+    hub.publish("org/empty", {"README.md": b""})
+    assert "org/nothing is no folder, and no model on the Hub" in load("org/nothing")
+    assert "has no revision 'v9'" in load("org/world@v9")
+    assert "is gated" in load("org/gated")
+    assert "org/empty has no config.yaml" in load("org/empty")
