@@ -1,5 +1,6 @@
 # A thin layer over CMakePresets.json. `make test PRESET=sanitize` tests under the sanitizers.
 PRESET ?= release
+PREFIX ?= /usr/local
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 
 # tools/setup puts what it takes from PyPI here.
@@ -8,11 +9,16 @@ export PATH := $(PATH):$(CURDIR)/.venv/bin
 # A sanitized module would need a sanitized interpreter.
 WITH_PYTHON = -DPython_EXECUTABLE=$(CURDIR)/.venv/bin/python -DQUARK_BUILD_PYTHON=$(if $(filter release,$(PRESET)),ON,OFF)
 
-.PHONY: build demo test lint
+.PHONY: build install demo test lint
 
 build:
 	cmake --preset $(PRESET) $(CMAKE_FLAGS)
 	cmake --build --preset $(PRESET) --parallel $(JOBS) --target quark
+
+install:
+	cmake --preset release $(CMAKE_FLAGS)
+	cmake --build --preset release --parallel $(JOBS) --target quark quark_library
+	cmake --install build --prefix $(PREFIX)
 
 demo:
 	tools/setup

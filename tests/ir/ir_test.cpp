@@ -183,7 +183,7 @@ TEST(Folding, KeepsAnIndexWholeIfItsPartsMayWrap) {
   const ir::Kernel kernel = optimized([] {
     constexpr int kLeast = std::numeric_limits<int32_t>::min();
     const I32 index = ((unknown() * 4) | kLeast) + kLeast;
-    keep(load_int(in().as(DType::kU8) + index));
+    keep(load_int((in().as(DType::kU8) + index).as(DType::kI32)));
   });
   EXPECT_EQ(run_in_simulator(kernel)[5], 5);
 }

@@ -21,7 +21,8 @@ class WheelTest(unittest.TestCase):
     def test_runs_the_demo_and_gives_the_command(self):
         with tempfile.TemporaryDirectory(prefix="quark") as name:
             home, pip = Path(name), [sys.executable, "-m", "pip"]
-            # The build's own nanobind and flags, so that ccache has every object.
+            # The build's own compiler, nanobind and flags, so that ccache has every object.
+            os.environ["CXX"] = cached("CMAKE_CXX_COMPILER")
             strict = f"cmake.define.QUARK_WARNINGS_AS_ERRORS={cached('QUARK_WARNINGS_AS_ERRORS')}"
             options = ["--no-deps", "--no-build-isolation", f"--config-settings={strict}"]
             run(*pip, "wheel", *options, "--wheel-dir", home, ROOT)

@@ -267,7 +267,7 @@ TEST(TensorCopyChecks, DataIsInFlightUntilItsPhaseIsAwaited) {
       copy_box(tile, landed, in_rows(8), {0, 0});
     });
     if (right) landed.wait(0);
-    keep(load_int(tile));
+    keep(load_int(tile.as(DType::kI32)));
   }));
 }
 
