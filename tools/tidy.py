@@ -33,7 +33,10 @@ def read_units(build: Path) -> list[Unit]:
         source, words = Path(entry["file"]), shlex.split(entry["command"])
         output = words.index("-o")
         del words[output : output + 2]
-        if not source.is_relative_to(build):  # Fetched libraries lie there.
+        # Fetched libraries and nanobind are compiled too, but are not ours.
+        if source.is_relative_to(ROOT) and not any(
+            source.is_relative_to(folder) for folder in (build, ROOT / ".venv")
+        ):
             units[source] = Unit(source, Path(entry["directory"]), tuple(words))
     return list(units.values())
 

@@ -79,7 +79,7 @@ Tensor borrow(const Runtime& runtime, const nb::ndarray<>& array) {
   const int64_t count = element_count(shape);
   const int64_t span = count == 0 ? 0 : offset_of(count - 1, shape, strides) + 1;
   return Tensor::wrap(*runtime.impl().device, dtype, {span}, array.data(),
-                      std::shared_ptr<Borrowed>(new Borrowed{runtime, array}))
+                      std::make_shared<Borrowed>(runtime, array))
       .strided(std::move(shape), std::move(strides));
 }
 
@@ -89,7 +89,7 @@ nb::ndarray<> lend(const Tensor& tensor) {
   return {tensor.address(),
           shape.size(),
           shape.data(),
-          keeping(std::unique_ptr<Lent>(new Lent{tensor})),
+          keeping(std::make_unique<Lent>(tensor)),
           tensor.strides().data(),
           dlpack_type(tensor.dtype()),
           type,
