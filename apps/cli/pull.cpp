@@ -21,6 +21,10 @@ void fetch_autoencoder(hub::Snapshot& model, const std::string& ae_uri) {
     if (hub::is_plain_path(ae_uri)) model.try_to_fetch(ae_uri);
   } else if (!model.try_to_fetch(engine::kAutoencoderFile)) {
     hub::Snapshot({kAutoencoderOwner}, engine::kAutoencoderFile).keep();
+    if (!model.is_known_absent(engine::kAutoencoderFile)) {
+      print_note(fmt::format("the model's {} is not in the cache: using that of {}",
+                             engine::kAutoencoderFile, kAutoencoderOwner));
+    }
   }
 }
 
@@ -30,7 +34,11 @@ fs::path fetch_model(const hub::Name& name) {
   const io::Config config = io::read_config(model.folder() / engine::kConfigFile);
   model.fetch(engine::kTransformerFile);
   fetch_autoencoder(model, config.ae_uri);
-  model.try_to_fetch(kSeedPicture);
+  try {
+    model.try_to_fetch(kSeedPicture);
+  } catch (const hub::NetworkError& error) {
+    print_note(fmt::format("going on without {}: {}", kSeedPicture, error.what()));
+  }
   model.keep();
   return model.folder();
 }

@@ -5,6 +5,9 @@ from __future__ import annotations
 import hashlib
 import os
 import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from quark import _native
@@ -12,6 +15,7 @@ from quark.errors import InputError
 
 AUTOENCODER = "vae/diffusion_pytorch_model.safetensors"
 AUTOENCODER_OWNER = "Overworld/Waypoint-1.5-1B"
+SEED_PICTURE = "seed.png"
 NAME = re.compile(r"(?P<repository>[\w-][\w.-]*/[\w.-]+)(?:@(?P<revision>.+))?", re.ASCII)
 
 
@@ -24,33 +28,68 @@ def model_folder(uri: str | os.PathLike[str], overrides: str, weights: bool) -> 
     name = NAME.fullmatch(uri) if isinstance(uri, str) else None
     if not name or Path(uri).exists():
         return Path(uri).expanduser()
-    repository = name["repository"]
-    config = fetch(repository, name["revision"], "config.yaml")
+    repository, revision = name["repository"], name["revision"] or "main"
+    with keeping_older_commit(repository, revision):
+        folder = fetch(repository, revision, "config.yaml").parent
     # A model that quark refuses should be refused before its gigabytes come.
-    ae_uri = _native.autoencoder_uri(config, overrides)
+    ae_uri = _native.autoencoder_uri(folder / "config.yaml", overrides)
     if weights:
-        commit = config.parent.name
+        commit = folder.name
         fetch(repository, commit, "model.safetensors")
         fetch_autoencoder(repository, commit, ae_uri)
-    return config.parent
+        if not is_known_absent(repository, commit, SEED_PICTURE):
+            with suppress(MissingFileError):
+                fetch(repository, commit, SEED_PICTURE)
+        point(cache_of(repository) / "refs" / revision, commit)
+    return folder
 
 
 def fetch_autoencoder(repository: str, commit: str, ae_uri: str) -> None:
+    local = Path(ae_uri)
     if ae_uri.endswith(".safetensors"):
-        if not Path(ae_uri).is_absolute() and not Path(ae_uri).exists():
+        if not local.is_absolute() and not local.exists():
             fetch(repository, commit, ae_uri)
-    elif not (ae_uri and any(Path(ae_uri).glob("**/*.safetensors"))):
+    elif not (ae_uri and (any(local.glob("*.safetensors")) or (local / AUTOENCODER).exists())):
         try:
             fetch(repository, commit, AUTOENCODER)
-        except MissingFileError:
-            fetch(AUTOENCODER_OWNER, None, AUTOENCODER)
+        except MissingFileError as missing:
+            with keeping_older_commit(AUTOENCODER_OWNER, "main"):
+                borrowed = fetch(AUTOENCODER_OWNER, "main", AUTOENCODER)
+            if not is_known_absent(repository, commit, AUTOENCODER):
+                warnings.warn(f"{missing}: using {borrowed}", stacklevel=1)
 
 
-def fetch(repository: str, revision: str | None, file: str) -> Path:
-    """Downloads a file if need be, and checks its hash, which huggingface_hub does not."""
+def cache_of(repository: str) -> Path:
     from huggingface_hub import constants  # It takes longer to import than all of quark.
 
-    blobs = Path(constants.HF_HUB_CACHE, f"models--{repository.replace('/', '--')}", "blobs")
+    return Path(constants.HF_HUB_CACHE, f"models--{repository.replace('/', '--')}")
+
+
+def is_known_absent(repository: str, commit: str, file: str) -> bool:
+    return (cache_of(repository) / ".no_exist" / commit / file).exists()
+
+
+@contextmanager
+def keeping_older_commit(repository: str, revision: str) -> Iterator[None]:
+    """huggingface_hub moves a revision on with its first file, which would hide a whole model."""
+    ref = cache_of(repository) / "refs" / revision
+    older = ref.read_text() if ref.is_file() else None
+    try:
+        yield
+    finally:
+        if older:
+            point(ref, older)
+
+
+def point(ref: Path, commit: str) -> None:
+    with suppress(OSError):  # A commit has no ref, and a cache may be read-only.
+        if ref.read_text() != commit:
+            ref.write_text(commit)
+
+
+def fetch(repository: str, revision: str, file: str) -> Path:
+    """Downloads a file if need be, and checks its hash, which huggingface_hub does not."""
+    blobs = cache_of(repository) / "blobs"
     known = {blob.name for blob in blobs.glob("*") if blob.exists()}
     for _ in range(2):
         path = download(repository, revision, file)
@@ -79,7 +118,7 @@ def hash_of(blob: Path) -> str:
     return digest.hexdigest()
 
 
-def download(repository: str, revision: str | None, file: str) -> Path:
+def download(repository: str, revision: str, file: str) -> Path:
     import huggingface_hub as hub
     from huggingface_hub import errors
 

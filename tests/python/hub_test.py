@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 
 import pytest
 from conftest import run_python
@@ -52,6 +53,38 @@ def test_fetches_only_what_is_needed_and_the_command_line_finds_it(hub, program,
     assert folder.startswith(str(tmp_path / "hub" / "models--org--world" / "snapshots"))
 
 
+def test_fetches_the_picture_that_the_command_line_starts_from(hub, tmp_path):
+    hub.publish("org/world", NEEDED | {"seed.png": b"a picture"})
+    assert load() == "256"
+    assert next(tmp_path.rglob("seed.png")).read_bytes() == b"a picture"
+
+
+def test_an_unfinished_update_leaves_the_older_commit_usable(hub):
+    assert load() == "256"
+    hub.publish("org/world", NEEDED | {WEIGHTS: b"newer"})
+    assert load(more=", load_weights=False") == load(HF_HUB_OFFLINE="1") == "256"
+    assert load() == load(HF_HUB_OFFLINE="1") != "256"
+
+
+def test_both_clients_say_when_they_can_only_guess_the_autoencoder(hub, program, tmp_path):
+    hub.publish("Overworld/Waypoint-1.5-1B", NEEDED)
+    for name in ("org/world", "Overworld/Waypoint-1.5-1B"):
+        subprocess.run([program, "pull", name], check=True, capture_output=True)
+    next(tmp_path.glob(f"hub/models--org--world/snapshots/*/{VAE}")).unlink()
+    offline = os.environ | {"HF_HUB_OFFLINE": "1"}
+    code = LOAD.format(arguments="'org/world'")
+    for command in ([program, "pull", "org/world"], [sys.executable, "-c", code]):
+        done = subprocess.run(command, env=offline, check=True, capture_output=True, text=True)
+        assert "is not in the cache" in done.stderr
+
+
+def test_the_token_stays_with_the_hub(hub):
+    hub.tokens.add("secret")
+    hub.private.add("org/world")
+    assert load(HF_TOKEN="secret") == "256"
+    assert {seen.headers.get("Authorization") for seen in hub.downloads()} == {None}
+
+
 def test_finds_what_the_command_line_fetched(hub, program):
     subprocess.run([program, "pull", "org/world"], check=True, capture_output=True)
     hub.seen.clear()
@@ -77,9 +110,8 @@ def test_resumes_a_download_that_is_cut_off(hub):
     weights = NEEDED[WEIGHTS] * 5
     hub.publish("org/world", NEEDED | {WEIGHTS: weights})
     hub.faults = ["cut"]
-    code = (
-        f"import quark._hub as hub; print(hub.fetch('org/world', None, '{WEIGHTS}').stat().st_size)"
-    )
+    fetch = f"quark._hub.fetch('org/world', 'main', '{WEIGHTS}')"
+    code = f"import quark._hub; print({fetch}.stat().st_size)"
     assert run_python(code) == str(len(weights))
     assert hub.downloads()[-1].headers["Range"] != "bytes=0-"
 

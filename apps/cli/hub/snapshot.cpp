@@ -93,20 +93,23 @@ void Snapshot::fetch(const std::string& path) {
 
 bool Snapshot::try_to_fetch(const std::string& path) {
   if (is_present(folder() / path)) return true;
-  const fs::path known_absent = root_ / ".no_exist" / commit_ / path;
-  if (why_offline_ || is_present(known_absent)) return false;
+  if (why_offline_ || is_known_absent(path)) return false;
 
   const auto [file, is_surely_absent] = server_.describe({name_.repository, commit_}, path);
   if (file) {
     store(*file);
   } else if (is_surely_absent) {
     try {
-      platform::write_file(with_parents(known_absent), "");
+      platform::write_file(with_parents(absence_mark(path)), "");
     } catch (const InputError&) {
       return false;  // The mark only saves asking again, and a cache may be read-only.
     }
   }
   return file.has_value();
+}
+
+bool Snapshot::is_known_absent(const std::string& path) const {
+  return is_present(absence_mark(path));
 }
 
 void Snapshot::keep() const {

@@ -23,12 +23,18 @@ class Snapshot {
   /// Likewise, but false if the commit has no such file, or offline, if the cache has none.
   bool try_to_fetch(const std::string& path);
 
+  /// Whether the Hub has said that the commit has no such file.
+  bool is_known_absent(const std::string& path) const;
+
   /// Makes this commit the one that the revision means offline. Call it once all files are in, so
   /// that an interrupted update leaves the older commit usable.
   void keep() const;
 
  private:
   void go_offline(const std::string& first_file, std::string reason);
+  std::filesystem::path absence_mark(const std::string& path) const {
+    return root_ / ".no_exist" / commit_ / path;
+  }
   void store(const RemoteFile& file);
   [[noreturn]] void fail_missing(const std::string& path) const;
 
