@@ -96,7 +96,8 @@ void bind_executor(nb::module_& module) {
   nb::class_<World>(module, "World")
       .def("seed", &World::seed, WithoutGil())
       .def("frame", &World::frame, WithoutGil())
-      .def("reset", nb::overload_cast<uint64_t>(&World::reset), WithoutGil());
+      .def("reset", nb::overload_cast<uint64_t>(&World::reset), WithoutGil())
+      .def("close", [](World& world) { const World ended = std::move(world); }, WithoutGil());
 
   nb::class_<Executor>(module, "Executor")
       .def("info", [](const Executor& executor) { return executor.model().info(); })

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 
 #include "bindings.h"
 #include "core/check.h"
@@ -43,13 +44,21 @@ DType type_of(const nb::dlpack::dtype& foreign) {
       foreign.code, foreign.bits);
 }
 
+/// For destructors, which may run with or without the GIL.
+template <class Wait>
+void wait_quietly(const Wait& wait) {
+  std::optional<nb::gil_scoped_release> released;
+  if (PyGILState_Check() != 0) released.emplace();
+  try {
+    wait();
+  } catch (const DeviceError&) {  // The next call that waits reports it.
+  }
+}
+
 /// Holds another library's memory until the work that may use it is done.
 struct Borrowed {
   ~Borrowed() {
-    try {
-      runtime.impl().stream->mark()->synchronize();
-    } catch (const DeviceError&) {  // The next call that waits reports it.
-    }
+    wait_quietly([&] { runtime.impl().stream->mark()->synchronize(); });
   }
 
   Runtime runtime;
@@ -59,10 +68,7 @@ struct Borrowed {
 /// Holds memory that another library may be using, on any of its streams.
 struct Lent {
   ~Lent() {
-    try {
-      tensor.device().synchronize();
-    } catch (const DeviceError&) {  // Likewise.
-    }
+    wait_quietly([&] { tensor.device().synchronize(); });
   }
 
   Tensor tensor;

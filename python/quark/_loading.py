@@ -5,8 +5,9 @@ from __future__ import annotations
 import sys
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
+
+from quark._worker import Worker
 
 Progress = Callable[[str, int, int], None]
 """Told `(task, done, total)`. Calls never overlap, but may come from any thread."""
@@ -29,8 +30,9 @@ def interruptibly(load: Callable[[Progress], T], progress: Progress | None) -> T
             raise KeyboardInterrupt
         (progress or show_progress)(task, done, total)
 
-    with ThreadPoolExecutor(1, "quark-load") as thread:
-        try:
-            return thread.submit(load, tell).result()
-        finally:
-            stopped.set()
+    worker = Worker(threaded=True)
+    try:
+        return worker.call(load, tell)
+    finally:
+        stopped.set()
+        worker.finish()

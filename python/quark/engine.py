@@ -8,10 +8,10 @@ import os
 import secrets
 import threading
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,13 +19,13 @@ from numpy.typing import NDArray
 from quark import _arrays, _hub, _native, control
 from quark._arrays import Array
 from quark._loading import Progress, interruptibly
+from quark._worker import Worker
 from quark.config import Quant, QuantConfig, Waypoint15Config, to_json
 from quark.control import CtrlInput
 from quark.errors import InputError
 from quark.runtime.device import device_id, is_tuning
 from quark.runtime.dtypes import dtype_name
 
-T = TypeVar("T")
 ModelUri = str | os.PathLike[str] | None
 Schedule = Literal["throughput", "latency"]
 
@@ -91,9 +91,7 @@ class Model:
         self.frames_per_second: int = info.frames_per_second
         self.model_cfg = Waypoint15Config(**json.loads(info.config_json) | {"quant": precision})
         self._uses_torch = _arrays.is_torch(device) or _arrays.is_torch(dtype)
-        # A GPU queues work by itself. Elsewhere a thread does, which also keeps Ctrl-C quick.
-        is_gpu = self.device.startswith("cuda")
-        self._thread = None if is_gpu else ThreadPoolExecutor(1, "quark-step")
+        self._worker = Worker(threaded=not self.device.startswith("cuda"))  # A GPU has a queue.
 
     def create_world(self, seed: int | None = None) -> World:
         """An empty world. Without a seed, its noise differs from run to run."""
@@ -112,17 +110,7 @@ class Model:
         if not all(isinstance(world, World) for world in worlds):
             raise InputError(f"a step needs a list of worlds, but got {worlds!r}")
         batch = [world._world for world in worlds]
-        return self._queue(self._executor.submit, batch, [*map(control.to_native, ctrls)])
-
-    def _queue(self, call: Callable[..., T], *arguments: object) -> Future[T]:
-        if self._thread:
-            return self._thread.submit(call, *arguments)
-        done: Future[T] = Future()
-        done.set_result(call(*arguments))
-        return done
-
-    def _call(self, call: Callable[..., T], *arguments: object) -> T:
-        return self._queue(call, *arguments).result()
+        return self._worker.submit(self._executor.submit, batch, [*map(control.to_native, ctrls)])
 
 
 class World:
@@ -135,7 +123,7 @@ class World:
     def __init__(self, model: Model, seed: int | None = None) -> None:
         self.model = model
         seed = secrets.randbits(64) if seed is None else _seed_of(seed)
-        self._open: _native.World | None = model._call(model._executor.create_world, seed)
+        self._open: _native.World | None = model._worker.call(model._executor.create_world, seed)
         self._uses_torch = model._uses_torch
         self._submitted: deque[Future[list[_native.DeviceFrames]]] = deque()
         self._submitting = threading.Lock()
@@ -152,12 +140,12 @@ class World:
 
     @property
     def seed(self) -> int:
-        return self.model._call(self._world.seed)
+        return self.model._worker.call(self._world.seed)
 
     @property
     def frame(self) -> int:
         """How many latent frames it has been given or has made since the last reset."""
-        return self.model._call(self._world.frame)
+        return self.model._worker.call(self._world.frame)
 
     def append_frame(self, img: Array, ctrl: CtrlInput | None = None) -> Array:
         """Makes uint8 pictures the world's latest, and returns the autoencoder's rendering of them.
@@ -166,7 +154,7 @@ class World:
         size is stretched to the model's.
         """
         arguments = (self._world, _arrays.frames_of(img), control.to_native(ctrl))
-        frames = self.model._call(self.model._executor.append_frame, *arguments)
+        frames = self.model._worker.call(self.model._executor.append_frame, *arguments)
         self._uses_torch |= _arrays.is_torch(img)
         return self._give(frames)
 
@@ -187,18 +175,18 @@ class World:
             return executor.decode(world, latent) if return_img else latent
 
         self._uses_torch |= _arrays.is_torch(noise)
-        return self._give(self.model._call(generate))
+        return self._give(self.model._worker.call(generate))
 
     def append_latent(self, latent: Array, ctrl: CtrlInput | None = None) -> None:
         """Makes a latent the world's latest frame. The autoencoder does not see it."""
         values = _arrays.latent_of(latent, self.model.latent_shape)
         append = self.model._executor.append_latent
-        self.model._call(append, self._world, values, control.to_native(ctrl))
+        self.model._worker.call(append, self._world, values, control.to_native(ctrl))
 
     def decode(self, latent: Array) -> Array:
         """Renders a latent. The decoder remembers, so give it each of the world's in order."""
         values = _arrays.latent_of(latent, self.model.latent_shape)
-        return self._give(self.model._call(self.model._executor.decode, self._world, values))
+        return self._give(self.model._worker.call(self.model._executor.decode, self._world, values))
 
     def submit_frame(self, ctrl: CtrlInput | None = None) -> None:
         """Starts the next four frames, and returns at once."""
@@ -211,9 +199,8 @@ class World:
             if not self._submitted:
                 return None
             oldest = self._submitted[0]
-            failed = (
-                oldest.exception()
-            )  # Ctrl-C comes here, or in the next line, and loses nothing.
+            # Ctrl-C comes in one of the next two lines, and loses nothing.
+            failed = oldest.exception()
             frames = None if failed else self._give(oldest.result()[0])
             self._submitted.popleft()
             if failed:
@@ -230,14 +217,20 @@ class World:
         """Forgets every frame, submitted ones too. With the same seed, the same calls repeat."""
         seed = self.seed if seed is None else _seed_of(seed)
         with self._submitting, self._collecting:
-            self._submitted.clear()
-            self.model._call(self._world.reset, seed)
+            self._drop_submitted()
+            self.model._worker.call(self._world.reset, seed)
 
     def close(self) -> None:
         """Gives its place back."""
         with self._submitting, self._collecting:
-            self._submitted.clear()
-            self._open = None
+            self._drop_submitted()
+            world, self._open = self._open, None
+            if world is not None:
+                self.model._worker.call(world.close)
+
+    def _drop_submitted(self) -> None:
+        while self._submitted:
+            self._submitted.pop().cancel()
 
     @property
     def _world(self) -> _native.World:

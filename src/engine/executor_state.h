@@ -42,8 +42,9 @@ struct Executor::Impl {
   const Schedule schedule;
   const std::shared_ptr<Pool> frame_pool;
   const std::shared_ptr<Downloads> downloads;
-  std::mutex mutex;  // Guards the rest, and the worlds' states.
+  std::mutex mutex;  // Guards the stepper, and the worlds' states.
   engine::Stepper stepper;
+  std::mutex slots_mutex;  // Apart, so that a world can end during another's step.
   std::set<int32_t> used_slots;
 };
 

@@ -9,7 +9,7 @@ namespace quark {
 
 World::Impl::Impl(std::shared_ptr<Executor::Impl> owner, uint64_t seed)
     : executor(std::move(owner)), state{.seed = seed} {
-  const std::scoped_lock lock(executor->mutex);
+  const std::scoped_lock lock(executor->mutex, executor->slots_mutex);
   while (executor->used_slots.contains(state.slot)) ++state.slot;
   require(state.slot < executor->capacity, "the executor is full: it was made with max_worlds = {}",
           executor->capacity);
@@ -18,7 +18,7 @@ World::Impl::Impl(std::shared_ptr<Executor::Impl> owner, uint64_t seed)
 }
 
 World::Impl::~Impl() {
-  const std::scoped_lock lock(executor->mutex);
+  const std::scoped_lock lock(executor->slots_mutex);
   executor->used_slots.erase(state.slot);
 }
 

@@ -180,6 +180,38 @@ def test_other_threads_run_during_a_step():
     assert max(np.diff(ticks)) < (ticks[-1] - ticks[0]) / 2
 
 
+def test_a_thread_may_outlive_the_main_one():
+    code = """
+import threading, quark
+def play():
+    threading.main_thread().join()
+    print(quark.Engine(device="cpu").gen_frame().shape, early.gen_frame().shape)
+early = quark.Engine(device="cpu")
+threading.Thread(target=play).start()
+"""
+    assert run_python(code).count("(4, ") == 2
+
+
+def test_closing_frees_a_place_that_a_traceback_holds():
+    model = quark.Model(device="cpu")
+    world = model.create_world()
+    with pytest.raises(InputError) as held:
+        world.append_frame(np.zeros((5, 16, 16, 3), np.uint8))
+    world.close()
+    assert held.traceback
+    assert model.create_world().frame == 0
+
+
+def test_a_reset_drops_steps_that_have_not_begun():
+    engine = quark.Engine(device="cpu")
+    for _ in range(50):
+        engine.submit_frame()
+    last = engine._submitted[-1]
+    engine.reset()
+    assert last.cancelled()
+    assert engine.frame == 0
+
+
 def test_any_thread_may_call(engine):
     with ThreadPoolExecutor(3) as threads:
         results = list(threads.map(lambda _: engine.gen_frame().tobytes(), range(4)))
