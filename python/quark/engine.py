@@ -215,10 +215,10 @@ class World:
 
     def reset(self, seed: int | None = None) -> None:
         """Forgets every frame, submitted ones too. With the same seed, the same calls repeat."""
-        seed = self.seed if seed is None else _seed_of(seed)
+        seed = None if seed is None else _seed_of(seed)
         with self._submitting, self._collecting:
             self._drop_submitted()
-            self.model._worker.call(self._world.reset, seed)
+            self.model._worker.call(self._world.reset, self.seed if seed is None else seed)
 
     def close(self) -> None:
         """Gives its place back."""
