@@ -1,8 +1,10 @@
+#include <algorithm>
 #include <chrono>
 #include <filesystem>
 #include <system_error>
 #include <vector>
 
+#include "advice.h"
 #include "commands.h"
 #include "core/check.h"
 #include "io/controls.h"
@@ -15,6 +17,12 @@ namespace quark::cli {
 namespace {
 
 namespace fs = std::filesystem;
+
+using Clock = std::chrono::steady_clock;
+
+double seconds_since(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
 
 /// One control for each step.
 std::vector<Control> plan_steps(const GenerateOptions& options) {
@@ -61,18 +69,27 @@ void generate(const GenerateOptions& options, const ModelOptions& model_options)
   output.start({model.frame_height, model.frame_width, model.frames_per_second});
   if (picture) engine.append_frame(io::fit_image(*picture, model.frame_height, model.frame_width));
 
-  const auto started = std::chrono::steady_clock::now();
+  const Clock::time_point started = Clock::now();
+  std::vector<double> step_seconds;
   for (int64_t step = 0; step < std::ssize(controls); ++step) {
     show_progress("Generating", step, std::ssize(controls));
-    output.write(engine.gen_frame(controls[step]));
+    const Clock::time_point asked = Clock::now();
+    const Frames frames = engine.gen_frame(controls[step]);
+    if (step > 0)
+      step_seconds.push_back(seconds_since(asked));  // The first also primes the decoder.
+    output.write(frames);
   }
   output.finish();
-  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - started;
+  const double elapsed = seconds_since(started);
+  std::ranges::sort(step_seconds);
+  if (!step_seconds.empty())
+    advise_if_slow(model, kFramesPerStep / step_seconds[step_seconds.size() / 2]);
 
   const int frames = kFramesPerStep * static_cast<int>(controls.size());
-  print_result(fmt::format("Wrote {} frames of {} x {} to {}, at {:.1f} frames a second on {}{}",
+  print_result(fmt::format("Wrote {} frames of {} x {} to {}, at {:.1f} frames a second on {}{}{}",
                            frames, model.frame_width, model.frame_height, options.output,
-                           frames / elapsed.count(), model.device,
+                           frames / elapsed, model.device,
+                           model.quant == "bf16" ? "" : " in " + model.quant,
                            is_demo(folder) ? ", with the demo model (a small stand-in)" : ""));
 }
 

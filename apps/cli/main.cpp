@@ -65,8 +65,8 @@ void add_preset(CLI::App& command, std::string& preset) {
 void add_quant(CLI::App& command, ModelOptions& model) {
   command
       .add_option("--quant", model.quant,
-                  "The precision of GPU kernels: bf16 (default), or fp8 on Hopper.\n"
-                  "Or by part, the rest in bf16: linear=fp8,kv_cache=fp8,attn_compute=fp8")
+                  "The precision of GPU kernels: bf16 (default), int8, fp8 (RTX 40 on), or auto.\n"
+                  "Parts may follow, or stand alone: int8,accumulate=f16 or linear=fp8")
       ->type_name("MODE");
 }
 

@@ -1,6 +1,7 @@
 // The commands that measure speed.
 #include <nlohmann/json.hpp>
 
+#include "advice.h"
 #include "commands.h"
 #include "core/check.h"
 #include "engine/benchmark.h"
@@ -29,12 +30,16 @@ Json kernel_rows(const engine::BenchmarkResult& result) {
   return rows;
 }
 
+/// As `--quant` has it.
+std::string word_for(DType dtype) {
+  return std::string(dtype == DType::kE4m3 ? "fp8" : dtype == DType::kI8 ? "int8" : name_of(dtype));
+}
+
 void print_kernels(const engine::BenchmarkResult& result) {
-  const engine::CardLimits& limits = result.limits;
-  print_result(fmt::format(
-      "\nLimits: {:.0f} TFLOP/s in bf16, {}{:.0f} GB/s", limits.half_flops * 1e-12,
-      limits.fp8_flops > 0 ? fmt::format("{:.0f} in fp8, ", limits.fp8_flops * 1e-12) : "",
-      limits.bytes * 1e-9));
+  std::string rates;
+  for (const auto& [dtype, flops] : result.limits.flops)
+    rates += fmt::format("{:.0f} TFLOP/s in {}, ", flops * 1e-12, word_for(dtype));
+  print_result(fmt::format("\nLimits: {}{:.0f} GB/s", rates, result.limits.bytes * 1e-9));
   print_result(fmt::format("{:<42}{:>9}{:>9}{:>9}{:>9}{:>7}{:>10}", "kernel", "launches", "us each",
                            "of step", "TFLOP/s", "GB/s", "of limit"));
   for (const Json& row : kernel_rows(result)) {
@@ -46,11 +51,10 @@ void print_kernels(const engine::BenchmarkResult& result) {
   }
 }
 
-void print_json(const engine::BenchmarkResult& result, const BenchOptions& options,
-                const std::string& quant) {
-  Json row = {{"device", result.device},
+void print_json(const engine::BenchmarkResult& result, const BenchOptions& options) {
+  Json row = {{"device", result.model.device_name},
               {"preset", options.preset},
-              {"quant", quant},
+              {"quant", result.model.quant},
               {"step_ms", result.step_ms},
               {"p99_ms", result.p99_ms},
               {"dit_ms", result.dit_ms},
@@ -61,9 +65,9 @@ void print_json(const engine::BenchmarkResult& result, const BenchOptions& optio
               {"latency_ms", result.latency_ms},
               {"real_time_worlds", result.real_time_worlds}};
   if (options.kernels) {
-    row["limits"] = {{"bf16_tflops", result.limits.half_flops * 1e-12},
-                     {"fp8_tflops", result.limits.fp8_flops * 1e-12},
-                     {"gbps", result.limits.bytes * 1e-9}};
+    row["limits"] = {{"gbps", result.limits.bytes * 1e-9}};
+    for (const auto& [dtype, flops] : result.limits.flops)
+      row["limits"][word_for(dtype) + "_tflops"] = flops * 1e-12;
     row["kernels"] = kernel_rows(result);
   }
   print_result(row.dump());
@@ -79,13 +83,14 @@ void bench(const BenchOptions& options, const ModelOptions& model_options) {
                                                                 .kernels = options.kernels},
                                                                model_options);
   if (options.json) {
-    print_json(result, options, model_options.quant);
+    print_json(result, options);
     return;
   }
   const auto print_row = [](std::string_view name, double value, std::string_view unit) {
     print_result(fmt::format("  {:<14}{:10.2f} {}", name, value, unit));
   };
-  print_result(fmt::format("{} {} on {}{}", options.preset, model_options.quant, result.device,
+  print_result(fmt::format("{} {} on {}{}", options.preset, result.model.quant,
+                           result.model.device_name,
                            options.worlds > 1 ? fmt::format(", {} worlds", options.worlds) : ""));
   print_row("step, median", result.step_ms, "ms");
   print_row("step, p99", result.p99_ms, "ms");
@@ -98,6 +103,7 @@ void bench(const BenchOptions& options, const ModelOptions& model_options) {
                   "capacity", result.real_time_worlds));
   if (result.gpu_bytes > 0) print_row("GPU memory", gibibytes(result.gpu_bytes), "GiB");
   if (options.kernels) print_kernels(result);
+  if (options.worlds == 1) advise_if_slow(result.model, result.fps);
 }
 
 void tune(const TuneOptions& options, const ModelOptions& model_options) {

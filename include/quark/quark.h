@@ -43,7 +43,7 @@ typedef void (*quark_progress)(void* context, const char* task, int64_t done, in
 typedef struct quark_model_options {
   size_t size;                   ///< Lets later releases add fields.
   const char* device;            ///< "cpu", "cuda", "cuda:N", "sim" or "auto".
-  const char* quant;             ///< "bf16", "fp8", or as "linear=fp8,kv_cache=bf16".
+  const char* quant;             ///< "bf16", "fp8", "int8", "auto", or as "linear=fp8".
   const char* config_overrides;  ///< A YAML or JSON mapping.
   quark_progress progress;       ///< Used for as long as the model and its executors.
   void* progress_context;

@@ -74,7 +74,8 @@ void bind_values(nb::module_& module) {
       .def_ro("latent_channels", &ModelInfo::latent_channels)
       .def_ro("latent_height", &ModelInfo::latent_height)
       .def_ro("latent_width", &ModelInfo::latent_width)
-      .def_ro("config_json", &ModelInfo::config_json);
+      .def_ro("config_json", &ModelInfo::config_json)
+      .def_ro("quant", &ModelInfo::quant);
 
   nb::class_<DeviceFrames>(module, "DeviceFrames")
       .def("download",

@@ -28,8 +28,9 @@ struct BoundOp {
 };
 
 template <class Op>
-using Fields = std::map<std::string, std::variant<Tensor Op::*, Activation Op::*, Operator Op::*,
-                                                  int Op::*, float Op::*, double Op::*>>;
+using Fields =
+    std::map<std::string, std::variant<Tensor Op::*, Activation Op::*, Operator Op::*, bool Op::*,
+                                       int Op::*, float Op::*, double Op::*>>;
 
 template <class Op>
 void bind_op(nb::dict& makers, const char* name, Fields<Op> fields) {
@@ -82,6 +83,8 @@ nb::dict op_makers() {
                 {{"a", &Gemm::a},
                  {"weight", &Gemm::weight},
                  {"a_scales", &Gemm::a_scales},
+                 {"a_block_scales", &Gemm::a_block_scales},
+                 {"half_sums", &Gemm::half_sums},
                  {"weight_scales", &Gemm::weight_scales},
                  {"bias", &Gemm::bias},
                  {"activation", &Gemm::activation},

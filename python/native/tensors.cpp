@@ -20,6 +20,7 @@ constexpr auto kCodes =
                                            {DType::kBf16, Code::Bfloat},
                                            {DType::kI32, Code::Int},
                                            {DType::kU8, Code::UInt},
+                                           {DType::kI8, Code::Int},
                                            {DType::kE4m3, Code::Float8_E4M3FN}});
 
 nb::dlpack::dtype dlpack_type(DType dtype) {

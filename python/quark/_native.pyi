@@ -43,6 +43,7 @@ class ModelInfo:
     latent_height: int
     latent_width: int
     config_json: str
+    quant: str
 
 class DeviceFrames:
     def download(self) -> _Frames: ...

@@ -10,44 +10,64 @@ from typing import Any
 
 from quark.errors import InputError
 
-_ALIASES = {"fp8w8a8": "fp8"}
+_FORMATS = ("bf16", "fp8", "int8", "auto")
+_CHOICES = {
+    "linear": _FORMATS,
+    "kv_cache": ("bf16", "fp8", "auto"),
+    "attn_compute": _FORMATS,
+    "moe": _FORMATS,
+    "accumulate": ("f32", "f16"),
+}
+_ALIASES = {"fp8w8a8": "fp8", "intw8a8": "int8"}
 
 
 @dataclass(frozen=True)
 class QuantConfig:
-    """The precision of each part of the transformer: "bf16" or "fp8"."""
+    """The precision of each part of the transformer: "bf16", "fp8", or but for the cache "int8"."""
 
     linear: str = "bf16"
     kv_cache: str = "bf16"
     attn_compute: str = "bf16"
     moe: str = "bf16"
     """Of expert layers, which a dense model has none of."""
+    accumulate: str = "f32"
+    """Or "f16", for short runs of products of halves, which GeForce cards sum twice as fast."""
 
     def __post_init__(self) -> None:
         for part, value in asdict(self).items():
-            if value not in ("bf16", "fp8"):
-                raise InputError(f"quant's {part} must be 'bf16' or 'fp8', but is {value!r}")
+            if value not in _CHOICES[part]:
+                choices = " or ".join(map(repr, _CHOICES[part]))
+                raise InputError(f"quant's {part} must be {choices}, but is {value!r}")
 
     @classmethod
     def parse(cls, quant: Quant) -> QuantConfig:
-        """From None, "bf16", "fp8", or a list such as "linear=fp8,kv_cache=bf16"."""
+        """From None, a mode, parts, or both: "auto", "linear=fp8" or "int8,accumulate=f16"."""
         if isinstance(quant, QuantConfig):
             return quant
-        text = "bf16" if quant is None else _ALIASES.get(str(quant), str(quant))
-        parts = list(asdict(cls()))
-        if text in ("bf16", "fp8"):
-            return cls(**dict.fromkeys(parts, text))
-        settings = [setting.partition("=") for setting in text.split(",")]
-        chosen = {part: value for part, _, value in settings}
-        if len(chosen) < len(settings) or not set(chosen) <= set(parts):
+        first, *rest = ("bf16" if quant is None else str(quant)).split(",")
+        mode = _ALIASES.get(first, first)
+        if mode not in _FORMATS:
+            mode, rest = "bf16", [first, *rest]
+        chosen = {part: value for part, _, value in (item.partition("=") for item in rest)}
+        if len(chosen) < len(rest) or not set(chosen) <= set(_CHOICES):
             raise InputError(
-                f"unknown quant {quant!r}: give None, 'bf16', 'fp8', a QuantConfig, or a list such "
-                "as 'linear=fp8,kv_cache=bf16'"
+                f"unknown quant {quant!r}: give None, 'bf16', 'fp8', 'int8', 'auto', a "
+                "QuantConfig, or a list such as 'linear=fp8,kv_cache=bf16'"
             )
-        return cls(**chosen)
+        return cls(**_parts_of(mode) | {"moe": mode} | chosen)
 
     def native(self) -> str:
-        return f"linear={self.linear},kv_cache={self.kv_cache},attn_compute={self.attn_compute}"
+        """By its mode's name where it can, since a mode adapts to the model's shapes."""
+        parts = {part: getattr(self, part) for part in _parts_of("bf16")}
+        mode = "auto" if "auto" in parts.values() else "bf16"
+        if parts == _parts_of(self.linear):
+            mode = self.linear
+        others = [f"{part}={own}" for part, own in parts.items() if own != _parts_of(mode)[part]]
+        return ",".join([mode, *others, f"accumulate={self.accumulate}"])
+
+
+def _parts_of(mode: str) -> dict[str, str]:
+    return {"linear": mode, "kv_cache": "bf16" if mode == "int8" else mode, "attn_compute": mode}
 
 
 Quant = str | QuantConfig | None

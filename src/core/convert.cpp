@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <cstddef>
 #include <cstring>
@@ -37,6 +38,7 @@ void narrow_to_integers(const float* from, std::byte* to, int64_t count) {
 void widen(const std::byte* from, DType type, float* to, int64_t count) {
   if (type == DType::kI32) return widen_integers<int32_t>(from, to, count);
   if (type == DType::kU8) return widen_integers<uint8_t>(from, to, count);
+  if (type == DType::kI8) return widen_integers<int8_t>(from, to, count);
   if (type == DType::kF32) {
     std::memcpy(to, from, count * sizeof(float));
     return;
@@ -57,6 +59,7 @@ void widen(const std::byte* from, DType type, float* to, int64_t count) {
 void narrow(const float* from, std::byte* to, DType type, int64_t count) {
   if (type == DType::kI32) return narrow_to_integers<int32_t>(from, to, count);
   if (type == DType::kU8) return narrow_to_integers<uint8_t>(from, to, count);
+  if (type == DType::kI8) return narrow_to_integers<int8_t>(from, to, count);
   if (type == DType::kF32) {
     std::memcpy(to, from, count * sizeof(float));
     return;
@@ -74,15 +77,19 @@ void narrow(const float* from, std::byte* to, DType type, int64_t count) {
   std::memcpy(to, halves.data(), count * sizeof(uint16_t));
 }
 
-}  // namespace
-
-void convert_elements(const void* from, DType from_type, void* to, DType to_type, int64_t count) {
-  require(from_type == to_type || (is_float(from_type) && is_float(to_type)),
-          "cannot convert {} to {}", name_of(from_type), name_of(to_type));
-  cast_elements(from, from_type, to, to_type, count);
+/// By way of the sum's lowest bits, so that the loop vectorises.
+void round_to_narrow(const float* from, std::byte* to, DType type, int64_t count) {
+  if (type != DType::kI8) return narrow(from, to, type, count);
+  for (int64_t i = 0; i < count; ++i) {
+    constexpr float kRounder = 0x1.8p23F;
+    constexpr auto kZero = std::bit_cast<int32_t>(kRounder);
+    const auto bits = std::bit_cast<int32_t>(from[i] + kRounder);
+    to[i] = static_cast<std::byte>(std::clamp(bits, kZero - 128, kZero + 127));
+  }
 }
 
-void cast_elements(const void* from, DType from_type, void* to, DType to_type, int64_t count) {
+void transcribe(const void* from, DType from_type, void* to, DType to_type, int64_t count,
+                decltype(narrow)* finish) {
   if (count == 0) return;
   if (from_type == to_type) {
     std::memcpy(to, from, count * size_of(to_type));
@@ -93,8 +100,21 @@ void cast_elements(const void* from, DType from_type, void* to, DType to_type, i
     const int64_t length = std::min(kChunk, count - first);
     widen(static_cast<const std::byte*>(from) + first * size_of(from_type), from_type, wide.data(),
           length);
-    narrow(wide.data(), static_cast<std::byte*>(to) + first * size_of(to_type), to_type, length);
+    finish(wide.data(), static_cast<std::byte*>(to) + first * size_of(to_type), to_type, length);
   }
+}
+
+}  // namespace
+
+void convert_elements(const void* from, DType from_type, void* to, DType to_type, int64_t count) {
+  const auto is_quantity = [](DType type) { return type == DType::kF32 || is_narrow(type); };
+  require(from_type == to_type || (is_quantity(from_type) && is_quantity(to_type)),
+          "cannot convert {} to {}", name_of(from_type), name_of(to_type));
+  transcribe(from, from_type, to, to_type, count, round_to_narrow);
+}
+
+void cast_elements(const void* from, DType from_type, void* to, DType to_type, int64_t count) {
+  transcribe(from, from_type, to, to_type, count, narrow);
 }
 
 }  // namespace quark

@@ -7,7 +7,7 @@
 namespace quark {
 
 /// Copies `count` elements in host memory, changing their type. Neither side need be aligned.
-/// Either the two types are equal or both are floats.
+/// Unless the two types are equal, each is a float or i8. It rounds to nearest.
 void convert_elements(const void* from, DType from_type, void* to, DType to_type, int64_t count);
 
 /// Likewise, between any types. Integers take the nearest value towards zero that they have, and 0

@@ -26,7 +26,7 @@ BenchmarkResult run_benchmark(const BenchmarkOptions& benchmark, const ModelPoin
   timer.warm_up(benchmark.warm_up_seconds.value_or(is_gpu ? StepTimer::kSettlingSeconds : 0));
   const StepTimes whole = timer.time(kStep, steps);
   BenchmarkResult result{
-      .device = model->info.device_name,
+      .model = model->info,
       .step_ms = whole.median_ms,
       .p99_ms = whole.p99_ms,
       .dit_ms = timer.time(kGenerateLatent, part_steps, "Timing the transformer").median_ms,

@@ -20,7 +20,7 @@ struct BenchmarkOptions {
 };
 
 struct BenchmarkResult {
-  std::string device;  // For people.
+  ModelInfo model;
   double step_ms = 0;  // The median, from the controls on the host to the pixels on the device.
   double p99_ms = 0;
   double dit_ms = 0;  // The transformer and the decoder, each timed by itself.

@@ -10,9 +10,10 @@ namespace quark::engine {
 
 Tolerances tolerances_for(const Device& device, const waypoint::Precision& precision) {
   const bool rounds = is_half(device.activation_type(DType::kBf16));
-  return rounds ? Tolerances{.latent = precision.any() ? 5e-2 : 1e-2,
-                             .worst_pixel = 3,
-                             .mean_pixel = 0.5}
+  const double latent = precision.has(DType::kE4m3) ? 5e-2
+                        : precision.has(DType::kI8) ? 2e-2
+                                                    : 1e-2;
+  return rounds ? Tolerances{.latent = latent, .worst_pixel = 3, .mean_pixel = 0.5}
                 : Tolerances{.latent = 1e-4, .worst_pixel = 1, .mean_pixel = 0.5};
 }
 
@@ -29,7 +30,6 @@ double relative_error(std::span<const float> actual, std::span<const float> expe
 }
 
 GoldenReport play_golden_case(const std::filesystem::path& folder, const ModelOptions& options) {
-  waypoint::Precision::parse(options.quant);  // Even where the case has no use for it.
   std::error_code ignored;
   require(std::filesystem::is_directory(folder, ignored),
           "{} is not a folder: name a golden case, such as tests/golden/tiny", folder.string());

@@ -5,6 +5,7 @@
 
 #include "core/check.h"
 #include "engine/golden_case.h"
+#include "engine/presets.h"
 #include "engine/synthetic_checkpoint.h"
 #include "models/host_math.h"
 #include "models/taehv/autoencoder.h"
@@ -23,8 +24,8 @@ class AutoencoderCase {
         stream_(device_->create_stream()),
         tolerances_(tolerances_for(*device_)),
         weights_(taehv::load_weights(
-            *device_, latent[0],
-            SyntheticCheckpoint(taehv::published_shapes(latent[0], {}), kSeed))),
+            *device_, latent[0], SyntheticCheckpoint(taehv::published_shapes(latent[0], {}), kSeed),
+            waypoint::Precision::choose(options.quant, *device_, preset_config("360p")).half_sums)),
         geometry_{latent[1], latent[2]},
         slots_(make_zeros(*stream_, DType::kI32, {1})),
         latents_(Tensor::empty(*device_, DType::kF32, {1, latent[0], latent[1], latent[2]})) {}

@@ -16,8 +16,7 @@ namespace quark::engine {
 std::vector<KernelText> list_kernels(std::string_view preset, KernelFormat format,
                                      const ModelOptions& options) {
   const std::shared_ptr<Device> device = open_offline_device(ir::Target::parse(options.target));
-  const ModelPointer model =
-      allocate_model(device, preset_config(preset), waypoint::Precision::parse(options.quant));
+  const ModelPointer model = allocate_model(device, preset_config(preset), options.quant);
   const Stepper stepper(model, 1);
   Recording recording(device);
   stepper.record(recording, kStep, 1);

@@ -24,10 +24,13 @@ double product_flops(Stream& stream, DType dtype) {
   const int64_t rows =
       int64_t{128} * std::max(1, stream.device().info().target.value().multiprocessors / 4);
   ops::Operands make(stream, 1);
-  const ops::Gemm op{.a = make.random(dtype, {rows, kDepth}),
-                     .weight = make.weight(dtype, {kColumns, kDepth}),
-                     .out = make.output("out", DType::kBf16, {rows, kColumns}),
-                     .constant_weight = true};
+  const ops::Gemm op{
+      .a = make.random(dtype, {rows, kDepth}),
+      .weight = make.weight(dtype, {kColumns, kDepth}),
+      .a_block_scales = dtype == DType::kI8 ? make.block_scales(rows, kDepth) : Tensor(),
+      .out = make.output("out", DType::kBf16, {rows, kColumns}),
+      .half_sums = dtype == DType::kF16,
+      .constant_weight = true};
   return 2.0 * static_cast<double>(rows) * kColumns * kDepth / seconds_for(stream, op);
 }
 
@@ -45,15 +48,18 @@ double copied_bytes(Stream& stream) {
 }  // namespace
 
 double CardLimits::least_seconds(const Work& work) const {
-  return std::max(work.flops / (work.fp8 ? fp8_flops : half_flops), work.bytes / bytes);
+  return std::max(work.flops / flops.at(work.operands), work.bytes / bytes);
 }
 
 CardLimits measure_limits(Device& device) {
   const std::unique_ptr<Stream> stream = device.create_stream();
-  const bool has_fp8 = device.info().target.value().has(ir::Capability::kWarpgroupMatrix);
-  return {.half_flops = product_flops(*stream, DType::kBf16),
-          .fp8_flops = has_fp8 ? product_flops(*stream, DType::kE4m3) : 0,
-          .bytes = copied_bytes(*stream)};
+  CardLimits limits;
+  for (const DType dtype : {DType::kBf16, DType::kF16, DType::kE4m3, DType::kI8}) {
+    if (dtype != DType::kE4m3 || device.info().target.value().has(ir::Capability::kFp8))
+      limits.flops[dtype] = product_flops(*stream, dtype);
+  }
+  limits.bytes = copied_bytes(*stream);
+  return limits;
 }
 
 std::vector<KernelTime> profile_step(const Stepper& stepper, int worlds) {
@@ -72,7 +78,7 @@ std::vector<KernelTime> profile_step(const Stepper& stepper, int worlds) {
     for (const Command& command : commands) {
       const Work& work = std::get<Launch>(command).summary.work;
       time.work = {time.work.flops + work.flops / time.launches,
-                   time.work.bytes + work.bytes / time.launches, work.fp8};
+                   time.work.bytes + work.bytes / time.launches, work.operands};
     }
     times.push_back(time);
   }

@@ -1,6 +1,7 @@
 // Where a step's time goes, and how near each kernel comes to what the card can do.
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -10,9 +11,8 @@ namespace quark::engine {
 
 /// What quark's own kernels reach on large, easy problems, in a second.
 struct CardLimits {
-  double half_flops = 0;
-  double fp8_flops = 0;  // 0 where there is no such kernel.
-  double bytes = 0;      // Read and written.
+  std::map<DType, double> flops;  // By `Work::operands`, for the types that the card has.
+  double bytes = 0;               // Read and written.
 
   /// The time that `work` would take at these rates.
   double least_seconds(const Work& work) const;

@@ -33,7 +33,8 @@ Size frame_size(const io::Config& config) {
   return own;
 }
 
-ModelInfo describe(const Device& device, const io::Config& config) {
+ModelInfo describe(const Device& device, const io::Config& config,
+                   const waypoint::Precision& precision) {
   const Size frame = frame_size(config);
   return {.device = device.info().id,
           .device_name = device.info().name,
@@ -43,7 +44,8 @@ ModelInfo describe(const Device& device, const io::Config& config) {
           .latent_channels = static_cast<int>(config.channels),
           .latent_height = static_cast<int>(config.latent_height()),
           .latent_width = static_cast<int>(config.latent_width()),
-          .button_count = static_cast<int>(config.n_buttons)};
+          .button_count = static_cast<int>(config.n_buttons),
+          .quant = precision.to_string()};
 }
 
 /// Executors on several threads may compile at once, and a caller is promised calls in turn.
@@ -60,14 +62,15 @@ Progress one_at_a_time(const Progress& progress) {
 
 ModelPointer load_model(const io::Config& config, const Checkpoint& transformer,
                         const Checkpoint& autoencoder, const ModelOptions& options) {
-  const auto precision = waypoint::Precision::parse(options.quant);
   auto model = std::make_shared<LoadedModel>();
   model->device = open_device(options.device, options.target);
+  const auto precision = waypoint::Precision::choose(options.quant, *model->device, config);
   // The small one first, so that a fault in it shows at once.
-  model->autoencoder = taehv::load_weights(*model->device, config.channels, autoencoder);
+  model->autoencoder =
+      taehv::load_weights(*model->device, config.channels, autoencoder, precision.half_sums);
   model->transformer =
       waypoint::load_weights(*model->device, config, precision, transformer, options.progress);
-  model->info = describe(*model->device, config);
+  model->info = describe(*model->device, config, precision);
   model->progress = one_at_a_time(options.progress);
   model->choices = read_choices(model->device->info());
   return model;
@@ -81,12 +84,13 @@ ModelPointer load_model(const std::filesystem::path& folder, const ModelOptions&
 }
 
 ModelPointer allocate_model(const std::shared_ptr<Device>& device, const io::Config& config,
-                            const waypoint::Precision& precision) {
-  return std::make_shared<LoadedModel>(
-      LoadedModel{.device = device,
-                  .transformer = waypoint::allocate_weights(*device, config, precision),
-                  .autoencoder = taehv::allocate_weights(*device, config.channels, {}),
-                  .info = describe(*device, config)});
+                            std::string_view quant) {
+  const auto precision = waypoint::Precision::choose(quant, *device, config);
+  return std::make_shared<LoadedModel>(LoadedModel{
+      .device = device,
+      .transformer = waypoint::allocate_weights(*device, config, precision),
+      .autoencoder = taehv::allocate_weights(*device, config.channels, {}, precision.half_sums),
+      .info = describe(*device, config, precision)});
 }
 
 }  // namespace quark::engine

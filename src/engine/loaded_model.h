@@ -29,6 +29,6 @@ ModelPointer load_model(const std::filesystem::path& folder, const ModelOptions&
 
 /// A model whose weights have no values, to record ops with.
 ModelPointer allocate_model(const std::shared_ptr<Device>& device, const io::Config& config,
-                            const waypoint::Precision& precision = {});
+                            std::string_view quant = "bf16");
 
 }  // namespace quark::engine

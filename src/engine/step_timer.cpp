@@ -27,16 +27,17 @@ double quantile(std::vector<double> samples, double share) {
 
 void fill_cache(Stepper& stepper) {
   const std::vector<waypoint::LayerCache>& cache = stepper.workspace().cache;
-  const Tensor first = cache.front().keys.select(0, 0);
-  // Of unit variance, as real keys are: a GPU draws less power on zeros, and then clocks higher.
-  const std::vector<float> values =
-      synthetic_values("cache", kSeed, first.element_count(), std::numbers::sqrt3_v<float>);
-  std::vector<std::byte> page(first.span_bytes());
-  convert_elements(values.data(), DType::kF32, page.data(), first.dtype(), std::ssize(values));
-  for (const waypoint::LayerCache& layer : cache) {
-    for (int64_t index = 0; index < layer.keys.extent(0); ++index) {
-      stepper.stream().upload(layer.keys.select(0, index), page);
-      stepper.stream().upload(layer.values.select(0, index).spanned_bytes(), page);
+  for (const auto part : {&waypoint::LayerCache::keys, &waypoint::LayerCache::values}) {
+    const Tensor first = (cache.front().*part).select(0, 0);
+    // Of unit variance, as real keys are: a GPU draws less power on zeros, and then clocks higher.
+    const float unit = first.dtype() == DType::kI8 ? 16 : 1;
+    const std::vector<float> values = synthetic_values("cache", kSeed, first.element_count(),
+                                                       unit * std::numbers::sqrt3_v<float>);
+    std::vector<std::byte> page(first.span_bytes());
+    convert_elements(values.data(), DType::kF32, page.data(), first.dtype(), std::ssize(values));
+    for (const waypoint::LayerCache& layer : cache) {
+      for (int64_t index = 0; index < layer.keys.extent(0); ++index)
+        stepper.stream().upload((layer.*part).select(0, index).spanned_bytes(), page);
     }
   }
 }

@@ -40,26 +40,6 @@ ops::Launcher configured(const ops::Case& tried, const std::string& configuratio
   };
 }
 
-std::map<std::string, int> launches_by_problem(const Stepper& stepper) {
-  std::map<std::string, int> launches;
-  const ops::Chooser counter([&](const ops::SearchSpace& space) { ++launches[space.problem]; });
-  Recording recording(stepper.stream().device().shared_from_this());
-  stepper.record(recording, kStep, 1);
-  return launches;
-}
-
-/// The first case of each problem.
-std::map<std::string, const ops::Case*> cases_by_problem(const ir::Target& target) {
-  const std::vector<ops::Case>& cases = ops::all_cases();
-  std::vector<std::string> problems(cases.size());
-  parallel_for(std::ssize(cases), [&](int64_t i) {
-    if (cases[i].runs_on(target)) problems[i] = offer_of(cases[i], target).problem;
-  });
-  std::map<std::string, const ops::Case*> found;
-  for (size_t i = 0; i < cases.size(); ++i) found.try_emplace(problems[i], &cases[i]);
-  return found;
-}
-
 const Trial& default_of(const TunedProblem& tuned) {
   return *std::ranges::find(tuned.trials, 0, &Trial::estimated_rank);
 }
@@ -127,6 +107,25 @@ std::vector<Trial> try_candidates(const ops::Case& tried, Device& device, int ca
     trial.microseconds = timer.time(configured(tried, trial.configuration)).microseconds;
   std::ranges::stable_sort(trials, {}, &Trial::microseconds);
   return trials;
+}
+
+std::map<std::string, int> launches_by_problem(const Stepper& stepper) {
+  std::map<std::string, int> launches;
+  const ops::Chooser counter([&](const ops::SearchSpace& space) { ++launches[space.problem]; });
+  Recording recording(stepper.stream().device().shared_from_this());
+  stepper.record(recording, kStep, 1);
+  return launches;
+}
+
+std::map<std::string, const ops::Case*> cases_by_problem(const ir::Target& target) {
+  const std::vector<ops::Case>& cases = ops::all_cases();
+  std::vector<std::string> problems(cases.size());
+  parallel_for(std::ssize(cases), [&](int64_t i) {
+    if (cases[i].runs_on(target)) problems[i] = offer_of(cases[i], target).problem;
+  });
+  std::map<std::string, const ops::Case*> found;
+  for (size_t i = 0; i < cases.size(); ++i) found.try_emplace(problems[i], &cases[i]);
+  return found;
 }
 
 Tuning tune(const ModelPointer& model, const TuneOptions& options) {

@@ -1,10 +1,12 @@
 // The search for the fastest configurations of a step's kernels on one card.
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
 #include "engine/loaded_model.h"
+#include "engine/stepper.h"
 #include "ops/cases/case.h"
 
 namespace quark::engine {
@@ -40,6 +42,10 @@ struct Tuning {
   /// The choices to keep. Those that are the default are empty: a later release may have a better.
   ops::Choices departures() const;
 };
+
+std::map<std::string, int> launches_by_problem(const Stepper& stepper);
+/// The first case of each problem.
+std::map<std::string, const ops::Case*> cases_by_problem(const ir::Target& target);
 
 /// Tunes those problems of one world's step that some op's case has.
 Tuning tune(const ModelPointer& model, const TuneOptions& options);

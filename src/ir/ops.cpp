@@ -15,11 +15,11 @@ constexpr TypeSet kIntegers = set_of(Type::kI32) | set_of(Type::kU32);
 constexpr TypeSet kNumbers = kIntegers | set_of(Type::kF32);
 constexpr TypeSet kBits = kIntegers | set_of(Type::kBool);
 constexpr TypeSet kPairs = set_of(Type::kF16x2) | set_of(Type::kBf16x2);
-constexpr TypeSet kPackable = kPairs | set_of(Type::kE4m3x4);
+constexpr TypeSet kPackable = kPairs | set_of(Type::kE4m3x4) | set_of(Type::kI8x4);
 constexpr TypeSet kPacked = kPackable | set_of(Type::kE5m2x4);
 constexpr TypeSet kWords = kNumbers | kPacked;
-constexpr TypeSet kStorable =
-    kWords | set_of(Type::kU8) | set_of(Type::kE4m3) | set_of(Type::kF16) | set_of(Type::kBf16);
+constexpr TypeSet kStorable = kWords | set_of(Type::kU8) | set_of(Type::kI8) | set_of(Type::kE4m3) |
+                              set_of(Type::kF16) | set_of(Type::kBf16);
 constexpr TypeSet kPointers = set_of(Type::kGlobalPtr) | set_of(Type::kSharedPtr);
 
 // clang-format off
@@ -61,6 +61,7 @@ constexpr std::array<OpInfo, kOpCodeCount> kOps = {{
     {kSin,           "sin",            "f32 -> f32"},
     {kCos,           "cos",            "f32 -> f32"},
 
+    {kAbs,           "abs",            "f32 -> f32"},
     {kFloor,         "floor",          "f32 -> f32"},
     {kConvert,       "convert",        "any -> any"},
     {kBitcast,       "bitcast",        "any -> T", kWords},
@@ -79,9 +80,8 @@ constexpr std::array<OpInfo, kOpCodeCount> kOps = {{
     {kCopyAsync,  "copy_async",  "shared global bool ->", 0, "", kOrdered, kWarpMatrix},
     {kCopyCommit, "copy_commit", "->", 0, "", kOrdered, kWarpMatrix},
     {kCopyWait,   "copy_wait",   "->", 0, "pending", kOrdered, kWarpMatrix},
-    {kLoadMatrix, "load_matrix", "shared -> T*", kPairs, "transposed", kReads, kWarpMatrix},
-    {kMma,        "mma",         "T T T T T T f32 f32 f32 f32 -> f32 f32 f32 f32", kPairs, "",
-                                 kReads, kWarpMatrix},
+    {kLoadMatrix, "load_matrix", "shared -> T*", kPackable, "transposed", kReads, kWarpMatrix},
+    {kMma,        "mma",         "T T T T any any any* -> any*", kPacked, "", kReads, kWarpMatrix},
 
     {kMbarrierInit,         "mbarrier_init",          "shared ->", 0, "arrivals", kOrdered, kClusters},
     {kMbarrierInitFence,    "mbarrier_init_fence",    "->", 0, "", kOrdered, kClusters},

@@ -54,6 +54,7 @@ enum class OpCode : uint8_t {
   kSin,
   kCos,
 
+  kAbs,
   kFloor,
   // To or from f32. Rounds to nearest, ties to even. Integers and e4m3 saturate, and as an integer
   // NaN gives 0.
@@ -77,7 +78,10 @@ enum class OpCode : uint8_t {
   kCopyCommit,  // Closes this thread's group of copies.
   kCopyWait,    // Waits until at most so many of this thread's groups are unfinished. [pending]
   kLoadMatrix,  // row pointer -> 1, 2 or 4 fragments, as ldmatrix.m8n8.b16 [transposed]
-  kMma,         // a x4, b x2, c x4 -> d x4, as mma.sync.m16n8k16.row.col with f32 sums
+  // a x4, b x2, c... -> d..., as mma.sync.m16n8.row.col over 32 bytes of k. The sums are 4 of f32,
+  // or for i8 4 of i32, and for f16 they may be 2 of f16x2. Where `a` is e5m2, `b` is e4m3. Sums of
+  // fp8 are cut off as a wgmma's are.
+  kMma,
 
   // An mbarrier is 8 bytes of shared memory. Each thread that runs an op performs it.
   kMbarrierInit,          // barrier [arrivals]

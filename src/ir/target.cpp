@@ -33,7 +33,7 @@ bool Target::has(Capability capability) const {
   switch (capability) {
     case Capability::kAny: return true;
     case Capability::kWarpMatrix: return sm >= 80;
-    case Capability::kFp8: return sm >= 89;
+    case Capability::kFp8: return sm >= 89 && driver_has_fp8;
     case Capability::kClusters: return sm >= 90;
     case Capability::kWarpgroupMatrix: return sm == 90 && arch_specific;
   }

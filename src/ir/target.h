@@ -10,7 +10,7 @@ namespace quark::ir {
 enum class Capability : uint8_t {
   kAny,
   kWarpMatrix,       // mma.sync, ldmatrix and cp.async: sm_80 on.
-  kFp8,              // Conversions from and to e4m3: sm_89 on.
+  kFp8,              // Conversions and products of fp8: sm_89 on.
   kClusters,         // Clusters, mbarriers, tensor copies and dependent launch: sm_90 on.
   kWarpgroupMatrix,  // wgmma and setmaxnreg: sm_90a alone.
 };
@@ -20,7 +20,8 @@ struct Target {
   int sm = 80;                 // Compute capability, as 10 * major + minor.
   bool arch_specific = false;  // The "a" of sm_90a.
   int multiprocessors = 0;
-  int max_shared_bytes = 0;  // For one block.
+  int max_shared_bytes = 0;    // For one block.
+  bool driver_has_fp8 = true;  // False where the card has fp8, but its driver is too old.
 
   /// "sm_80", "sm_86", "sm_89", "sm_90a" or "sm_120", with the size of a typical such card.
   static Target parse(std::string_view name);

@@ -13,6 +13,7 @@ struct TypeInfo {
 constexpr std::array<TypeInfo, kTypeCount> kTypes = {{
     {"bool", 0},
     {"u8", 1},
+    {"i8", 1},
     {"i32", 4},
     {"u32", 4},
     {"e4m3", 1},
@@ -22,6 +23,7 @@ constexpr std::array<TypeInfo, kTypeCount> kTypes = {{
     {"f16x2", 4},
     {"bf16x2", 4},
     {"e4m3x4", 4},
+    {"i8x4", 4},
     {"e5m2x4", 4},
     {"global", 0},
     {"shared", 0},

@@ -19,7 +19,7 @@ constexpr bool is_fp8(Type type) {
 
 /// How many numbers a register of this type holds.
 constexpr int elements_of(Type type) {
-  if (type == Type::kE4m3x4 || type == Type::kE5m2x4) return 4;
+  if (type == Type::kE4m3x4 || type == Type::kE5m2x4 || type == Type::kI8x4) return 4;
   return type == Type::kF16x2 || type == Type::kBf16x2 ? 2 : 1;
 }
 

@@ -195,6 +195,7 @@ class Verifier {
       case OpCode::kBarrierArrive: check_barrier(op); break;
       case OpCode::kPrint: check_print(op); break;
       case OpCode::kTensorCopy: check_tensor_copy(op); break;
+      case OpCode::kMma: check_mma(op); break;
       case OpCode::kWgmmaShared:
       case OpCode::kWgmmaRegisters: check_wgmma(op); break;
       default: break;
@@ -269,6 +270,19 @@ class Verifier {
            op.operands.size() - 4);
   }
 
+  void check_mma(const Op& op) const {
+    const Type left = op.operands[0].type;
+    const Type right = left == Type::kE5m2x4 ? Type::kE4m3x4 : left;
+    const bool sums_halves = left == Type::kF16x2 && op.results.size() == 2;
+    const Types sums = sums_halves ? Types(2, Type::kF16x2)
+                                   : Types(4, left == Type::kI8x4 ? Type::kI32 : Type::kF32);
+    Types operands = {left, left, left, left, right, right};
+    operands.insert(operands.end(), sums.begin(), sums.end());
+    expect(types_of(op.operands) == operands && types_of(op.results) == sums, &op,
+           "multiplies {} by {} into {} of {}, got '{} -> {}'", name_of(left), name_of(right),
+           sums.size(), name_of(sums[0]), list_types(op.operands), list_types(op.results));
+  }
+
   void check_wgmma(const Op& op) const {
     const size_t columns = 2 * op.results.size();
     expect(columns >= 8 && columns <= 256 && columns % 8 == 0, &op,
@@ -278,6 +292,7 @@ class Verifier {
            "a transposed b needs halves, and N from 64 to 128, got {}", columns);
     expect(op.code == OpCode::kWgmmaShared || is_fp8(op.operands[1].type) == bytes, &op,
            "cannot multiply fp8 with halves");
+    expect(op.operands[1].type != Type::kI8x4, &op, "cannot multiply i8");
     const size_t added = accumulators(op).size();
     expect(added == 0 || added == op.results.size(), &op, "has {} accumulators for {} results",
            added, op.results.size());

@@ -1,9 +1,20 @@
 #include "lang/async_pipeline.h"
 
+#include <utility>
+
 #include "lang/kernel.h"
 #include "lang/sync.h"
 
 namespace quark::lang {
+namespace {
+
+/// Shows all but the latest `pending` steps' copies to the whole block.
+void wait_for_copies(int pending, Location where) {
+  emit(ir::OpCode::kCopyWait, {}, {}, {pending}, where);
+  sync_block(where);
+}
+
+}  // namespace
 
 Gather gather_from(const Matrix& matrix) {
   return [matrix](I32 row, I32 column) {
@@ -11,38 +22,49 @@ Gather gather_from(const Matrix& matrix) {
   };
 }
 
-void start_copy(const SharedTile& to, const Gather& from, I32 row, I32 column, Location where) {
-  const int chunks_per_row = to.columns / kChunkSize;
+void Copies::add(const SharedTile& to, const Gather& from, I32 row, I32 column, Location where) {
+  const int chunks_per_row = to.columns / to.chunk_columns();
   const int rows_per_round = geometry().threads / chunks_per_row;
   const I32 own_row = thread_index() / chunks_per_row;
   const I32 own_chunk = thread_index() % chunks_per_row;
   for (int first = 0; first < to.rows; first += rows_per_round) {
-    if_then(own_row + first < to.rows, [&] {
-      const Chunk chunk = from(row + own_row + first, column + own_chunk * kChunkSize);
-      const Pointer place =
-          to.row_range(first - first % 8, to.rows).chunk_at(own_row + first % 8, own_chunk);
-      emit(ir::OpCode::kCopyAsync, {place.address, chunk.start.address, chunk.is_present.ir()}, {},
-           {}, where);
+    copies_.emplace_back([=] {
+      if_then(own_row + first < to.rows, [&] {
+        const Chunk chunk = from(row + own_row + first, column + own_chunk * to.chunk_columns());
+        const Pointer place =
+            to.row_range(first - first % 8, to.rows).chunk_at(own_row + first % 8, own_chunk);
+        emit(ir::OpCode::kCopyAsync, {place.address, chunk.start.address, chunk.is_present.ir()},
+             {}, {}, where);
+      });
     });
   }
 }
 
-void pipelined_loop(I32 steps, int stages, const Carried& carried, const StageBody& fill,
-                    const StageBody& consume, Location where) {
-  const auto fill_if_due = [&](I32 step) {
-    if_then(step < steps, [&] { fill(step, step % stages); }, where);
-    // Even an empty group, so that counting groups is counting steps.
-    emit(ir::OpCode::kCopyCommit, {}, {}, {}, where);
-  };
-  for (int step = 0; step < stages - 1; ++step) fill_if_due(step);
-  const auto body = [&](I32 step) {
-    emit(ir::OpCode::kCopyWait, {}, {}, {stages - 2}, where);
-    // Shows this step's copies to all, and frees the stage that the last step read.
-    sync_block(where);
-    fill_if_due(step + (stages - 1));
-    consume(step, step % stages);
-  };
-  for_range(0, steps, carried, body, where);
+void Copies::start(int share, int shares) const {
+  const int count = static_cast<int>(copies_.size());
+  for (int i = count * share / shares; i < count * (share + 1) / shares; ++i) copies_[i]();
 }
+
+void AsyncPipeline::add_slots(Slots& slots) {
+  stage_.add_slots(slots);
+  spare_.add_slots(slots);
+}
+
+void AsyncPipeline::start(const std::function<void(int)>& fill, Location where) const {
+  for (int step = 0; step < ahead(); ++step) {
+    fill(step);
+    emit(ir::OpCode::kCopyCommit, {}, {}, {}, where);
+  }
+}
+
+void AsyncPipeline::wait(Location where) const { wait_for_copies(ahead() - 1, where); }
+
+void AsyncPipeline::advance(Location where) {
+  emit(ir::OpCode::kCopyCommit, {}, {}, {}, where);
+  wait(where);
+  spare_ = std::exchange(stage_, select(stage_ == stages_ - 1, 0, stage_ + 1));
+}
+
+void AsyncPipeline::drain(Location where) { wait_for_copies(0, where); }
 
 }  // namespace quark::lang

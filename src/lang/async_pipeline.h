@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <vector>
 
 #include "lang/matrix.h"
 #include "lang/shared_tile.h"
@@ -9,7 +10,7 @@
 
 namespace quark::lang {
 
-/// Where 8 neighbouring elements lie in global memory. Absent ones read as zeros.
+/// Where 16 bytes lie in global memory. Absent ones read as zeros.
 struct Chunk {
   Pointer start;
   Bool is_present;
@@ -20,14 +21,46 @@ using Gather = std::function<Chunk(I32 row, I32 column)>;
 
 Gather gather_from(const Matrix& matrix);
 
-/// The block starts to copy the part of `from` whose corner is at `row` and `column`.
-void start_copy(const SharedTile& to, const Gather& from, I32 row, I32 column,
-                Location where = Location::current());
+/// Copies that the block has yet to start, an instruction each. A warp's loads from shared memory
+/// queue behind them, so a main loop does well to start a few at a time.
+class Copies {
+ public:
+  /// Adds the part of `from` whose corner is at `row` and `column`.
+  void add(const SharedTile& to, const Gather& from, I32 row, I32 column,
+           Location where = Location::current());
+  /// Starts one of so many equal shares.
+  void start(int share = 0, int shares = 1) const;
 
-using StageBody = std::function<void(I32 step, I32 stage)>;
+ private:
+  std::vector<Body> copies_;
+};
 
-/// Runs `consume` for each step, with the copies that `fill` starts `stages` - 1 steps ahead of it.
-void pipelined_loop(I32 steps, int stages, const Carried& carried, const StageBody& fill,
-                    const StageBody& consume, Location where = Location::current());
+/// A ring of stages in shared memory, each with one step's operands. All of the block uses it.
+/// While a step reads its stage, it fills the spare one for the step that is `ahead()` of it. Past
+/// the last step that goes on, with chunks that are absent.
+class AsyncPipeline {
+ public:
+  /// Begins at step 0.
+  explicit AsyncPipeline(int stages) : stages_(stages), stage_(0), spare_(stages - 1) {}
+
+  int ahead() const { return stages_ - 1; }
+  I32 stage() const { return stage_; }
+  I32 spare() const { return spare_; }
+  void add_slots(Slots& slots);
+
+  /// Has `fill` start the copies of the first steps, each into the stage of its own number.
+  void start(const std::function<void(int step)>& fill, Location where = Location::current()) const;
+  /// Waits for the current step's stage.
+  void wait(Location where = Location::current()) const;
+  /// For when a warp has read its stage and started the spare one's copies. It waits for the next.
+  void advance(Location where = Location::current());
+  /// After the last step, lets the stages' memory serve something else.
+  static void drain(Location where = Location::current());
+
+ private:
+  int stages_;
+  I32 stage_;
+  I32 spare_;
+};
 
 }  // namespace quark::lang

@@ -15,6 +15,7 @@ F32 fma(F32 a, F32 b, F32 addend, Location where) {
   return F32(emit(ir::OpCode::kFma, {a.ir(), b.ir(), addend.ir()}, {F32::kType}, {}, where)[0]);
 }
 
+F32 abs(F32 x, Location where) { return apply(ir::OpCode::kAbs, x, where); }
 F32 floor(F32 x, Location where) { return apply(ir::OpCode::kFloor, x, where); }
 F32 exp2(F32 x, Location where) { return apply(ir::OpCode::kExp2, x, where); }
 F32 log2(F32 x, Location where) { return apply(ir::OpCode::kLog2, x, where); }

@@ -39,11 +39,11 @@ U32 pack_bits(const std::vector<F32>& numbers, DType narrow) {
   return U32(reinterpret(pack(numbers, narrow), U32::kType));
 }
 
-/// A lane's neighbours in one fragment, and then in the fragment below, as e4m3.
-U32 pack_with_row_below(const Tile& tile, int row, int column) {
+/// A lane's neighbours in one fragment, and then in the fragment below, as a type of one byte.
+U32 pack_with_row_below(const Tile& tile, int row, int column, DType byte) {
   const Tile::Neighbours& upper = tile.fragment(row, column);
   const Tile::Neighbours& lower = tile.fragment(row + 1, column);
-  return pack_bits({upper[0], upper[1], lower[0], lower[1]}, DType::kE4m3);
+  return pack_bits({upper[0], upper[1], lower[0], lower[1]}, byte);
 }
 
 }  // namespace
@@ -113,7 +113,7 @@ void Destination::store(const Tile& tile, Location where) const {
   const DType dtype = starts_.at(0).dtype;
   int column = 0;
   if (is_half(dtype)) column = store_halves(tile, where);
-  if (dtype == DType::kE4m3) column = store_bytes(tile, where);
+  if (is_narrow(dtype) && size_of(dtype) == 1) column = store_bytes(tile, where);
   for (; column < window_.column_fragments(); ++column) {
     const I32 first = window_.lane_column(column);
     for (int row = 0; row < window_.row_fragments(); ++row) {
@@ -145,7 +145,7 @@ int Destination::store_bytes(const Tile& tile, Location where) const {
     for (int first = 0; first < end; first += kQuadSize) {
       std::vector<U32> words;
       for (int column = first; column < first + kQuadSize; ++column) {
-        words.push_back(pack_with_row_below(tile, row, column));
+        words.push_back(pack_with_row_below(tile, row, column, starts_[row].dtype));
       }
       words = transpose_in_quad(words);
       for (const int below : {0, 1}) {
@@ -179,7 +179,7 @@ void store_transposed(const Pointer& start, int64_t stride, const Tile& tile, Bo
   const Pointer own = start.advanced(lane_index() % kQuadSize * 2 + row % 2, stride) +
                       (row / 2 % 2 * kFragmentSize + row / 4 * 4);
   for (int column = 0; column < tile.window().column_fragments(); ++column) {
-    U32 word = pack_with_row_below(tile, 0, column);
+    U32 word = pack_with_row_below(tile, 0, column, start.dtype);
     word = pick_bytes(word, shuffle_xor(word, kQuadSize), within_pairs);
     word = pick_bytes(word, shuffle_xor(word, 2 * kQuadSize), across_pairs);
     store_values(own.advanced(column * kFragmentSize, stride), {word.ir()}, guard, where);

@@ -11,7 +11,7 @@ namespace {
 
 /// How many of a run of `count` elements share a register.
 int packing(DType dtype, int64_t count) {
-  const int most = is_narrow_float(dtype) ? elements_of(packed_type(dtype)) : 1;
+  const int most = is_narrow(dtype) ? elements_of(packed_type(dtype)) : 1;
   return count % most == 0 ? most : 1;
 }
 

@@ -1,5 +1,7 @@
 #include "lang/shared_tile.h"
 
+#include <algorithm>
+
 #include "lang/kernel.h"
 #include "lang/sync.h"
 
@@ -22,13 +24,13 @@ SharedTile SharedTile::row_range(I32 first, int count) const {
 }
 
 Pointer SharedTile::chunk_at(I32 row, I32 chunk) const {
-  // Two rows of 32 columns fit in the banks side by side.
-  const I32 permutation = columns == 32 ? row / 2 % 4 : row % 8;
-  return base + (row * columns + (chunk ^ permutation) * kChunkSize);
+  // The banks span 8 chunks, so shorter rows lie side by side in them.
+  const int side_by_side = std::max(1, 8 * chunk_columns() / columns);
+  return base + (row * columns + (chunk ^ (row % 8 / side_by_side)) * chunk_columns());
 }
 
 void SharedTile::fill_spare_rows_with_ones(int stages) const {
-  const int run = 16 / size_of(base.dtype);
+  const int run = chunk_columns();
   const int runs_per_stage = spare_rows * columns / run;
   for (int first = 0; first < stages * runs_per_stage; first += geometry().threads) {
     const I32 index = thread_index() + first;

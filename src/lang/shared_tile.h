@@ -4,7 +4,9 @@
 
 namespace quark::lang {
 
-/// Rows of 64, 128 or 256 bytes in shared memory. The 16-byte chunks of a row are permuted by its
+inline constexpr int kChunkBytes = 16;
+
+/// Rows of 32 to 256 bytes in shared memory. The 16-byte chunks of a row are permuted by its
 /// number, so that a column of chunks touches every bank. For 128 bytes this is the swizzle that
 /// tensor copies write and `wgmma` reads.
 struct SharedTile {
@@ -23,14 +25,11 @@ struct SharedTile {
   SharedTile row_range(I32 first, int count) const;
   /// For `wgmma`, which finds the permutation from the address.
   SharedTile from_column(int first) const { return {base + first, rows, columns}; }
-  /// Of halves, the chunk that holds columns 8 `chunk` to 8 `chunk` + 7.
+  int chunk_columns() const { return kChunkBytes / size_of(base.dtype); }
   Pointer chunk_at(I32 row, I32 chunk) const;
 
   /// Sets every stage's spare rows to ones, for `wgmma` to read. All of the block must call it.
   void fill_spare_rows_with_ones(int stages) const;
 };
-
-/// The elements of f16 or bf16 in 16 bytes.
-inline constexpr int kChunkSize = 8;
 
 }  // namespace quark::lang

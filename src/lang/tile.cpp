@@ -6,6 +6,22 @@
 #include "quark/lang/math.h"
 
 namespace quark::lang {
+namespace {
+
+Tile reduce_rows(const Tile& a, const std::function<F32(F32, F32)>& combine) {
+  std::vector<F32> results;
+  for (int row = 0; row < a.window().row_fragments(); ++row) {
+    F32 result = combine(a.fragment(row, 0)[0], a.fragment(row, 0)[1]);
+    for (int column = 1; column < a.window().column_fragments(); ++column) {
+      for (const F32 value : a.fragment(row, column)) result = combine(result, value);
+    }
+    for (const int mask : {1, 2}) result = combine(result, shuffle_xor(result, mask));
+    results.push_back(result);
+  }
+  return {a.window(), [&](int row, int) { return Tile::Neighbours{results[row], results[row]}; }};
+}
+
+}  // namespace
 
 I32 Window::lane_row(int fragment) const {
   return row + lane_index() / kQuadSize + fragment * kFragmentSize;
@@ -118,16 +134,10 @@ Tile join_columns(const Tile& left, const Tile& right) {
           }};
 }
 
-Tile row_sum(const Tile& a) {
-  std::vector<F32> sums;
-  for (int row = 0; row < a.window().row_fragments(); ++row) {
-    F32 sum = a.fragment(row, 0)[0] + a.fragment(row, 0)[1];
-    for (int column = 1; column < a.window().column_fragments(); ++column) {
-      for (const F32 value : a.fragment(row, column)) sum = sum + value;
-    }
-    sums.push_back(sum_over_lanes(sum, kQuadSize));
-  }
-  return {a.window(), [&](int row, int) { return Tile::Neighbours{sums[row], sums[row]}; }};
+Tile row_sum(const Tile& a) { return reduce_rows(a, std::plus()); }
+
+Tile row_peak(const Tile& a) {
+  return reduce_rows(map(a, [](F32 x) { return abs(x); }), [](F32 x, F32 y) { return max(x, y); });
 }
 
 Tile row_mean(const Tile& a) { return row_sum(a) * (1.0 / a.window().columns); }

@@ -82,5 +82,7 @@ Tile join_columns(const Tile& left, const Tile& right);
 /// Each element becomes the sum of its row. The passes merge what is then done to the copies.
 Tile row_sum(const Tile& a);
 Tile row_mean(const Tile& a);
+/// Likewise, the largest magnitude.
+Tile row_peak(const Tile& a);
 
 }  // namespace quark::lang

@@ -42,15 +42,17 @@ ir::Type element_type(DType dtype) {
     case DType::kBf16: return ir::Type::kBf16;
     case DType::kI32: return ir::Type::kI32;
     case DType::kU8: return ir::Type::kU8;
+    case DType::kI8: return ir::Type::kI8;
     case DType::kF32: break;
   }
   return ir::Type::kF32;
 }
 
 ir::Type packed_type(DType narrow) {
-  require<KernelError>(is_narrow_float(narrow), "only f16, bf16 and e4m3 are packed, got {}",
+  require<KernelError>(is_narrow(narrow), "only f16, bf16, e4m3 and i8 are packed, got {}",
                        name_of(narrow));
   if (narrow == DType::kE4m3) return ir::Type::kE4m3x4;
+  if (narrow == DType::kI8) return ir::Type::kI8x4;
   return narrow == DType::kF16 ? ir::Type::kF16x2 : ir::Type::kBf16x2;
 }
 

@@ -12,7 +12,7 @@ namespace quark::lang {
 ir::Values emit(ir::OpCode code, ir::Values operands, const std::vector<ir::Type>& result_types,
                 ir::Attributes attributes = {}, Location where = Location::current());
 
-/// A register of f16, bf16 or e4m3 holds two or four numbers.
+/// A register of f16, bf16, e4m3 or i8 holds two or four numbers.
 ir::Type element_type(DType dtype);
 ir::Type packed_type(DType narrow);
 ir::Value pack(const std::vector<F32>& numbers, DType narrow, Location where = Location::current());

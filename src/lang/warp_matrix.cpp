@@ -1,6 +1,9 @@
 #include "lang/warp_matrix.h"
 
+#include <bit>
+
 #include "lang/kernel.h"
+#include "quark/lang/math.h"
 
 namespace quark::lang {
 namespace {
@@ -9,15 +12,20 @@ namespace {
 /// columns, and those of a right one along its rows.
 enum class Order : uint8_t { kDown, kAlong };
 
-/// The four fragments of the 16 x 16 block at `row` and `column`.
-ir::Values load_block(const SharedTile& from, int row, int column, Order order, bool transposed,
+constexpr int kBlockRows = 2 * kFragmentSize;
+
+/// Integers that are added to its bits are added to it, which saves their slow conversion.
+constexpr float kIntegerZero = 0x1.8p23F;
+
+/// The four fragments of one slice of 16 rows.
+ir::Values load_block(const SharedTile& from, I32 row, I32 slice, Order order, bool transposed,
                       Location where) {
   const I32 fast = lane_index() / kFragmentSize % 2;
-  const I32 slow = lane_index() / (2 * kFragmentSize);
-  const Pointer start = from.row_range(row, kMmaDepth)
+  const I32 slow = lane_index() / kBlockRows;
+  const Pointer start = from.row_range(row, kBlockRows)
                             .chunk_at((order == Order::kDown ? fast : slow) * kFragmentSize +
                                           lane_index() % kFragmentSize,
-                                      (order == Order::kDown ? slow : fast) + column / kChunkSize);
+                                      (order == Order::kDown ? slow : fast) + slice * 2);
   return emit(ir::OpCode::kLoadMatrix, {start.address}, std::vector(4, packed_type(start.dtype)),
               {transposed ? 1 : 0}, where);
 }
@@ -30,29 +38,46 @@ void place_block(PackedTile& tile, int row, const ir::Values& block, Order order
   }
 }
 
-PackedTile load_columns(const SharedTile& from, int column, Order order, Location where) {
-  PackedTile tile(from.rows, kMmaDepth);
-  for (int row = 0; row < from.rows; row += kMmaDepth) {
-    place_block(tile, row, load_block(from, row, column, order, false, where), order);
+PackedTile load_slice(const SharedTile& from, I32 slice, Order order, Location where) {
+  PackedTile tile(from.rows, slice_columns(from.base.dtype), size_of(from.base.dtype));
+  for (int row = 0; row < from.rows; row += kBlockRows) {
+    place_block(tile, row, load_block(from, row, slice, order, false, where), order);
   }
   return tile;
 }
 
+/// Adds to the sums of the fragment at `row` and `column`, and of the one below it.
+ir::Values mma(const ir::Values& sums, const PackedTile& left, int row, const PackedTile& right,
+               int column, Location where) {
+  ir::Values operands = left.left_operand(row, 0);
+  operands.insert(operands.end(), {right.fragment(column, 0), right.fragment(column, 1)});
+  operands.insert(operands.end(), sums.begin(), sums.end());
+  return emit(ir::OpCode::kMma, std::move(operands), std::vector(sums.size(), sums[0].type), {},
+              where);
+}
+
+ir::Values zero_sums(DType operands) {
+  if (operands == DType::kF16) return ir::Values(2, reinterpret(U32(0).ir(), ir::Type::kF16x2));
+  return ir::Values(
+      4, operands == DType::kI8 ? I32(std::bit_cast<int32_t>(kIntegerZero)).ir() : F32(0).ir());
+}
+
 }  // namespace
 
-PackedTile load_left(const SharedTile& from, int column, Location where) {
-  return load_columns(from, column, Order::kDown, where);
+PackedTile load_left(const SharedTile& from, I32 slice, Location where) {
+  return load_slice(from, slice, Order::kDown, where);
 }
 
-PackedTile load_right(const SharedTile& from, int column, Location where) {
-  return load_columns(from, column, Order::kAlong, where);
+PackedTile load_right(const SharedTile& from, I32 slice, Location where) {
+  return load_slice(from, slice, Order::kAlong, where);
 }
 
-PackedTile load_right_transposed(const SharedTile& from, int row, Location where) {
-  PackedTile tile(from.columns, kMmaDepth);
-  for (int column = 0; column < from.columns; column += kMmaDepth) {
-    place_block(tile, column, load_block(from, row, column, Order::kDown, true, where),
-                Order::kAlong);
+PackedTile load_right_transposed(const SharedTile& from, I32 slice, Location where) {
+  PackedTile tile(from.columns, kBlockRows);
+  for (int column = 0; column < from.columns; column += kBlockRows) {
+    const ir::Values block =
+        load_block(from, slice * kBlockRows, column / kBlockRows, Order::kDown, true, where);
+    place_block(tile, column, block, Order::kAlong);
   }
   return tile;
 }
@@ -62,15 +87,42 @@ void multiply_add(Tile& sum, const PackedTile& left, const PackedTile& right, Lo
     for (int row = 0; row < sum.window().row_fragments(); row += 2) {
       Tile::Neighbours& upper = sum.fragment(row, column);
       Tile::Neighbours& lower = sum.fragment(row + 1, column);
-      ir::Values operands = left.left_operand(row, 0);
-      operands.insert(operands.end(), {right.fragment(column, 0), right.fragment(column, 1),
-                                       upper[0].ir(), upper[1].ir(), lower[0].ir(), lower[1].ir()});
-      const ir::Values results =
-          emit(ir::OpCode::kMma, std::move(operands), std::vector(4, F32::kType), {}, where);
+      const ir::Values results = mma({upper[0].ir(), upper[1].ir(), lower[0].ir(), lower[1].ir()},
+                                     left, row, right, column, where);
       upper = {F32(results[0]), F32(results[1])};
       lower = {F32(results[2]), F32(results[3])};
     }
   }
+}
+
+Run::Run(const Window& window, DType operands)
+    : window_(window),
+      operands_(operands),
+      sums_(index(0, window.column_fragments()), zero_sums(operands)) {}
+
+void Run::multiply_add(const PackedTile& left, const PackedTile& right, Location where) {
+  for (int column = 0; column < window_.column_fragments(); ++column) {
+    for (int row = 0; row < window_.row_fragments(); row += 2) {
+      ir::Values& sums = sums_[index(row, column)];
+      sums = mma(sums, left, row, right, column, where);
+    }
+  }
+}
+
+Tile Run::total(float factor, float shift) const {
+  const float offset = operands_ == DType::kI8 ? shift - kIntegerZero * factor : shift;
+  const auto finish = [&](ir::Value sum) {
+    const F32 number(reinterpret(sum, F32::kType));
+    return offset == 0 ? number * factor : fma(number, factor, offset);
+  };
+  return {window_, [&](int row, int column) {
+            const ir::Values& sums = sums_[index(row, column)];
+            const size_t below = row % 2;
+            const ir::Values pair = operands_ == DType::kF16
+                                        ? values_of(unpack(sums[below]))
+                                        : ir::Values{sums[2 * below], sums[2 * below + 1]};
+            return Tile::Neighbours{finish(pair[0]), finish(pair[1])};
+          }};
 }
 
 }  // namespace quark::lang

@@ -34,10 +34,13 @@ float peak_of(std::span<const float> values) {
 
 }  // namespace
 
-QuantizedRows quantize_rows(const Tensor& matrix, std::span<const float> factors) {
-  QuantizedRows result{.matrix = Tensor::empty(host_device(), DType::kE4m3, matrix.shape())};
+QuantizedRows quantize_rows(const Tensor& matrix, std::span<const float> factors, DType dtype) {
+  const float peak = dtype == DType::kE4m3 ? kLargestE4m3
+                     : dtype == DType::kI8 ? ops::kLargestI8
+                                           : 1;
+  QuantizedRows result{.matrix = Tensor::empty(host_device(), dtype, matrix.shape())};
   for_each_row(matrix, factors, [&](int64_t row, std::span<float> values) {
-    result.scales.push_back(peak_of(values) / kLargestE4m3);
+    result.scales.push_back(peak_of(values) / peak);
     ops::host::scale(values, 1 / result.scales.back());
     ops::host::store(values, result.matrix, row);
   });

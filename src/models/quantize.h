@@ -1,4 +1,5 @@
-// Rounding weights to e4m3, and the bounds that give activations their scales. All on the host.
+// Rounding weights to e4m3, i8 or f16, and the bounds that give activations their scales. All on
+// the host.
 #pragma once
 
 #include <span>
@@ -12,10 +13,11 @@ namespace quark {
 // by its entry in `factors`, unless that is empty.
 
 struct QuantizedRows {
-  Tensor matrix;              // e4m3
+  Tensor matrix;
   std::vector<float> scales;  // What to multiply each row by.
 };
-QuantizedRows quantize_rows(const Tensor& matrix, std::span<const float> factors);
+/// Each row fills the type's range. In f16 that is -1..1, which leaves room to sum in f16.
+QuantizedRows quantize_rows(const Tensor& matrix, std::span<const float> factors, DType dtype);
 
 /// As f32.
 Tensor scale_columns(const Tensor& matrix, std::span<const float> factors);

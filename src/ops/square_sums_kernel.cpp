@@ -8,23 +8,26 @@ namespace quark::ops {
 using namespace lang;
 
 void store_square_sums(const Argument& sums, const Tile& tile, int rows,
-                       const std::function<RowStart(I32)>& start_of) {
-  const int parts = sums.extent(1);
-  // Two lanes of each quad store, one for the upper row and one for the lower.
-  const Bool is_lower = lane_index() % 2 != 0;
+                       const RowStarts& start_of) {
   for (int first = 0; first < tile.window().columns; first += kColumnsPerSquareSum) {
     const Tile piece = tile.column_range(first, kColumnsPerSquareSum);
-    const Window& window = piece.window();
-    const Tile totals = row_sum(piece * piece);
-    for (int upper = 0; upper < window.row_fragments(); upper += 2) {
-      const I32 row = window.lane_row(upper) + lane_index() % 2 * kFragmentSize;
-      const RowStart start = start_of(row);
-      const I32 part = (start.column + window.column) / kColumnsPerSquareSum;
-      store_floats(
-          sums.output() + square_sum_index(start.row, part, parts),
-          {select(is_lower, totals.fragment(upper + 1, 0)[0], totals.fragment(upper, 0)[0])},
-          (lane_index() % kQuadSize < 2) & (row < rows) & (part < parts));
-    }
+    store_part_of_rows(sums, row_sum(piece * piece), rows, start_of);
+  }
+}
+
+void store_part_of_rows(const Argument& to, const Tile& by_row, int rows,
+                        const RowStarts& start_of) {
+  const int parts = to.extent(1);
+  const Window& window = by_row.window();
+  // Two lanes of each quad store, one for the upper row and one for the lower.
+  const Bool is_lower = lane_index() % 2 != 0;
+  for (int upper = 0; upper < window.row_fragments(); upper += 2) {
+    const I32 row = window.lane_row(upper) + lane_index() % 2 * kFragmentSize;
+    const RowStart start = start_of(row);
+    const I32 part = (start.column + window.column) / window.columns;
+    store_floats(to.output() + square_sum_index(start.row, part, parts),
+                 {select(is_lower, by_row.fragment(upper + 1, 0)[0], by_row.fragment(upper, 0)[0])},
+                 (lane_index() % kQuadSize < 2) & (row < rows) & (part < parts));
   }
 }
 

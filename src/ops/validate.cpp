@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ops/square_sums.h"
+#include "ops/block_scales.h"
 #include "runtime/device.h"
 
 namespace quark::ops {
@@ -40,17 +40,18 @@ Operand& Operand::activation_type() {
 }
 
 Operand& Operand::product_type() {
-  const bool is_fp8 = tensor_ && tensor_.dtype() == DType::kE4m3 && runs_kernels(tensor_) &&
-                      tensor_.device().info().target->has(ir::Capability::kWarpgroupMatrix);
-  return is_fp8 ? *this : activation_type();
+  if (!tensor_ || !runs_kernels(tensor_)) return type(DType::kF32);
+  const bool has_fp8 = tensor_.device().info().target->has(ir::Capability::kFp8);
+  if (!is_narrow(tensor_.dtype()) || (tensor_.dtype() == DType::kE4m3 && !has_fp8))
+    refuse(has_fp8 ? "be f16, bf16, e4m3 or i8" : "be f16, bf16 or i8", to_string(tensor_));
+  return *this;
 }
 
-Operand& Operand::attention_type() {
-  if (!tensor_ || !runs_kernels(tensor_)) return type(DType::kF32);
-  if (tensor_.dtype() != DType::kBf16 && tensor_.dtype() != DType::kE4m3) {
-    refuse("be bf16 or e4m3", to_string(tensor_));
-  }
-  return *this;
+Operand& Operand::block_scales_of(std::string_view matrix_name, const Tensor& matrix) {
+  if (!tensor_) return *this;
+  if (!matrix) refuse(fmt::format("come with '{}'", matrix_name), "none");
+  Operand(op_, matrix_name, matrix).type(runs_kernels(matrix) ? DType::kI8 : DType::kF32);
+  return type(DType::kF32).shape(block_scales_shape(matrix.extent(0), matrix.extent(1))).aligned();
 }
 
 Operand& Operand::square_sums_of(int64_t rows, int64_t columns) {
@@ -147,6 +148,11 @@ Operand Validator::optional(std::string_view name, const Tensor& tensor) const {
     }
   }
   return {op_, name, tensor};
+}
+
+void Validator::half_sums(bool asked, const Tensor& input) const {
+  that(!asked || !runs_kernels(input) || input.dtype() == DType::kF16,
+       "'half_sums' needs operands of f16, but got {}", name_of(input.dtype()));
 }
 
 void Validator::head_size(int64_t size) const {

@@ -27,12 +27,12 @@ class Operand {
   Operand& any_float();
   /// f32 on the host, and f16 or bf16 in kernels.
   Operand& activation_type();
-  /// Likewise, or e4m3 on Hopper.
+  /// Likewise, or i8, or e4m3 from sm_89 on.
   Operand& product_type();
-  /// f32 on the host, and bf16 or e4m3 in kernels.
-  Operand& attention_type();
   /// For a matrix of that shape. f32, or in kernels also bf16.
   Operand& square_sums_of(int64_t rows, int64_t columns);
+  /// For a matrix that is i8 in kernels.
+  Operand& block_scales_of(std::string_view matrix_name, const Tensor& matrix);
   /// [pages, heads, tokens, size], contiguous as it stands or with its last two axes swapped.
   Operand& pages();
   /// Any float at any address on the host, where it may lie in a mapped file. In kernels, of
@@ -83,10 +83,14 @@ class Validator {
         .weight_for(op.a);
     optional("a_squares", op.a_squares).square_sums_of(m, op.a.extent(1));
     optional("a_scales", op.a_scales).type(DType::kF32).shape({m}).contiguous();
+    optional("a_block_scales", op.a_block_scales).block_scales_of("a", op.a);
+    if (op.a.dtype() == DType::kI8) required("a_block_scales", op.a_block_scales);
+    half_sums(op.half_sums, op.a);
     optional("weight_scales", op.weight_scales).row_groups(1, op.weight.extent(0));
     optional("bias", op.bias).row_groups(m, op.weight.extent(0));
   }
 
+  void half_sums(bool asked, const Tensor& input) const;
   void head_size(int64_t size) const;
 
  private:

@@ -23,7 +23,7 @@ struct Kernel;
 struct Work {
   double flops = 0;
   double bytes = 0;
-  bool fp8 = false;  // The type that it multiplies in.
+  DType operands = DType::kBf16;  // The fastest type that it multiplies. f16 means sums in f16.
 };
 
 /// What a profile says of a launch.

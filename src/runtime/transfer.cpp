@@ -16,16 +16,6 @@ void require_count(const Tensor& to, size_t count) {
           count);
 }
 
-void read_floats(const std::byte* from, DType dtype, float* to, int64_t count) {
-  if (is_float(dtype)) {
-    convert_elements(from, dtype, to, DType::kF32, count);
-  } else if (dtype == DType::kI32) {
-    std::copy_n(reinterpret_cast<const int32_t*>(from), count, to);
-  } else {
-    std::copy_n(reinterpret_cast<const uint8_t*>(from), count, to);
-  }
-}
-
 }  // namespace
 
 void upload(Stream& stream, const Tensor& to, const void* from, DType from_type) {
@@ -86,7 +76,8 @@ std::vector<float> download_floats(Stream& stream, const Tensor& from) {
   const int64_t run = from.rank() > 0 && from.stride(-1) == 1 ? from.extent(-1) : 1;
   for (int64_t first = 0; first < std::ssize(values); first += run) {
     const int64_t offset = offset_of(first, from.shape(), from.strides());
-    read_floats(&bytes[offset * size_of(from.dtype())], from.dtype(), &values[first], run);
+    cast_elements(&bytes[offset * size_of(from.dtype())], from.dtype(), &values[first], DType::kF32,
+                  run);
   }
   return values;
 }

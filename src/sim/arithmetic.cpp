@@ -157,6 +157,7 @@ void block_position(Warp& warp, const Instruction& instruction) {
 Handler conversion(Type from, Type to) {
   using namespace scalar;
   switch (from) {
+    case Type::kI8: return lanewise<from_i8>();
     case Type::kE4m3: return lanewise<from_e4m3>();
     case Type::kF16: return lanewise<widen_f16>();
     case Type::kBf16: return lanewise<from_bf16>();
@@ -165,6 +166,7 @@ Handler conversion(Type from, Type to) {
     default: return lanewise<from_integer<uint32_t>>();
   }
   switch (to) {
+    case Type::kI8: return lanewise<to_i8>();
     case Type::kE4m3: return lanewise<to_e4m3>();
     case Type::kF16: return lanewise<to_f16>();
     case Type::kBf16: return lanewise<to_bf16>();
@@ -222,14 +224,17 @@ Handler arithmetic_handler(const ir::Op& op) {
     case OpCode::kSin: return checked_angle<scalar::sin>;
     case OpCode::kCos: return checked_angle<scalar::cos>;
 
+    case OpCode::kAbs: return lanewise<scalar::abs>();
     case OpCode::kFloor: return lanewise<scalar::floor>();
     case OpCode::kConvert: return conversion(type, result);
     case OpCode::kBitcast: return move_word;
     case OpCode::kPack:
-      if (result == Type::kE4m3x4) return lanewise<pack_e4m3>();
+      if (result == Type::kE4m3x4) return lanewise<pack_bytes<to_e4m3>>();
+      if (result == Type::kI8x4) return lanewise<pack_bytes<to_i8>>();
       return result == Type::kF16x2 ? lanewise<pack<to_f16>>() : lanewise<pack<to_bf16>>();
     case OpCode::kUnpack:
       if (type == Type::kE4m3x4) return widened<unpack<uint8_t, from_e4m3>>();
+      if (type == Type::kI8x4) return widened<unpack<uint8_t, from_i8>>();
       return type == Type::kF16x2 ? widened<unpack<uint16_t, widen_f16>>()
                                   : widened<unpack<uint16_t, from_bf16>>();
 

@@ -1,4 +1,5 @@
-// The arithmetic of an fp8 wgmma. Fragments are as in fragments.h, with four numbers to a register.
+// The arithmetic of an fp8 product. Fragments are as in fragments.h, with four numbers to a
+// register.
 #pragma once
 
 #include "sim/fragments.h"

@@ -1,7 +1,12 @@
 // A single warp's matrix ops: `ldmatrix` and `mma.sync`.
+#include <bit>
+
 #include "sim/access.h"
+#include "sim/fp8_product.h"
 #include "sim/fragments.h"
 #include "sim/handlers.h"
+#include "sim/scalar.h"
+#include "sim/widened.h"
 
 namespace quark::sim {
 namespace {
@@ -20,17 +25,70 @@ void load_matrix(Warp& warp, const Instruction& instruction) {
   }
 }
 
+LeftFragments left_of(const Warp& warp, const Instruction& instruction) {
+  const auto operand = [&](int i) { return &warp.words[instruction.operands[i]]; };
+  return {operand(0), operand(1), operand(2), operand(3)};
+}
+
+RightFragments right_of(const Warp& warp, const Instruction& instruction) {
+  return {&warp.words[instruction.operands[4]], &warp.words[instruction.operands[5]]};
+}
+
+constexpr int kFirstSum = 6;
+
+void add_integer_product(const LeftFragments& left, const RightFragments& right, const Sums& sums) {
+  using Bytes = std::array<std::array<int8_t, kFragmentRowBytes>, kFragmentRows>;
+  for (int fragment = 0; fragment < 4; ++fragment) {
+    const auto a = std::bit_cast<Bytes>(*left[fragment]);
+    const auto b = std::bit_cast<Bytes>(*right[fragment / 2]);
+    for (int r = 0; r < kFragmentRows; ++r) {
+      for (int n = 0; n < kFragmentRows; ++n) {
+        int32_t product = 0;
+        for (int k = 0; k < kFragmentRowBytes; ++k) product += a[r][k] * b[n][k];
+        (*sums[fragment % 2 * 2 + n % 2])[r * kPairsPerRow + n / 2] += product;
+      }
+    }
+  }
+}
+
 void mma(Warp& warp, const Instruction& instruction) {
   warp.require_all_lanes();
-  const auto operand = [&](int i) { return &warp.words[instruction.operands[i]]; };
-  const LeftOperand a({operand(0), operand(1), operand(2), operand(3)},
-                      instruction.op->operands[0].type == ir::Type::kF16x2);
   Sums sums;
   for (int i = 0; i < 4; ++i) {
     sums[i] = &warp.words[instruction.results[i]];
-    *sums[i] = *operand(6 + i);
+    *sums[i] = warp.words[instruction.operands[kFirstSum + i]];
   }
-  a.multiply_add({operand(4), operand(5)}, sums);
+  const LeftFragments left = left_of(warp, instruction);
+  const RightFragments right = right_of(warp, instruction);
+  const ir::Type type = instruction.op->operands[0].type;
+  if (type == ir::Type::kI8x4) {
+    widened<add_integer_product>()(left, right, sums);
+  } else if (is_fp8(type)) {
+    Fp8LeftOperand(left, type == ir::Type::kE5m2x4).multiply_add(right, sums);
+  } else {
+    LeftOperand(left, type == ir::Type::kF16x2).multiply_add(right, sums);
+  }
+}
+
+/// An instruction's own products are added up in f32, and rounded once.
+void mma_into_halves(Warp& warp, const Instruction& instruction) {
+  warp.require_all_lanes();
+  std::array<Words, 4> wide;
+  for (int i = 0; i < 4; ++i) {
+    const Words& pairs = warp.words[instruction.operands[kFirstSum + i / 2]];
+    for (int lane = 0; lane < kWarpSize; ++lane) {
+      const auto half = static_cast<uint16_t>(pairs[lane] >> (i % 2 * 16));
+      wide[i][lane] = std::bit_cast<uint32_t>(scalar::widen_f16(half));
+    }
+  }
+  LeftOperand(left_of(warp, instruction), /*is_f16=*/true)
+      .multiply_add(right_of(warp, instruction), {wide.data(), &wide[1], &wide[2], &wide[3]});
+  for (int i = 0; i < 2; ++i) {
+    for (int lane = 0; lane < kWarpSize; ++lane) {
+      warp.words[instruction.results[i]][lane] = scalar::pack<to_f16>(
+          std::bit_cast<float>(wide[2 * i][lane]), std::bit_cast<float>(wide[2 * i + 1][lane]));
+    }
+  }
 }
 
 }  // namespace
@@ -38,7 +96,7 @@ void mma(Warp& warp, const Instruction& instruction) {
 Handler matrix_handler(const ir::Op& op) {
   switch (op.code) {
     case ir::OpCode::kLoadMatrix: return load_matrix;
-    case ir::OpCode::kMma: return mma;
+    case ir::OpCode::kMma: return op.results.size() == 2 ? mma_into_halves : mma;
     default: return nullptr;
   }
 }

@@ -75,6 +75,7 @@ inline float reciprocal(float x) { return flush(1 / flush(x)); }
 inline float tanh(float x) { return std::tanh(x); }
 inline float sin(float x) { return std::sin(flush(x)); }
 inline float cos(float x) { return std::cos(x); }
+inline float abs(float x) { return std::abs(x); }
 inline float floor(float x) { return std::floor(x); }
 
 template <class T>
@@ -94,9 +95,13 @@ uint32_t pack(float low, float high) {
   return kNarrow(low) | (uint32_t{kNarrow(high)} << 16);
 }
 
-inline uint32_t pack_e4m3(float a, float b, float c, float d) {
-  return std::bit_cast<uint32_t>(std::array{to_e4m3(a), to_e4m3(b), to_e4m3(c), to_e4m3(d)});
+template <auto kNarrow>
+uint32_t pack_bytes(float a, float b, float c, float d) {
+  return std::bit_cast<uint32_t>(std::array{kNarrow(a), kNarrow(b), kNarrow(c), kNarrow(d)});
 }
+
+inline uint8_t to_i8(float x) { return static_cast<uint8_t>(to_integer<int8_t>(x)); }
+inline float from_i8(uint8_t bits) { return static_cast<int8_t>(bits); }
 
 /// `from_f16` without its branch, which keeps loops over it from being vectorised.
 inline float widen_f16(uint16_t bits) {

@@ -2,8 +2,10 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
+#include <regex>
 #include <set>
 
+#include "engine/fixtures.h"
 #include "io/image.h"
 #include "platform/files.h"
 #include "platform/process.h"
@@ -171,6 +173,17 @@ TEST_F(Cli, ASyntheticModelRuns) {
   expect_refused({"synth", "--config", "absent.yaml", "-o", "other"}, "absent.yaml");
 }
 
+TEST_F(Cli, ADeviceTooSlowFor720pIsToldOf360p) {
+  std::string config = platform::read_file(kGolden + "/odd-narrow/config.yaml", 1 << 16);
+  config = std::regex_replace(config, std::regex("\nheight: \\d+\nwidth: \\d+"),
+                              "\nheight: 32\nwidth: 64");
+  write("large.yaml", config);
+  engine::write_synthetic_model(dir_ / "large.yaml", 1, dir_ / "model", {},
+                                test::kNarrowAutoencoder);
+  EXPECT_THAT(generate({"--model", "model", "--steps", "2", "-o", "out.y4m"}).errors,
+              HasSubstr("Waypoint-1.5-1B-360P"));
+}
+
 TEST_F(Cli, CheckPassesAGoldenCaseAndFailsAWrongOne) {
   EXPECT_THAT(succeed({"check", kGolden + "/tiny", "--device", "cpu"}).output,
               HasSubstr("latent.11"));
@@ -202,6 +215,9 @@ TEST_F(Cli, BadArgumentsAreRefused) {
   }
   expect_refused({"generate", "-o", "out", "--seed", "-1"}, "--seed must be a whole number");
   expect_refused({"generate", "-o", "out", "--quant", "fp3"}, "fp3");
+  expect_refused(
+      {"generate", "-o", "out", "--device", "sim", "--target", "sm_86", "--quant", "fp8"},
+      "sm_86 has no fp8: use quant int8");
   expect_refused({"bench", "--preset", "1080p"}, "1080p");
   expect_refused({"compile", "--target", "sm_20", "-o", "out"}, "sm_20");
   expect_refused({"compile", "--target", "sm_80", "--emit", "sass", "-o", "out"}, "sass");

@@ -7,6 +7,7 @@
 #include "codegen/ptx/emit.h"
 #include "ir/kernels.h"
 #include "ir/random_program.h"
+#include "lang/warp_matrix.h"
 
 namespace quark::test {
 namespace {
@@ -47,6 +48,17 @@ TEST(Ptx, HasTheLowestVersionThatTheTargetAllows) {
   for (const auto& [target, header] : headers) {
     EXPECT_EQ(ptx_of([] {}, target).substr(0, header.size()), header);
   }
+}
+
+TEST(Ptx, NeedsVersion84ForAWarpsProductOfFp8) {
+  const auto multiply = [] {
+    const SharedTile operand = SharedTile::allocate(DType::kE4m3, 16, 32, 1);
+    Tile sum = Tile::zeros({0, 0, 16, 16});
+    multiply_add(sum, load_left(operand, 0), load_right(operand, 0));
+    store_floats(operand.base.as(DType::kF32), sum.registers());
+  };
+  for (const char* target : {"sm_89", "sm_90a"})
+    EXPECT_TRUE(ptx_of(multiply, ir::Target::parse(target)).starts_with(".version 8.4")) << target;
 }
 
 TEST(Ptx, DeclaresTheGeometry) {

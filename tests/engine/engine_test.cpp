@@ -296,10 +296,9 @@ TEST(Executor, ThreadsTakeTurns) {
 }
 
 TEST(Memory, One720pWorldFitsItsBudget) {
-  for (const auto& [quant, budget] : {std::pair{"bf16", 3.8}, {"fp8", 2.4}}) {
+  for (const auto& [quant, budget] : {std::pair{"bf16", 3.8}, {"fp8", 2.4}, {"int8", 2.4}}) {
     const std::shared_ptr<Device> device = open_offline_device(ir::Target::parse("sm_90a"));
-    const Stepper stepper(
-        allocate_model(device, preset_config("720p"), waypoint::Precision::parse(quant)), 1);
+    const Stepper stepper(allocate_model(device, preset_config("720p"), quant), 1);
     const double gibibytes = static_cast<double>(device->allocated_bytes()) / (1 << 30);
     EXPECT_GT(gibibytes, 0.75 * budget);
     EXPECT_LT(gibibytes, budget);
@@ -314,6 +313,15 @@ TEST(Benchmark, TimesAStepAndItsParts) {
   EXPECT_GE(result.p99_ms, result.step_ms);
   EXPECT_DOUBLE_EQ(result.fps * result.step_ms, 4000);
   EXPECT_REFUSED(run_benchmark({.worlds = 0}, ModelOptions()), "number of worlds");
+}
+
+TEST(Benchmark, RunsInEveryMode) {
+  for (const char* quant : {"fp8", "int8", "int8,accumulate=f16"}) {
+    const ModelPointer model = tiny_model({"sim", "sm_89", quant});
+    StepTimer timer(model);
+    EXPECT_GT(timer.time(kStep, 1).median_ms, 0) << quant;
+    EXPECT_EQ(model->info.quant, quant);
+  }
 }
 
 TEST(Benchmark, ProfilesEveryLaunchOfAStep) {

@@ -58,6 +58,15 @@ INSTANTIATE_TEST_SUITE_P(
            std::tuple{"odd-wide", Place{"sim", "sm_89", "kv_cache=fp8"}},
            std::tuple{"odd-narrow", Place{"sim", "sm_90a", "linear=fp8,kv_cache=fp8"}}),
     Golden::name);
+INSTANTIATE_TEST_SUITE_P(
+    SimGeForce, Golden,
+    Values(std::tuple{"tiny-outliers", Place{"sim", "sm_86", "int8"}},
+           std::tuple{"odd-narrow", Place{"sim", "sm_86", "int8"}},
+           std::tuple{"odd-wide", Place{"sim", "sm_80", "int8"}},
+           std::tuple{"tiny-outliers", Place{"sim", "sm_86", "accumulate=f16"}},
+           std::tuple{"tiny-outliers", Place{"sim", "sm_89", "fp8"}},
+           std::tuple{"tiny-sharp", Place{"sim", "sm_120", "int8,accumulate=f16"}}),
+    Golden::name);
 INSTANTIATE_TEST_SUITE_P(Gpu, Golden,
                          Combine(Values("tiny", "tiny-sharp", "tiny-outliers", "odd-narrow",
                                         "odd-wide", "taehv", "full-360p", "full-720p"),

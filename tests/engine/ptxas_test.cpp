@@ -1,4 +1,5 @@
 // NVIDIA's assembler shows, without a GPU, whether a driver would take a kernel and make good code.
+#include <fmt/core.h>
 #include <gtest/gtest.h>
 
 #include <map>
@@ -29,13 +30,15 @@ std::string word_after(const std::string& text, std::string_view label) {
   return text.substr(start, text.find_first_of(" ,(\n", start) - start);
 }
 
-Kernels of_presets(const std::string& target, const std::vector<std::string>& presets,
-                   const std::string& quant = "bf16") {
+/// Of those presets, each in a mode.
+Kernels of_presets(const std::string& target,
+                   const std::vector<std::pair<std::string, std::string>>& presets) {
   Kernels kernels;
-  for (const std::string& preset : presets) {
+  for (const auto& [preset, quant] : presets) {
     for (KernelText& kernel :
          list_kernels(preset, KernelFormat::kPtx, {.target = target, .quant = quant})) {
-      kernels.try_emplace(std::move(kernel.text), preset + " " + kernel.file_name);
+      kernels.try_emplace(std::move(kernel.text),
+                          fmt::format("{} {} {}", preset, quant, kernel.file_name));
     }
   }
   return kernels;
@@ -100,23 +103,37 @@ class Ptxas : public testing::Test {
   }
 };
 
-TEST_F(Ptxas, TakesEveryPresetKernelForAmpere) {
-  expect_clean_assembly(of_presets("sm_80", {"360p", "720p"}), "sm_80");
+/// Building a kernel has already checked that it fits the target's shared memory.
+void expect_clean_presets(const std::string& target,
+                          const std::vector<std::pair<std::string, std::string>>& presets) {
+  expect_clean_assembly(of_presets(target, presets), target);
 }
 
-TEST_F(Ptxas, TakesEveryPresetKernelForHopper) {
-  expect_clean_assembly(of_presets("sm_90a", {"360p", "720p"}), "sm_90a");
+TEST_F(Ptxas, TakesEveryKernelForSm80) {
+  expect_clean_presets("sm_80", {{"720p", "bf16"}, {"720p", "int8"}});
 }
 
-TEST_F(Ptxas, TakesEveryPresetKernelInFp8) {
-  expect_clean_assembly(of_presets("sm_90a", {"360p", "720p"}, "fp8"), "sm_90a");
-  expect_clean_assembly(sample(of_presets("sm_89", {"360p"}, "kv_cache=fp8")), "sm_89");
+TEST_F(Ptxas, TakesEveryKernelForSm86) {
+  expect_clean_presets("sm_86", {{"720p", "bf16"},
+                                 {"720p", "int8"},
+                                 {"720p", "accumulate=f16"},
+                                 {"720p", "int8,accumulate=f16"},
+                                 {"360p", "bf16"},
+                                 {"360p", "int8"}});
 }
 
-TEST_F(Ptxas, TakesASampleForConsumerCards) {
-  for (const std::string target : {"sm_86", "sm_89", "sm_120"}) {
-    expect_clean_assembly(sample(of_presets(target, {"360p"})), target);
-  }
+TEST_F(Ptxas, TakesEveryKernelForSm89) {
+  expect_clean_presets("sm_89", {{"720p", "bf16"}, {"720p", "int8"}, {"720p", "fp8"}});
+  expect_clean_assembly(sample(of_presets("sm_89", {{"360p", "kv_cache=fp8"}})), "sm_89");
+}
+
+TEST_F(Ptxas, TakesEveryKernelForSm120) {
+  expect_clean_presets("sm_120", {{"720p", "bf16"}, {"720p", "int8"}, {"720p", "fp8"}});
+}
+
+TEST_F(Ptxas, TakesEveryKernelForHopper) {
+  expect_clean_presets("sm_90a",
+                       {{"720p", "bf16"}, {"720p", "fp8"}, {"360p", "bf16"}, {"360p", "fp8"}});
 }
 
 TEST_F(Ptxas, TakesASampleOfPlainSm90ForAB200) {

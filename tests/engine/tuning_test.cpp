@@ -1,6 +1,7 @@
 #include <cstdlib>
 
 #include "engine/fixtures.h"
+#include "engine/presets.h"
 #include "engine/stepper.h"
 #include "engine/tuner.h"
 #include "engine/tuning_cache.h"
@@ -55,6 +56,17 @@ TEST_F(Tuner, KeepsChoicesThatLaterLoadsUse) {
   EXPECT_TRUE(load("sm_86")->choices.empty());
   write_choices(model->device->info(), {{kProblem, ""}});
   EXPECT_EQ(load()->choices, (ops::Choices{{"another problem", "stages=2"}}));
+}
+
+TEST(TunerCases, CoverEveryLayersProblemInEveryMode) {
+  const std::shared_ptr<Device> device = open_offline_device(ir::Target::parse("sm_89"));
+  const std::map<std::string, const ops::Case*> cases = cases_by_problem(*device->info().target);
+  for (const char* quant : {"bf16", "fp8", "int8", "accumulate=f16", "int8,accumulate=f16"}) {
+    const Stepper stepper(allocate_model(device, preset_config("360p"), quant), 1);
+    for (const auto& [problem, launches] : launches_by_problem(stepper)) {
+      EXPECT_TRUE(cases.contains(problem) || launches <= 4) << problem << " in " << quant;
+    }
+  }
 }
 
 TEST_F(Tuner, IgnoresChoicesThatAreStaleOrDamaged) {

@@ -46,34 +46,57 @@ TEST(Ring, NoVisibleFrameIsOverwrittenEvenByTheNext) {
   }
 }
 
+std::string chosen(std::string_view quant, const char* target,
+                   const Config& config = published_config()) {
+  return Precision::choose(quant, *open_offline_device(ir::Target::parse(target)), config)
+      .to_string();
+}
+
 TEST(Precision, TakesModesAndListsOfParts) {
-  EXPECT_EQ(Precision::parse("bf16"), Precision());
-  EXPECT_EQ(Precision::parse("fp8"), Precision::parse("attn_compute=fp8,linear=fp8,kv_cache=fp8"));
-  EXPECT_EQ(Precision::parse("linear=fp8,kv_cache=bf16"), Precision{.linear = true});
-  for (const std::string text : {"", "FP8", "linear", "linear=", "linear=fp8,", "mlp=fp8",
-                                 "linear=int8", "linear=fp8,linear=bf16"}) {
-    EXPECT_REFUSED(Precision::parse(text), "unknown quant '" + text + "'");
+  EXPECT_EQ(chosen("bf16", "sm_89"), "bf16");
+  EXPECT_EQ(chosen("intw8a8", "sm_80"), "int8");
+  EXPECT_EQ(chosen("attn_compute=fp8,linear=fp8,kv_cache=fp8", "sm_89"), "fp8");
+  EXPECT_EQ(chosen("linear=fp8", "sm_89"), "linear=fp8,kv_cache=bf16,attn_compute=bf16");
+  EXPECT_EQ(chosen("int8,accumulate=f16,linear=bf16", "sm_86"),
+            "linear=bf16,kv_cache=bf16,attn_compute=int8,accumulate=f16");
+  for (const std::string text :
+       {"", "FP8", "linear", "linear=", "linear=fp8,", "mlp=fp8", "fp8,int8", "linear=fp8,int8",
+        "linear=fp8,linear=bf16", "accumulate=bf16"}) {
+    EXPECT_REFUSED(chosen(text, "sm_89"), "unknown quant '" + text + "'");
   }
 }
 
+TEST(Precision, AutoFollowsTheDevice) {
+  for (const char* target : {"sm_80", "sm_86"}) EXPECT_EQ(chosen("auto", target), "int8");
+  for (const char* target : {"sm_89", "sm_90a", "sm_120"}) EXPECT_EQ(chosen("auto", target), "fp8");
+  EXPECT_EQ(chosen("auto,accumulate=f16", "sm_86"), "int8,accumulate=f16");
+  EXPECT_EQ(Precision::choose("auto", *open_device("cpu"), published_config()), Precision());
+}
+
+TEST(Precision, DoesWithoutFp8UnderAnOldDriver) {
+  ir::Target target = ir::Target::parse("sm_89");
+  target.driver_has_fp8 = false;
+  const std::shared_ptr<Device> device = open_offline_device(target);
+  EXPECT_EQ(Precision::choose("auto", *device, published_config()).to_string(), "int8");
+  EXPECT_REFUSED(Precision::choose("fp8", *device, published_config()), "CUDA 12.4");
+}
+
 TEST(Precision, SaysWhyADeviceCannotRunIt) {
-  const auto check = [](const char* quant, const char* target, const Config& config) {
-    Precision::parse(quant).require_support(*open_offline_device(ir::Target::parse(target)),
-                                            config);
-  };
   Config config = published_config();
-  EXPECT_REFUSED(Precision::parse("fp8").require_support(*open_device("cpu"), config), "the CPU");
-  EXPECT_REFUSED(check("kv_cache=fp8", "sm_86", config), "sm_86 has no fp8");
-  EXPECT_REFUSED(check("linear=fp8", "sm_89", config), "needs Hopper");
-  EXPECT_NO_THROW(check("kv_cache=fp8", "sm_89", config));
+  for (const char* quant : {"fp8", "int8", "accumulate=f16"})
+    EXPECT_REFUSED(Precision::choose(quant, *open_device("cpu"), config), "the CPU");
+  EXPECT_REFUSED(chosen("kv_cache=fp8", "sm_86"), "sm_86 has no fp8: use quant int8");
+  EXPECT_REFUSED(chosen("int8,kv_cache=fp8", "sm_89"), "needs kv_cache=bf16");
+  EXPECT_REFUSED(chosen("kv_cache=int8", "sm_89"), "kv_cache is bf16 or fp8");
   config.n_heads /= 2;
-  EXPECT_REFUSED(check("fp8", "sm_90a", config), "needs heads of 64");
+  EXPECT_REFUSED(chosen("attn_compute=fp8", "sm_90a", config), "needs heads of 64");
+  EXPECT_EQ(chosen("fp8", "sm_90a", config), chosen("linear=fp8", "sm_90a", config));
 }
 
 TEST(Quantize, GivesEachRowItsOwnScaleAndKeepsZeros) {
   const std::vector<float> values = {0, 0, 0, 0, 1e-8F, -2e-8F, 0, 4e-8F, 300, -7, 1, 5000};
   const std::vector<float> factors = {1, 1, 1, 0.5F};
-  const QuantizedRows rows = quantize_rows(host_tensor({3, 4}, values), factors);
+  const QuantizedRows rows = quantize_rows(host_tensor({3, 4}, values), factors, DType::kE4m3);
   const Tensor rounded = to_f32(rows.matrix);
   for (size_t i = 0; i < values.size(); ++i) {
     const float wanted = values[i] * factors[i % 4];

@@ -106,14 +106,17 @@ void expect_all_match_host(const std::vector<Trial>& trials, Device& device) {
 }
 
 /// Each case with each of its valid settings, and with random configurations besides.
-void check_in_simulator(std::string_view target) {
+void check_in_simulator(std::string_view target, std::string_view name_part = "") {
   constexpr size_t kRandomTrials = 3;
   const std::shared_ptr<Device> device = open_device("sim", target);
   std::vector<Trial> trials;
   std::map<std::string, Settings> never_valid;
   const std::vector<Offer> offers = offers_for(*device->info().target);
-  for (const Offer& offer : offers) never_valid[offer.knobs] = offer.choices;
   for (const Offer& offer : offers) {
+    if (name_part.empty()) never_valid[offer.knobs] = offer.choices;
+  }
+  for (const Offer& offer : offers) {
+    if (offer.test_case->name.find(name_part) == std::string::npos) continue;
     Settings used;
     for (const std::string& chosen : cover(offer, used))
       trials.push_back({offer.test_case, chosen});
@@ -145,6 +148,7 @@ void check_on_gpu(std::string_view target) {
 }
 
 TEST(Configurations, MatchHost_sim_sm_80) { check_in_simulator("sm_80"); }
+TEST(Configurations, MatchHost_sim_sm_89) { check_in_simulator("sm_89", "fp8"); }
 TEST(Configurations, MatchHost_sim_sm_90a) { check_in_simulator("sm_90a"); }
 
 TEST(Configurations, MatchHost_cuda) {

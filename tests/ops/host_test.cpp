@@ -80,12 +80,31 @@ double activated(double x, Activation activation) {
   }
 }
 
+/// Where the block scale of element `i` lies.
+int64_t block_of(int64_t i, int64_t columns) {
+  return square_sum_index(i / columns, i % columns / 64, static_cast<int>(ceil_div(columns, 64)));
+}
+
+/// If there are `scales`, brings `values` into their units, and returns them.
+Doubles scale_blocks(const Tensor& scales, Doubles& values, int64_t columns) {
+  Doubles units = unwritten(scales);
+  if (!scales) return units;
+  for (int64_t i = 0; i < std::ssize(values); ++i) {
+    double& unit = units[block_of(i, columns)];
+    unit = std::fmax(unit, std::abs(values[i]) / 127);
+  }
+  for (int64_t i = 0; i < std::ssize(values); ++i) values[i] /= units[block_of(i, columns)];
+  return units;
+}
+
 template <class Op>
 Doubles product(const Op& op) {
   const int64_t m = op.a.extent(0);
   const int64_t k = op.a.extent(1);
   const int64_t n = op.weight.extent(0);
-  const Doubles a = read(op.a);
+  Doubles a = read(op.a);
+  const Doubles units = read(op.a_block_scales);
+  for (int64_t i = 0; op.a_block_scales && i < m * k; ++i) a[i] *= units[block_of(i, k)];
   const Doubles weight = read(op.weight);
   const Doubles weight_scales = by_row(op.weight_scales, 1, n, 1);
   Doubles y = by_row(op.bias, m, n, 0);
@@ -131,7 +150,9 @@ Expected define(const Gemm& op) {
     y[i] = residual[i] + gate[i] * activated(y[i], op.activation);
     next[i] *= y[i] / scales[i / n];
   }
+  const Doubles units = scale_blocks(op.next_block_scales, next, n);
   return {{op.out, y},
+          {op.next_block_scales, units},
           {op.next_a, next},
           {op.next_squares, square_sums(y, n)},
           {op.next_rows.scales, scales}};
@@ -172,7 +193,7 @@ Expected define(const Qkv& op) {
     for (int64_t i = 0; i < kv_width; ++i) {
       const int64_t at = page * kv_width * tokens + (i / d * tokens + row % tokens) * d + i % d;
       const double v = q[q_width + kv_width + i];
-      keys[at] = q[q_width + i];
+      keys[at] = q[q_width + i] * op.key_scale;
       values[at] =
           (op.value_mix ? std::lerp(v, first[row * kv_width + i], mix) : v) * value_scales[i];
       if (op.first_values && !op.value_mix) first[row * kv_width + i] = v;
@@ -219,7 +240,9 @@ Expected define(const Attention& op) {
       for (int64_t i = 0; i < d; ++i) sums[i] /= total;
     }
   }
-  return {{op.out, out}, {op.out_squares, square_sums(out, heads * d)}};
+  const Doubles squares = square_sums(out, heads * d);
+  const Doubles units = scale_blocks(op.out_block_scales, out, heads * d);
+  return {{op.out, out}, {op.out_squares, squares}, {op.out_block_scales, units}};
 }
 
 Expected define(const ConvertPages& op) {

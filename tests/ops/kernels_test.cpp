@@ -56,6 +56,7 @@ TEST_P(Kernel, MatchesHost) {
   const Trial& trial = GetParam();
   if (trial.device == "cuda") {
     SKIP_WITHOUT_GPU();
+    if (!test::gpu_runs(trial.target)) GTEST_SKIP() << "the card is older";
   }
   Device& device = device_for(trial);
   if (!trial.test_case->runs_on(device.info().target.value())) GTEST_SKIP() << "not on this card";
@@ -65,9 +66,17 @@ TEST_P(Kernel, MatchesHost) {
 
 INSTANTIATE_TEST_SUITE_P(sim_sm_80, Kernel, testing::ValuesIn(trials("sim", "sm_80")),
                          name_of_trial);
+INSTANTIATE_TEST_SUITE_P(sim_sm_86, Kernel, testing::ValuesIn(trials("sim", "sm_86")),
+                         name_of_trial);
+INSTANTIATE_TEST_SUITE_P(sim_sm_89, Kernel, testing::ValuesIn(trials("sim", "sm_89")),
+                         name_of_trial);
+INSTANTIATE_TEST_SUITE_P(sim_sm_120, Kernel, testing::ValuesIn(trials("sim", "sm_120")),
+                         name_of_trial);
 INSTANTIATE_TEST_SUITE_P(sim_sm_90a, Kernel, testing::ValuesIn(trials("sim", "sm_90a")),
                          name_of_trial);
 INSTANTIATE_TEST_SUITE_P(cuda, Kernel, testing::ValuesIn(trials("cuda", "")), name_of_trial);
+INSTANTIATE_TEST_SUITE_P(cuda_sm_89, Kernel, testing::ValuesIn(trials("cuda", "sm_89")),
+                         name_of_trial);
 INSTANTIATE_TEST_SUITE_P(cuda_sm_80, Kernel, testing::ValuesIn(trials("cuda", "sm_80")),
                          name_of_trial);
 

@@ -55,7 +55,7 @@ TEST(Validation, Gemm) {
   const Breaker<Gemm> op("sim", "gemm/branch_end");
   EXPECT_TRUE(op.refuses(&Gemm::a, {}, "gemm: 'a' is required, but got nothing"));
   EXPECT_TRUE(op.refuses(&Gemm::a, op.empty(kF32, {128, 192}),
-                         "gemm: 'a' must be f16 or bf16, but got f32 [128, 192]"));
+                         "gemm: 'a' must be f16, bf16, e4m3 or i8, but got f32 [128, 192]"));
   EXPECT_TRUE(op.refuses(&Gemm::a, op->a.slice(0, 0, 0), "'a' must have elements"));
   EXPECT_TRUE(op.refuses(&Gemm::a, op->a.slice(1, 0, 12), "multiple of 8 along axis 1"));
   EXPECT_TRUE(op.refuses(&Gemm::a, op->a.slice(1, 1, 9), "an address 2 past one"));
@@ -78,6 +78,14 @@ TEST(Validation, Gemm) {
   EXPECT_TRUE(op.refuses(&Gemm::a, op->next_a.slice(1, 0, 192), "'next_a' must not overlap 'a'"));
   EXPECT_TRUE(op.refuses(&Gemm::next_a, {}, "'next_scale' needs 'next_a'"));
 
+  EXPECT_TRUE(op.refuses(&Gemm::half_sums, true, "'half_sums' needs operands of f16"));
+
+  const Breaker<Gemm> int8("sim", "gemm/int8_end");
+  EXPECT_TRUE(int8.refuses(&Gemm::a_block_scales, {}, "'a_block_scales' is required"));
+  EXPECT_TRUE(int8.refuses(&Gemm::next_block_scales, {}, "'next_a' must be f32, f16"));
+  EXPECT_TRUE(int8.refuses(&Gemm::next_block_scales, int8->a_block_scales, "shape [8, 2, 16]"));
+  EXPECT_TRUE(op.refuses(&Gemm::a_block_scales, op.empty(kF32, {8, 3, 16}), "'a' must be i8"));
+
   const Breaker<Gemm> host("cpu", "gemm/one_tile");
   EXPECT_TRUE(host.refuses(&Gemm::a, host.empty(kBf16, {64, 64}), "'a' must be f32"));
   EXPECT_TRUE(host.refuses(&Gemm::out, {}, "one of 'out', 'next_a' and 'next_squares'"));
@@ -99,7 +107,7 @@ TEST(Validation, Qkv) {
 TEST(Validation, Attention) {
   const Breaker<Attention> kernel("sim", "attention/one_segment");
   EXPECT_TRUE(
-      kernel.refuses(&Attention::keys, kernel->keys.reinterpret(kF16), "'keys' must be bf16"));
+      kernel.refuses(&Attention::keys, kernel->keys.reinterpret(kF16), "'values' must be f16"));
 
   const Breaker<Attention> op("cpu", "attention/one_segment");
   EXPECT_TRUE(

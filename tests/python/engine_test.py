@@ -278,7 +278,11 @@ def test_quant_has_several_spellings():
     everything = QuantConfig(linear="fp8", kv_cache="fp8", attn_compute="fp8", moe="fp8")
     assert QuantConfig.parse("fp8") == QuantConfig.parse("fp8w8a8") == everything
     assert quark.Waypoint15Config(quant="kv_cache=fp8").quant == QuantConfig(kv_cache="fp8")
+    assert QuantConfig.parse("intw8a8,accumulate=f16").native() == "int8,accumulate=f16"
+    assert QuantConfig.parse("auto,linear=bf16").native() == "auto,linear=bf16,accumulate=f32"
+    assert Engine(device="cpu", quant="auto").model_cfg.quant.linear == "bf16"
     for how in (
+        {"quant": "intw8a8"},
         {"quant": "fp8w8a8"},
         {"config_overrides": quark.Waypoint15Config(quant=everything)},
     ):
@@ -287,11 +291,12 @@ def test_quant_has_several_spellings():
 
 
 @needs_gpu
-def test_fp8_is_near_bf16(picture):
-    engines = [Engine(quant=quant, seed=7) for quant in (None, "fp8")]
+@pytest.mark.parametrize("mode", ["int8", "auto"])
+def test_a_quantised_mode_is_near_bf16(picture, mode):
+    engines = [Engine(quant=quant, seed=7) for quant in (None, mode)]
     exact, rounded = (play(engine, picture)[0].astype(int) for engine in engines)
     assert 0 < np.abs(exact - rounded).mean() < 5
-    assert engines[1].model_cfg.quant.linear == "fp8"
+    assert engines[1].model_cfg.quant.linear in ("int8", "fp8")
 
 
 @pytest.mark.parametrize(

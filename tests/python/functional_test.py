@@ -82,6 +82,18 @@ def test_gemm_in_fp8(make):
     assert_close(c, (x * rows[:, None]) @ (w * columns[:, None]).T, 1e-3)
 
 
+def test_gemm_in_int8(make):
+    (a, x), (b, w) = make(20, 136, dtype="i8", scale=30), make(24, 136, dtype="i8", scale=30)
+    (a_scales, rows), (b_scales, columns) = make(20), make(24)
+    c = qf.gemm(a, b, "f32", a_scales=a_scales, b_scales=b_scales)
+    assert_close(c, (x * rows[:, None]) @ (w * columns[:, None]).T, 1e-6)
+
+
+def test_gemm_with_half_sums(make):
+    (a, x), (b, w) = make(20, 512, dtype="f16"), make(24, 512, dtype="f16")
+    assert_close(qf.gemm(a, b, "f32", half_sums=True), x @ w.T, 6e-4)
+
+
 def test_gemm_takes_views_and_empty_shapes(make):
     (a, x), (b, w), (out, before) = make(16, 17), make(16, 16), make(16, 32)
     qf.gemm(a[:, 1:], b, out=out[:, ::2])

@@ -115,6 +115,8 @@ class Hardware : public ::testing::TestWithParam<std::string> {
     stream_ = device_->create_stream();
   }
 
+  bool has(ir::Capability capability) const { return device_->info().target->has(capability); }
+
   Argument input(DType dtype, const Shape& shape, const Floats& values) {
     return add(make_tensor(*stream_, dtype, shape, values));
   }

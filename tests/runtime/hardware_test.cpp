@@ -1,5 +1,9 @@
 #include "runtime/hardware.h"
 
+#include <algorithm>
+
+#include "lang/warp_matrix.h"
+
 namespace quark::test {
 namespace {
 
@@ -27,6 +31,26 @@ TEST_P(Hardware, ConversionsRoundToEvenAndSaturate) {
   EXPECT_EQ(map({257, 259, -257.5F}, DType::kBf16, same), Floats({256, 260, -258}));
   EXPECT_EQ(map({2049, 2051, 1e5F, 0x1.8p-24F}, DType::kF16, same),
             Floats({2048, 2052, infinity, 0x1p-23F}));
+}
+
+TEST_P(Hardware, BytesOfI8RoundSaturateAndKeepTheirOrder) {
+  const Floats values = tabulate(128, [](int i) { return (i - 64) * 2.5; });
+  const Floats rounded =
+      tabulate(128, [&](int i) { return std::clamp(std::rint(values[i]), -128.0F, 127.0F); });
+  const Argument in = input(DType::kF32, {128}, values);
+  const Argument bytes = input(DType::kI8, {128}, values);
+  const Argument narrowed = output(DType::kI8, 128);
+  const Argument widened = output(DType::kF32, 128);
+  launch({}, [&] {
+    const I32 first = thread_index() * 4;
+    store_floats(narrowed.output() + first, load_floats(in.input() + first, 4));
+    store_floats(widened.output() + first, load_floats(bytes.input() + first, 4));
+  });
+  EXPECT_EQ(read(narrowed), rounded);
+  EXPECT_EQ(read(widened), rounded);
+  EXPECT_EQ(map({-200, -1.5F, 126.6F}, DType::kI8, [](F32 x) { return x; }),
+            Floats({-128, -2, 127}));
+  EXPECT_EQ(map({-2, 3}, DType::kF32, [](F32 x) { return lang::abs(x); }), Floats({2, 3}));
 }
 
 TEST_P(Hardware, PairsKeepTheLowerAddressInTheLowHalf) {
@@ -143,6 +167,31 @@ TEST_P(Hardware, Mma) {
     });
     const Floats ab = product(a, b, 8, 16);
     EXPECT_EQ(read(out), tabulate(128, [&](int i) { return ab[i] + i + 1.0; }));
+  }
+}
+
+TEST_P(Hardware, MmaOfBytesAndIntoHalves) {
+  for (const DType dtype : {DType::kI8, DType::kF16, DType::kE4m3}) {
+    if (dtype == DType::kE4m3 && !has(ir::Capability::kFp8)) continue;
+    const int depth = slice_columns(dtype);
+    const Floats a = small_integers(16 * depth, 1);
+    const Floats b = small_integers(8 * depth, 2);
+    const Argument left = input(dtype, {16, depth}, a);
+    const Argument right = input(dtype, {8, depth}, b);
+    const Argument out = output(DType::kF32, 128);
+    launch({}, [&] {
+      const auto load_slice = [&](const Argument& matrix) {
+        PackedTile tile(matrix.extent(0), depth, size_of(dtype));
+        for (int i = 0; i < matrix.extent(0) / 4; ++i)
+          tile.fragment(i / 2, i % 2) =
+              load_fragment(matrix.input(), depth, i / 2 * 8, i % 2 * depth / 2);
+        return tile;
+      };
+      lang::Run run({0, 0, 16, 8}, dtype);
+      run.multiply_add(load_slice(left), load_slice(right));
+      store_sums(out.output(), values_of(run.total().registers()));
+    });
+    EXPECT_EQ(read(out), product(a, b, 8, depth)) << name_of(dtype);
   }
 }
 

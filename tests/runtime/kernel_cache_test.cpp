@@ -121,7 +121,9 @@ TEST(TargetForCard, RefusesOldCardsAndDrivers) {
   EXPECT_REFUSED(target_for(89, 11070), "supports CUDA 11.7, and sm_89 needs 11.8");
   EXPECT_REFUSED(target_for(90, 12000), "supports CUDA 12.0, and sm_90a needs 12.1");
   EXPECT_REFUSED(target_for(120, 12060), "supports CUDA 12.6, and sm_120 needs 12.8");
-  EXPECT_EQ(target_for(90, 12010).name(), "sm_90a");
+  EXPECT_TRUE(target_for(90, 12010).has(ir::Capability::kFp8));
+  EXPECT_FALSE(target_for(89, 12020).has(ir::Capability::kFp8));
+  EXPECT_TRUE(target_for(89, 12040).has(ir::Capability::kFp8));
 }
 
 TEST(TargetForCard, AForcedTargetMustRunAndKeepsItsSmallerSharedMemory) {

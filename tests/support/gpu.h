@@ -18,6 +18,13 @@ inline const std::string& why_no_gpu() {
   return why;
 }
 
+/// Whether the first GPU, if there is one, runs kernels for that target, or for its own.
+inline bool gpu_runs(const std::string& target) {
+  static const DeviceList gpus = cuda::list_devices();
+  return !gpus.devices.empty() &&
+         (target.empty() || gpus.devices.front().target->sm >= ir::Target::parse(target).sm);
+}
+
 }  // namespace quark::test
 
 #define SKIP_WITHOUT_GPU() \

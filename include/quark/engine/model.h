@@ -20,7 +20,8 @@ struct ModelOptions {
   std::string device = "auto";
   /// Makes a GPU or the simulator use another target's kernels, such as "sm_80".
   std::string target;
-  /// The precision of the kernels. The CPU computes in f32.
+  /// The precision of the kernels: "bf16", "fp8", "int8", a list of parts, or "auto": fp8 on a GPU
+  /// that has it, and otherwise int8. The CPU computes in f32.
   std::string quant = "bf16";
   /// Told about loading weights and compiling kernels. It is kept as long as the model.
   Progress progress;
@@ -43,6 +44,7 @@ struct ModelInfo {
   int latent_width = 0;
   int button_count = 0;     ///< Buttons' codes lie below this.
   std::string config_json;  ///< Every key of its config, with defaults and overrides.
+  std::string quant;        ///< As `ModelOptions::quant`, never "auto".
 };
 
 /// The small demo world that comes with quark, in this checkout or installation. Throws an

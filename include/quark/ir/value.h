@@ -9,6 +9,7 @@ namespace quark::ir {
 enum class Type : uint8_t {
   kBool,
   kU8,
+  kI8,
   kI32,
   kU32,
   kE4m3,
@@ -18,6 +19,7 @@ enum class Type : uint8_t {
   kF16x2,   // The element at the lower address is in the low half.
   kBf16x2,  // Likewise.
   kE4m3x4,  // Likewise, from the low byte up.
+  kI8x4,    // Likewise.
   kE5m2x4,  // Only made from bits, and only multiplied.
   kGlobalPtr,
   kSharedPtr,  // Into the block's own shared memory.

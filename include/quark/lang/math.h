@@ -1,4 +1,4 @@
-// Functions of F32. All but `fma` and `floor` are the hardware's fast approximations.
+// Functions of F32. All but `fma`, `abs` and `floor` are the hardware's fast approximations.
 #pragma once
 
 #include "quark/lang/number.h"
@@ -6,6 +6,7 @@
 namespace quark::lang {
 
 F32 fma(F32 a, F32 b, F32 addend, Location where = Location::current());
+F32 abs(F32 x, Location where = Location::current());
 F32 floor(F32 x, Location where = Location::current());
 F32 exp2(F32 x, Location where = Location::current());
 F32 log2(F32 x, Location where = Location::current());

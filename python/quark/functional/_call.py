@@ -58,7 +58,7 @@ class Call:
 
     def working_type(self, dtype: str) -> str:
         """The CPU computes on f32 alone."""
-        return "f32" if self.first.device == "cpu" and dtype in FLOATS else dtype
+        return "f32" if self.first.device == "cpu" and dtype in (*FLOATS, "i8") else dtype
 
     @overload
     def input(self, tensor: QuarkTensor, dtype: str | None = None) -> QuarkTensor: ...

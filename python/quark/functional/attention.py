@@ -38,10 +38,15 @@ def frame_attention(
 
     Query head h uses key head h // (H // Hkv), and `scale` is 1 / sqrt(D) by default. The kernels
     keep no running maximum, so scaled scores must lie within ±40, as they do for normalised q and
-    k. The type is bf16. On Hopper it may be e4m3, with D = 64, T a multiple of 16 and scores within
-    ±9.5; the result is then bf16.
+    k. The type is bf16. From sm_89 on it may be e4m3, with D = 64, T a multiple of 16 and scores
+    within ±9.5; the result is then bf16.
     """
     call = Call("frame_attention", queries=(queries, 2), keys=(keys, 4), values=(values, 4))
+    # The kernels for f16 and i8 make promises of their operands that only a model can keep.
+    call.check(
+        call.working_type(queries.dtype) in ("f32", "bf16", "e4m3"),
+        f"'queries' must be bf16 or e4m3, but is {queries}",
+    )
     out = call.result(queries.shape, "bf16" if queries.dtype == "e4m3" else queries.dtype)
     if call.working_type(values.dtype) == "e4m3":
         values = call.input(values.permute(0, 1, 3, 2)).permute(0, 1, 3, 2)

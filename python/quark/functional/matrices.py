@@ -34,13 +34,15 @@ def gemm(
     *,
     a_scales: QuarkTensor | None = None,
     b_scales: QuarkTensor | None = None,
+    half_sums: bool = False,
 ) -> QuarkTensor:
     """residual + gate * activation(a bᵀ + bias), for `a` [..., K] and `b` [N, K].
 
-    The two have one type: f16 or bf16, e4m3 on Hopper, or any float on the CPU. The scales multiply
-    their rows. `bias` and `gate` are [N], or [G, N] for G equal groups of rows. The result has the
-    type of `a`, or bf16 for e4m3. Unless N and K are multiples of 8, and K of 16 for e4m3, the
-    operands are padded on each call.
+    The two have one type: f16, bf16 or i8, e4m3 from sm_89 on, or also f32 on the CPU. The scales
+    multiply their rows. `bias` and `gate` are [N], or [G, N] for G equal groups of rows. The result
+    has the type of `a`, or bf16 for the 8-bit types. Unless N and K are multiples of 8, and K of 16
+    for those, the operands are padded on each call. `half_sums`, for f16, adds runs of up to 64
+    terms in f16, and none may exceed 65504.
     """
     call = Call(
         "gemm",
@@ -57,9 +59,10 @@ def gemm(
     call.check(a.shape[-1:] == (k,), f"the last axes must be equal, but got {a} and {b}")
     call.check(a.dtype == b.dtype, f"the types must be equal, but got {a} and {b}")
     shape = (*a.shape[:-1], n)
-    result = call.result(shape, out_dtype or ("bf16" if a.dtype == "e4m3" else a.dtype), out)
+    is_8_bit = a.dtype in ("e4m3", "i8")
+    result = call.result(shape, out_dtype or ("bf16" if is_8_bit else a.dtype), out)
     m = math.prod(shape[:-1])
-    wide, deep = _round_up(n, 8), _round_up(k, 16 if a.dtype == "e4m3" else 8)
+    wide, deep = _round_up(n, 8), _round_up(k, 16 if is_8_bit else 8)
 
     def table(key: str, tensor: QuarkTensor | None) -> QuarkTensor | None:
         if tensor is None:
@@ -77,7 +80,11 @@ def gemm(
         "weight_scales": table("b_scales", b_scales),
         "bias": table("bias", bias),
         "gate": table("gate", gate),
+        "half_sums": half_sums,
     }
+    if a.dtype == "i8":
+        blocks = (-(-m // 16), -(-deep // 64), 16)
+        operands["a_block_scales"] = QuarkTensor.zeros(*blocks, device=a.device) + 1
     if residual is not None:
         call.check(residual.shape == shape, f"'residual' must be {list(shape)}, but is {residual}")
         operands["residual"] = call.input(_padded(_rows(residual), m, wide))

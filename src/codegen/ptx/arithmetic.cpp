@@ -47,6 +47,7 @@ std::string mnemonic(const ir::Op& op) {
     case OpCode::kTanh: return "tanh.approx.f32";
     case OpCode::kSin: return "sin.approx.ftz.f32";
     case OpCode::kCos: return "cos.approx.ftz.f32";
+    case OpCode::kAbs: return "abs.f32";
     case OpCode::kFloor: return "cvt.rmi.f32.f32";
     default: return "";
   }

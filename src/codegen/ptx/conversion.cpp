@@ -38,7 +38,7 @@ void lower_scalar(Writer& out, ir::Value to, ir::Value from) {
   } else if (from.type == Type::kBf16) {
     out.line("mov.b32 {}, {{0, {}}}", result, value);
   } else {
-    const bool to_integer = to.type == Type::kI32 || to.type == Type::kU32 || to.type == Type::kU8;
+    const bool to_integer = to.type >= Type::kU8 && to.type <= Type::kU32;
     std::string_view rounding = to_integer ? ".rni" : ".rn";
     if (from.type == Type::kF16) rounding = "";
     out.line("cvt{}.{}.{} {}, {}", rounding, arithmetic_suffix(to.type),
@@ -46,7 +46,29 @@ void lower_scalar(Writer& out, ir::Value to, ir::Value from) {
   }
 }
 
+void pack_i8(Writer& out, ir::Value word, const ir::Values& numbers) {
+  std::vector<std::string> integers;
+  for (const ir::Value number : numbers) {
+    integers.push_back(out.temporary(Type::kI32));
+    out.line("cvt.rni.s32.f32 {}, {}", integers.back(), out.source_register(number));
+  }
+  // Each of these shifts two more bytes in from below.
+  const std::string upper = out.temporary(Type::kU32);
+  out.line("cvt.pack.sat.s8.s32.b32 {}, {}, {}, 0", upper, integers[3], integers[2]);
+  out.line("cvt.pack.sat.s8.s32.b32 {}, {}, {}, {}", out.destination(word), integers[1],
+           integers[0], upper);
+}
+
+void unpack_i8(Writer& out, const ir::Values& numbers, const std::string& word) {
+  for (size_t i = 0; i < numbers.size(); ++i) {
+    const std::string integer = out.temporary(Type::kI32);
+    out.line("bfe.s32 {}, {}, {}, 8", integer, word, 8 * i);
+    out.line("cvt.rn.f32.s32 {}, {}", out.destination(numbers[i]), integer);
+  }
+}
+
 void lower_pack(Writer& out, ir::Value word, const ir::Values& numbers) {
+  if (word.type == Type::kI8x4) return pack_i8(out, word, numbers);
   if (word.type != Type::kE4m3x4) {
     out.line("cvt.rn.{}.f32 {}, {}, {}", name_of(word.type), out.destination(word),
              out.source(numbers[1]), out.source(numbers[0]));
@@ -60,6 +82,7 @@ void lower_pack(Writer& out, ir::Value word, const ir::Values& numbers) {
 
 void lower_unpack(Writer& out, const ir::Values& numbers, ir::Value packed) {
   const std::string word = out.source_register(packed);
+  if (packed.type == Type::kI8x4) return unpack_i8(out, numbers, word);
   if (packed.type == Type::kBf16x2) {
     out.line("shl.b32 {}, {}, 16", out.destination(numbers[0]), word);
     out.line("and.b32 {}, {}, 0xFFFF0000", out.destination(numbers[1]), word);

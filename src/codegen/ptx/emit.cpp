@@ -85,9 +85,18 @@ bool uses_fp8(const ir::Kernel& kernel) {
   return found;
 }
 
+bool has_fp8_mma(const ir::Kernel& kernel) {
+  bool found = false;
+  ir::walk(kernel.body, [&](const ir::Op& op) {
+    found |= op.code == ir::OpCode::kMma && is_fp8(op.operands[0].type);
+  });
+  return found;
+}
+
 std::string_view lowest_version(const ir::Kernel& kernel) {
   const ir::Target& target = kernel.target;
   if (target.sm >= 120) return "8.7";
+  if (has_fp8_mma(kernel)) return "8.4";
   if (target.sm >= 90) return "8.1";  // For st.async.
   if (target.sm >= 89) return uses_fp8(kernel) ? "8.1" : "7.8";
   return target.sm >= 86 ? "7.1" : "7.0";

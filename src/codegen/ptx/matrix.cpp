@@ -36,12 +36,20 @@ void lower_wgmma(Writer& out, const ir::Op& op) {
            transpositions);
 }
 
+/// "bf16" for a register of bf16x2.
+std::string_view element_suffix(ir::Value value) {
+  if (value.type == Type::kI8x4) return "s8";
+  const std::string_view name = arithmetic_suffix(value.type);
+  return name.substr(0, name.find('x'));
+}
+
 void lower_mma(Writer& out, const ir::Op& op) {
   const Span operands = op.operands;
-  out.line("mma.sync.aligned.m16n8k16.row.col.f32.{0}.{0}.f32 {1}, {2}, {3}, {4}",
-           operands[0].type == Type::kF16x2 ? "f16" : "bf16", out.destinations(op.results),
+  out.line("mma.sync.aligned.m16n8k{0}.row.col.{1}.{2}.{3}.{1} {4}, {5}, {6}, {7}",
+           8 * elements_of(operands[0].type), element_suffix(op.results[0]),
+           element_suffix(operands[0]), element_suffix(operands[4]), out.destinations(op.results),
            out.sources(operands.first(4)), out.sources(operands.subspan(4, 2)),
-           out.sources(operands.last(4)));
+           out.sources(operands.subspan(6)));
 }
 
 }  // namespace

@@ -21,6 +21,7 @@ size_t file_of(Type type) {
   switch (type) {
     case Type::kBool: return 0;
     case Type::kU8:
+    case Type::kI8:
     case Type::kE4m3:
     case Type::kF16:
     case Type::kBf16: return 1;
@@ -40,6 +41,7 @@ std::string immediate(Type type, uint32_t bits) {
 
 std::string_view arithmetic_suffix(Type type) {
   switch (type) {
+    case Type::kI8: return "s8";
     case Type::kI32:
     case Type::kSharedPtr: return "s32";
     case Type::kGlobalPtr: return "s64";

@@ -1,6 +1,5 @@
 #include "models/taehv/autoencoder.h"
 
-#include "ops/conv/conv.h"
 #include "ops/copy/copy.h"
 #include "ops/pixels/pixels.h"
 
@@ -50,25 +49,18 @@ void Encoder::take_pixels(Queue& queue, const Tensor& pixels) const {
 }
 
 void Encoder::encode(Queue& queue, const Tensor& slots, const Tensor& latents) const {
-  ops::run(queue, ops::Conv{.input = cells_,
-                            .weight = weights_.first.weight,
-                            .bias = weights_.first.bias,
-                            .activation = Activation::kRelu,
-                            .out = features_});
+  weights_.first.run(queue, {.input = cells_, .activation = Activation::kRelu, .out = features_});
   Tensor x = features_;
   for (int index = 0; index < kStages; ++index) {
     const int64_t joined = kEncoderStages[index].frame_factor;
-    ops::run(queue, ops::Conv{.input = every(x, joined, 0),
-                              .second_input = joined == 2 ? every(x, joined, 1) : Tensor(),
-                              .weight = weights_.stages[index].resample.weight,
-                              .stride = 2,
-                              .out = stages_[index].input(1)});
+    weights_.stages[index].resample.run(
+        queue, {.input = every(x, joined, 0),
+                .second_input = joined == 2 ? every(x, joined, 1) : Tensor(),
+                .stride = 2,
+                .out = stages_[index].input(1)});
     x = stages_[index].run(queue, weights_.stages[index], slots);
   }
-  ops::run(
-      queue,
-      ops::Conv{
-          .input = x, .weight = weights_.last.weight, .bias = weights_.last.bias, .out = latent_});
+  weights_.last.run(queue, {.input = x, .out = latent_});
   ops::run(queue, ops::Copy{.from = latent_.select(1, 0), .to = channels_last(latents)});
 }
 
@@ -105,26 +97,20 @@ void Decoder::decode(Queue& queue, const Tensor& slots, const Tensor& latents,
   ops::run(queue, ops::Copy{.from = channels_last(latents),
                             .activation = Activation::kSoftClamp,
                             .to = clamped.select(1, 0)});
-  ops::run(queue, ops::Conv{.input = clamped,
-                            .weight = weights_.first.weight,
-                            .bias = weights_.first.bias,
-                            .activation = Activation::kRelu,
-                            .out = stages_.front().input(worlds)});
+  weights_.first.run(
+      queue,
+      {.input = clamped, .activation = Activation::kRelu, .out = stages_.front().input(worlds)});
   for (int index = 0; index < kStages; ++index) {
     const StageWeights& stage = weights_.stages[index];
     const bool is_last = index + 1 == kStages;
     const Tensor x = stages_[index].run(queue, stage, slots);
     const Tensor next = is_last ? features : stages_[index + 1].input(worlds);
-    ops::run(queue, ops::Conv{.input = x,
-                              .weight = stage.resample.weight,
-                              .spread = true,
-                              .activation = is_last ? Activation::kRelu : Activation::kNone,
-                              .out = next});
+    stage.resample.run(queue, {.input = x,
+                               .spread = true,
+                               .activation = is_last ? Activation::kRelu : Activation::kNone,
+                               .out = next});
   }
-  ops::run(queue, ops::Conv{.input = features,
-                            .weight = weights_.last.weight,
-                            .bias = weights_.last.bias,
-                            .out = cells});
+  weights_.last.run(queue, {.input = features, .out = cells});
   const Shape all_frames = {pixels.extent(0), cells.extent(2), cells.extent(3), cells.extent(4)};
   ops::run(queue, ops::CellsToPixels{.cells = cells.reshape(all_frames), .pixels = pixels});
 }

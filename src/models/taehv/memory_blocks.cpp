@@ -1,6 +1,5 @@
 #include "models/taehv/memory_blocks.h"
 
-#include "ops/conv/conv.h"
 #include "ops/copy/copy.h"
 
 namespace quark::taehv {
@@ -29,23 +28,16 @@ Tensor MemoryBlocks::run(Queue& queue, const StageWeights& weights, const Tensor
   for (int block = 0; block < kBlocksPerStage; ++block) {
     const auto& [first, second, third] = weights.blocks[block];
     const bool is_last = block + 1 == kBlocksPerStage;
-    ops::run(queue, ops::Conv{.input = block_input(block, worlds),
-                              .second_input = block_input(block, worlds, /*frames_back=*/1),
-                              .weight = first.weight,
-                              .bias = first.bias,
-                              .activation = Activation::kRelu,
-                              .out = first_hidden});
-    ops::run(queue, ops::Conv{.input = first_hidden,
-                              .weight = second.weight,
-                              .bias = second.bias,
-                              .activation = Activation::kRelu,
-                              .out = second_hidden});
-    ops::run(queue, ops::Conv{.input = second_hidden,
-                              .weight = third.weight,
-                              .bias = third.bias,
-                              .residual = block_input(block, worlds),
-                              .activation = Activation::kRelu,
-                              .out = is_last ? first_hidden : block_input(block + 1, worlds)});
+    first.run(queue, {.input = block_input(block, worlds),
+                      .second_input = block_input(block, worlds, /*frames_back=*/1),
+                      .activation = Activation::kRelu,
+                      .out = first_hidden});
+    second.run(queue,
+               {.input = first_hidden, .activation = Activation::kRelu, .out = second_hidden});
+    third.run(queue, {.input = second_hidden,
+                      .residual = block_input(block, worlds),
+                      .activation = Activation::kRelu,
+                      .out = is_last ? first_hidden : block_input(block + 1, worlds)});
   }
   ops::run(queue, ops::CopyRows{.from = timeline.select(1, timeline.extent(1) - 1),
                                 .to = memory_,

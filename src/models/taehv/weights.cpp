@@ -10,12 +10,14 @@
 namespace quark::taehv {
 namespace {
 
-Weights take_weights(Arena& arena, int64_t latent_channels, const Widths& widths) {
+Weights take_weights(Arena& arena, int64_t latent_channels, const Widths& widths, bool half_sums) {
   const auto unbiased = [&](int64_t out, int64_t in, int64_t size = 3) {
-    return Filter{arena.take(arena.device().activation_type(DType::kF16), {out, size, size, in})};
+    return Filter{
+        .weight = arena.take(arena.device().activation_type(DType::kF16), {out, size, size, in}),
+        .half_sums = half_sums};
   };
   const auto biased = [&](int64_t out, int64_t in) {
-    return Filter{unbiased(out, in).weight, arena.take(DType::kF32, {out})};
+    return Filter{unbiased(out, in).weight, arena.take(DType::kF32, {out}), half_sums};
   };
   const auto take_blocks = [&](StageWeights& stage, int64_t width) {
     for (BlockWeights& block : stage.blocks) {
@@ -123,14 +125,17 @@ class Loader {
 
 }  // namespace
 
-Weights allocate_weights(Device& device, int64_t latent_channels, const Widths& widths) {
-  return Arena::lay_out(device,
-                        [&](Arena& arena) { return take_weights(arena, latent_channels, widths); });
+Weights allocate_weights(Device& device, int64_t latent_channels, const Widths& widths,
+                         bool half_sums) {
+  return Arena::lay_out(device, [&](Arena& arena) {
+    return take_weights(arena, latent_channels, widths, half_sums);
+  });
 }
 
-Weights load_weights(Device& device, int64_t latent_channels, const Checkpoint& checkpoint) {
-  Weights weights =
-      allocate_weights(device, latent_channels, read_widths(checkpoint, latent_channels));
+Weights load_weights(Device& device, int64_t latent_channels, const Checkpoint& checkpoint,
+                     bool half_sums) {
+  Weights weights = allocate_weights(device, latent_channels,
+                                     read_widths(checkpoint, latent_channels), half_sums);
   Loader(device, checkpoint).load(weights);
   return weights;
 }

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "models/taehv/layout.h"
+#include "ops/conv/conv.h"
 #include "runtime/device.h"
 
 namespace quark::taehv {
@@ -11,8 +12,16 @@ namespace quark::taehv {
 struct Filter {
   Tensor weight;
   Tensor bias;  // May be absent.
+  bool half_sums = false;
 
   int64_t out_channels() const { return weight.extent(0); }
+  /// Runs `op` with this filter.
+  void run(Queue& queue, ops::Conv op) const {
+    op.weight = weight;
+    op.bias = bias;
+    op.half_sums = half_sums;
+    ops::run(queue, op);
+  }
 };
 
 using BlockWeights = std::array<Filter, 3>;
@@ -38,8 +47,10 @@ struct Weights {
 };
 
 /// With no values in them.
-Weights allocate_weights(Device& device, int64_t latent_channels, const Widths& widths);
+Weights allocate_weights(Device& device, int64_t latent_channels, const Widths& widths,
+                         bool half_sums);
 
-Weights load_weights(Device& device, int64_t latent_channels, const Checkpoint& checkpoint);
+Weights load_weights(Device& device, int64_t latent_channels, const Checkpoint& checkpoint,
+                     bool half_sums);
 
 }  // namespace quark::taehv

@@ -53,7 +53,7 @@ LayerLoader::LayerLoader(const Weights& weights, const PublishedView& source, Te
   parallel_for(weights.config.n_layers, [&](int64_t index) {
     attention_modulations_[index] = modulation_of(index, "attn_cond_head");
   });
-  if (weights.precision.any() && weights.config.value_residual) {
+  if (weights.layers.front().attention.inner_scales && weights.config.value_residual) {
     first_value_bounds_ = bounds_of(read(0, "attn.v_proj.weight"), attention_modulations_.front());
   }
 }
@@ -162,7 +162,8 @@ void LayerLoader::load_input(const Branch& branch, const Modulation& modulation,
     const int64_t end = first + part.extent(0);
     if (bias) host_copy(host_product(modulation.shift, part), bias.slice(1, first, end));
     const QuantizedRows rows =
-        branch.in.scales ? quantize_rows(part, stream.column_factors) : QuantizedRows{part};
+        branch.in.scales ? quantize_rows(part, stream.column_factors, branch.in.matrix.dtype())
+                         : QuantizedRows{part};
     uploader_.put(branch.in.matrix.slice(0, first, end), rows.matrix);
     scales.insert(scales.end(), rows.scales.begin(), rows.scales.end());
     first = end;
@@ -184,7 +185,7 @@ void LayerLoader::load_output(const Branch& branch, const Tensor& matrix,
                   bounds.empty() ? matrix : scale_columns(matrix, units_for(bounds)));
     return;
   }
-  const QuantizedRows rows = quantize_rows(matrix, units_for(bounds));
+  const QuantizedRows rows = quantize_rows(matrix, units_for(bounds), branch.out.matrix.dtype());
   uploader_.put(branch.out.matrix, rows.matrix);
   put(branch.out.scales, rows.scales);
 }

@@ -29,7 +29,7 @@ class LayerLoader {
     Tensor gate;
   };
 
-  /// What a branch's output passes on to the next branch's input. Empty unless they are in e4m3.
+  /// What a branch's output passes on to the next branch's input. Empty unless they are bounded.
   struct Update {
     Tensor reach;   // As `balance_stream` takes it.
     Tensor growth;  // The branch's own, still to be filled in.

@@ -1,51 +1,132 @@
 #include "models/waypoint/precision.h"
 
 #include <algorithm>
-#include <map>
+#include <optional>
+#include <set>
 
 #include "core/check.h"
 #include "ops/attention/attention.h"
+#include "ops/block_scales.h"
 
 namespace quark::waypoint {
+namespace {
 
-Precision Precision::parse(std::string_view text) {
-  if (text == "bf16") return {};
-  if (text == "fp8") return {true, true, true};
-  Precision precision;
-  std::map<std::string_view, bool*> unset = {{"linear", &precision.linear},
-                                             {"kv_cache", &precision.kv_cache},
-                                             {"attn_compute", &precision.attn_compute}};
-  for (size_t start = 0; start <= text.size();) {
-    const size_t end = std::min(text.find(',', start), text.size());
-    const std::string_view setting = text.substr(start, end - start);
-    const std::string_view name = setting.substr(0, setting.find('='));
-    const std::string_view value = setting.substr(name.size());
-    const auto part = unset.extract(name);
-    require(!part.empty() && (value == "=fp8" || value == "=bf16"),
-            "unknown quant '{}': give bf16, fp8, or a list such as linear=fp8,kv_cache=bf16 that "
-            "sets linear, kv_cache and attn_compute at most once each",
-            text);
-    *part.mapped() = value == "=fp8";
-    start = end + 1;
-  }
-  return precision;
+using enum DType;
+
+constexpr Precision kFp8 = {kE4m3, kE4m3, kE4m3};
+constexpr Precision kInt8 = {kI8, kBf16, kI8};
+
+std::string_view word_for(DType dtype) {
+  return dtype == kE4m3 ? "fp8" : dtype == kI8 ? "int8" : "bf16";
 }
 
-void Precision::require_support(const Device& device, const io::Config& config) const {
-  if (!any()) return;
+bool has_rows_of_whole_chunks(const io::Config& config) { return config.mlp_width % 16 == 0; }
+
+bool suits_fp8_attention(const io::Config& config) {
+  return ops::suits_fp8_attention(config.tokens(), config.head_size());
+}
+
+std::optional<Precision> mode_named(std::string_view name, const Device& device,
+                                    const io::Config& config) {
+  if (name == "auto") {
+    const std::optional<ir::Target>& target = device.info().target;
+    if (!target || !has_rows_of_whole_chunks(config)) return Precision();
+    name = target->has(ir::Capability::kFp8) ? "fp8" : "int8";
+  }
+  if (name == "bf16") return Precision();
+  if (name == "int8" || name == "intw8a8") return kInt8;
+  if (name == "fp8" || name == "fp8w8a8")
+    return suits_fp8_attention(config) ? kFp8 : Precision{.linear = kE4m3};
+  return std::nullopt;
+}
+
+/// False unless `setting` is one, as "linear=fp8".
+bool apply(std::string_view setting, Precision& precision) {
+  if (setting == "accumulate=f16" || setting == "accumulate=f32") {
+    precision.half_sums = setting.ends_with("f16");
+    return true;
+  }
+  for (const auto& [name, part] : {std::pair{"linear", &precision.linear},
+                                   {"kv_cache", &precision.kv_cache},
+                                   {"attn_compute", &precision.attn_compute}}) {
+    for (const DType dtype : {kBf16, kE4m3, kI8}) {
+      if (setting != fmt::format("{}={}", name, word_for(dtype))) continue;
+      *part = dtype;
+      return true;
+    }
+  }
+  return false;
+}
+
+void require_support(const Precision& precision, const Device& device, const io::Config& config) {
+  if (precision == Precision()) return;
   const std::optional<ir::Target>& target = device.info().target;
-  if (!target) fail("the CPU computes in f32 and has no fp8: use quant bf16 there, or a GPU");
-  require(target->has(ir::Capability::kFp8), "{} has no fp8: use quant bf16", target->name());
-  require(target->has(ir::Capability::kWarpgroupMatrix) || !(linear || attn_compute),
-          "fp8 arithmetic needs Hopper (sm_90a): on {}, use quant bf16 or kv_cache=fp8",
+  if (!target) {
+    fail("the CPU computes in f32, and cannot run quant {}: use bf16 or auto there, or a GPU",
+         precision.to_string());
+  }
+  require(target->driver_has_fp8 || !precision.has(kE4m3),
+          "fp8 on {} needs a driver with CUDA 12.4 or later: update it, or use quant int8",
           target->name());
-  require(!linear || config.mlp_width % 16 == 0,
-          "linear=fp8 needs an MLP whose width is a multiple of 16, but this model's is {}",
-          config.mlp_width);
-  require(!attn_compute || ops::has_fp8_attention(*target, config.tokens(), config.head_size()),
+  require(target->has(ir::Capability::kFp8) || !precision.has(kE4m3),
+          "{} has no fp8: use quant int8, which is the fastest there, or bf16", target->name());
+  require(precision.linear == kBf16 || has_rows_of_whole_chunks(config),
+          "linear={} needs an MLP whose width is a multiple of 16, but this model's is {}",
+          word_for(precision.linear), config.mlp_width);
+  require(precision.attn_compute != kE4m3 || suits_fp8_attention(config),
           "attn_compute=fp8 needs heads of 64 and a multiple of 16 tokens, but this model has {} "
           "and {}: use quant linear=fp8,kv_cache=fp8",
           config.head_size(), config.tokens());
+  require(precision.kv_cache != kI8,
+          "kv_cache is bf16 or fp8: for keys in int8, use attn_compute=int8");
+  require(precision.attn_compute != kI8 || precision.kv_cache == kBf16,
+          "attn_compute=int8 keeps its own keys in int8, and needs kv_cache=bf16, but quant is {}",
+          precision.to_string());
+}
+
+}  // namespace
+
+Precision Precision::choose(std::string_view text, const Device& device, const io::Config& config) {
+  Precision precision;
+  std::set<std::string_view> named;
+  for (size_t start = 0; start <= text.size();) {
+    const size_t end = std::min(text.find(',', start), text.size());
+    const std::string_view item = text.substr(start, end - start);
+    const std::optional<Precision> mode =
+        start == 0 ? mode_named(item, device, config) : std::nullopt;
+    if (mode) precision = *mode;
+    require(
+        mode || (apply(item, precision) && named.insert(item.substr(0, item.find('='))).second),
+        "unknown quant '{}': give a mode (bf16, fp8, int8 or auto), then or instead parts such as "
+        "linear=fp8,kv_cache=bf16 that set linear, kv_cache, attn_compute and accumulate at most "
+        "once each",
+        text);
+    start = end + 1;
+  }
+  require_support(precision, device, config);
+  return precision;
+}
+
+std::string Precision::to_string() const {
+  const Precision parts = {linear, kv_cache, attn_compute};
+  const bool is_mode = parts == Precision() || parts == kFp8 || parts == kInt8;
+  return (is_mode ? std::string(word_for(linear))
+                  : fmt::format("linear={},kv_cache={},attn_compute={}", word_for(linear),
+                                word_for(kv_cache), word_for(attn_compute))) +
+         (half_sums ? ",accumulate=f16" : "");
+}
+
+OperandTypes::OperandTypes(const Precision& precision, const io::Config& config) {
+  const bool has_fp8 = precision.kv_cache == kE4m3 || precision.attn_compute == kE4m3;
+  // Larger heads give weights a wider range than f16 has.
+  const DType half = precision.half_sums && !has_fp8 && config.head_size() <= 64 ? kF16 : kBf16;
+  linear = precision.linear == kBf16 && precision.half_sums ? kF16 : precision.linear;
+  attended = linear == kI8 && config.head_size() < ops::kColumnsPerBlockScale ? kBf16 : linear;
+  keys = precision.attn_compute == kBf16 ? half : precision.attn_compute;
+  values = keys == kI8 ? half : keys;
+  const bool converts = (precision.kv_cache == kE4m3) != (keys == kE4m3);
+  cached_keys = converts ? precision.kv_cache : keys;
+  cached_values = converts ? precision.kv_cache : values;
 }
 
 }  // namespace quark::waypoint

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <string_view>
 
 #include "io/config.h"
@@ -7,21 +8,42 @@
 
 namespace quark::waypoint {
 
-/// Which parts of the transformer are in fp8. The rest are in bf16.
+/// What the kernels compute in. Each part is bf16 or e4m3, and all but the cache may be i8.
 struct Precision {
-  bool linear = false;
-  bool kv_cache = false;
-  bool attn_compute = false;
+  DType linear = DType::kBf16;
+  DType kv_cache = DType::kBf16;
+  DType attn_compute = DType::kBf16;
+  /// Products of halves are of f16, and sum short runs in f16. `OperandTypes` has the exceptions.
+  bool half_sums = false;
 
   bool operator==(const Precision&) const = default;
 
-  /// "bf16", "fp8", or a list such as "linear=fp8,kv_cache=bf16", where the rest are bf16. Throws
-  /// an `InputError` for anything else.
-  static Precision parse(std::string_view text);
+  /// `text` is a mode, settings of parts, or both: "int8", "linear=fp8,kv_cache=fp8" or
+  /// "auto,accumulate=f16". A mode sets the parts that the model's shapes allow. Throws an
+  /// `InputError` that says why, unless the device can run the model so.
+  static Precision choose(std::string_view text, const Device& device, const io::Config& config);
 
-  bool any() const { return linear || kv_cache || attn_compute; }
-  /// Throws an `InputError` that says why, unless the device can run such a model so.
-  void require_support(const Device& device, const io::Config& config) const;
+  /// As `choose` takes it: the mode, if it is one, and otherwise every part.
+  std::string to_string() const;
+  bool has(DType dtype) const {
+    return linear == dtype || kv_cache == dtype || attn_compute == dtype;
+  }
 };
+
+/// The types that a precision gives a model's tensors in kernels.
+struct OperandTypes {
+  OperandTypes(const Precision& precision, const io::Config& config);
+
+  DType linear;
+  DType attended;  // Attention's result, and the matrix that takes it.
+  DType keys;      // As attention takes them, and queries.
+  DType values;
+  DType cached_keys;
+  DType cached_values;
+};
+
+/// Whether numbers of this type are brought within e4m3's range, by bounds on them. In f16 that
+/// keeps a run's sum finite.
+constexpr bool is_bounded(DType dtype) { return dtype == DType::kE4m3 || dtype == DType::kF16; }
 
 }  // namespace quark::waypoint

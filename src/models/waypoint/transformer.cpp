@@ -16,6 +16,27 @@ namespace {
 
 using ops::Activation;
 
+/// What normalised queries and keys are multiplied by, and then their products.
+struct HeadScaling {
+  double queries;
+  double keys;
+  double scores;
+};
+
+HeadScaling head_scaling(const Weights& weights) {
+  const double norm = std::sqrt(weights.config.head_size());
+  if (weights.types().keys == DType::kI8) {
+    const double fill = ops::kLargestI8 / norm;  // No element exceeds its head's norm.
+    return {fill, fill, 1 / (norm * fill * fill)};
+  }
+  // Scores then come out in powers of two, which is what the hardware's exponential takes.
+  return {std::numbers::log2e / norm, 1, std::numbers::ln2};
+}
+
+bool sums_in_halves(const Linear& linear) {
+  return linear.scales && linear.matrix.dtype() == DType::kF16;
+}
+
 /// The passes over a batch of frames.
 ///
 /// No norm in a layer has a kernel of its own. Each product that writes the residual stream `x`
@@ -27,6 +48,7 @@ class Passes {
       : queue_(queue),
         weights_(weights),
         config_(weights.config),
+        scaling_(head_scaling(weights)),
         workspace_(workspace),
         inputs_(inputs),
         act_(workspace.for_frames(inputs.rows())),
@@ -106,19 +128,20 @@ class Passes {
     const Linear& in = layer.attention.in;
     const int64_t first = queries ? 0 : config_.d_model;
     const int64_t end = in.matrix.extent(0);
-    // Scores then come out in powers of two, which is what the hardware's exponential takes.
-    const double query_scale = std::numbers::log2e / std::sqrt(config_.head_size());
     ops::run(queue_,
              ops::Qkv{.a = in.scales ? act_.scaled : act_.scaled_half,
                       .weight = in.matrix.slice(0, first, end),
                       .a_squares = squares(),
                       .a_scales = in.scales ? act_.row_scales : Tensor(),
+                      .a_block_scales = in.scales ? act_.block_scales : Tensor(),
                       .weight_scales = in.scales ? in.scales.slice(1, first, end) : Tensor(),
                       .bias = this_pass(layer.attention.bias).slice(1, first, end),
                       .token_angles = weights_.token_rotations,
                       .world_angles = inputs_.time_rotations,
                       .pages = pages(index).written,
-                      .query_scale = static_cast<float>(query_scale),
+                      .query_scale = static_cast<float>(scaling_.queries),
+                      .key_scale = static_cast<float>(scaling_.keys),
+                      .half_sums = sums_in_halves(in),
                       .first_values = act_.first_values,
                       .value_mix = layer.value_mix,
                       .value_scales = layer.attention.inner_scales,
@@ -131,17 +154,15 @@ class Passes {
     const LayerWeights& layer = weights_.layers[index];
     const bool sees_controls = config_.sees_controls(index);
     attend(index);
-    close(layer.attention, act_.attended, act_.attended_squares,
-          sees_controls ? &layer.control : &layer.mlp);
+    close(layer.attention, act_.attended, sees_controls ? &layer.control : &layer.mlp);
     if (sees_controls) {
       const int64_t first = index / config_.ctrl_conditioning_period * config_.d_model;
-      // `attended` is free by now, and of the right width.
       open(layer.control, act_.control_biases.slice(1, first, first + config_.d_model),
-           act_.attended, act_.attended_squares);
-      close(layer.control, act_.attended, act_.attended_squares, &layer.mlp);
+           act_.controlled);
+      close(layer.control, act_.controlled, &layer.mlp);
     }
-    open(layer.mlp, this_pass(layer.mlp.bias), act_.hidden, act_.hidden_squares);
-    close(layer.mlp, act_.hidden, act_.hidden_squares,
+    open(layer.mlp, this_pass(layer.mlp.bias), act_.hidden);
+    close(layer.mlp, act_.hidden,
           index + 1 < config_.n_layers ? &weights_.layers[index + 1].attention : nullptr);
   }
 
@@ -158,9 +179,10 @@ class Passes {
                                     .keys = cache.keys,
                                     .values = cache.values,
                                     .segments = segments,
-                                    .scale = std::numbers::ln2,
-                                    .out = act_.attended,
-                                    .out_squares = act_.attended_squares,
+                                    .scale = scaling_.scores,
+                                    .out = act_.attended.values,
+                                    .out_block_scales = act_.attended.block_scales,
+                                    .out_squares = act_.attended.squares,
                                     .fresh_pages = fresh_pages,
                                     .upcoming = upcoming(weights_.layers[index].attention.out)});
   }
@@ -172,36 +194,40 @@ class Passes {
   }
 
   /// The first product of an MLP.
-  void open(const Branch& branch, const Tensor& bias, const Tensor& inner,
-            const Tensor& inner_squares) {
+  void open(const Branch& branch, const Tensor& bias, const Inner& inner) {
     product({.a = act_.scaled,
              .weight = branch.in.matrix,
              .a_squares = squares(),
              .a_scales = act_.row_scales,
+             .a_block_scales = act_.block_scales,
              .weight_scales = branch.in.scales,
              .bias = bias,
              .activation = Activation::kSilu,
              .next_scale = branch.inner_scales,
-             .next_a = inner,
-             .next_squares = inner_squares,
+             .next_a = inner.values,
+             .next_block_scales = inner.block_scales,
+             .next_squares = inner.squares,
+             .half_sums = sums_in_halves(branch.in),
              .upcoming = upcoming(branch.out)});
   }
 
   /// Adds a branch's result to x, and readies the input of the next branch, if there is one.
-  void close(const Branch& branch, const Tensor& inner, const Tensor& inner_squares,
-             const Branch* next) {
-    ops::Gemm op{.a = inner,
+  void close(const Branch& branch, const Inner& inner, const Branch* next) {
+    ops::Gemm op{.a = inner.values,
                  .weight = branch.out.matrix,
+                 .a_block_scales = inner.block_scales,
                  .weight_scales = branch.out.scales,
                  .gate = this_pass(branch.gate),
                  .residual = act_.x,
-                 .out = act_.x};
+                 .out = act_.x,
+                 .half_sums = sums_in_halves(branch.out)};
     if (next != nullptr) {
       if (branch.growth)
-        op.next_rows = {squares(), inner_squares, this_pass(branch.growth), act_.row_scales};
+        op.next_rows = {squares(), inner.squares, this_pass(branch.growth), act_.row_scales};
       latest_squares_ = 1 - latest_squares_;
       op.next_scale = this_pass(next->scale);
       op.next_a = act_.scaled;
+      op.next_block_scales = act_.block_scales;
       op.next_squares = squares();
       op.upcoming = upcoming(next->in);
     }
@@ -252,6 +278,7 @@ class Passes {
   Queue& queue_;
   const Weights& weights_;
   const Config& config_;
+  HeadScaling scaling_;
   const Workspace& workspace_;
   StepInputs inputs_;
   Activations act_;

@@ -20,16 +20,21 @@ LayerWeights take_layer(Arena& arena, const Weights& weights, int64_t index) {
   const Config& config = weights.config;
   const int64_t d = config.d_model;
   const int64_t passes = config.denoising_passes() + 1;
-  const bool fp8 = weights.precision.linear;
-  const auto linear = [&](int64_t rows, int64_t columns, bool quantized) {
-    if (!quantized) return Linear{arena.take(weights.patchify.dtype(), {rows, columns})};
-    return Linear{arena.take(DType::kE4m3, {rows, columns}), arena.take(DType::kF32, {1, rows})};
+  const OperandTypes types = weights.types();
+  const bool bounded = is_bounded(types.linear);
+  const auto linear = [&](int64_t rows, int64_t columns, DType dtype) {
+    if (dtype == DType::kBf16) return Linear{arena.take(weights.patchify.dtype(), {rows, columns})};
+    return Linear{arena.take(dtype, {rows, columns}), arena.take(DType::kF32, {1, rows})};
   };
-  const auto branch = [&](const Linear& in, int64_t inner_width, int64_t scaled_channels) {
-    Branch taken{.in = in, .out = linear(d, inner_width, fp8)};
+  const auto branch = [&](const Linear& in, const Linear& out, int64_t scaled_channels) {
+    Branch taken{.in = in, .out = out};
     if (scaled_channels > 0) taken.inner_scales = arena.take(DType::kF32, {1, scaled_channels});
-    if (fp8) taken.growth = arena.take(DType::kF32, {passes, 1});
+    if (bounded) taken.growth = arena.take(DType::kF32, {passes, 1});
     return taken;
+  };
+  const auto mlp = [&](int64_t width) {
+    const Linear in = linear(width, d, types.linear);
+    return branch(in, linear(d, width, types.linear), bounded ? width : 0);
   };
   const auto modulated = [&](Branch taken) {
     taken.scale = arena.take(DType::kF32, {passes, d});
@@ -38,15 +43,15 @@ LayerWeights take_layer(Arena& arena, const Weights& weights, int64_t index) {
     return taken;
   };
   // Nothing bounds the first layer's input, so that stays in bf16.
-  const Linear qkv = linear(d + 2 * config.kv_width(), d, fp8 && index > 0);
-  const int64_t wide = config.mlp_width;
-  LayerWeights layer{
-      .attention = modulated(branch(qkv, d, weights.precision.any() ? config.kv_width() : 0)),
-      .mlp = modulated(branch(linear(wide, d, fp8), wide, fp8 ? wide : 0))};
+  const Linear qkv = linear(d + 2 * config.kv_width(), d, index > 0 ? types.linear : DType::kBf16);
+  const bool scales_values = bounded || is_bounded(types.values) || is_bounded(types.cached_values);
+  LayerWeights layer{.attention = modulated(branch(qkv, linear(d, d, types.attended),
+                                                   scales_values ? config.kv_width() : 0)),
+                     .mlp = modulated(mlp(config.mlp_width))};
   if (config.value_residual && index > 0) layer.value_mix = arena.take(DType::kF32, {1});
   if (config.sees_controls(index)) {
-    layer.control = branch(linear(d, d, fp8), d, fp8 ? d : 0);
-    if (fp8) layer.control.scale = arena.take(DType::kF32, {passes, d});
+    layer.control = mlp(d);
+    if (bounded) layer.control.scale = arena.take(DType::kF32, {passes, d});
   }
   return layer;
 }
@@ -155,7 +160,6 @@ class EndsLoader {
 
 Weights allocate_weights(Device& device, const Config& config, const Precision& precision,
                          DType matrix_type) {
-  precision.require_support(device, config);
   return Arena::lay_out(
       device, [&](Arena& arena) { return take_weights(arena, config, precision, matrix_type); });
 }

@@ -12,7 +12,7 @@ namespace quark::waypoint {
 
 struct Linear {
   Tensor matrix;
-  Tensor scales;  // For the rows of a matrix in e4m3, and otherwise absent.
+  Tensor scales;  // For the rows of a quantised matrix, and otherwise absent.
 };
 
 /// x += gate * out(f(in(rms(x) (1 + s) + b))), where s, b and gate depend on the noise level. Their
@@ -21,7 +21,7 @@ struct Linear {
 /// `in` gets r ((x (1 + s)) W^T) + b W^T, for a scalar r in each row. So the op that makes x
 /// applies `scale`, and `in` adds `bias`.
 struct Branch {
-  Tensor scale;  // 1 + s. If `in` is e4m3 it is always present, as `StreamScales` has it.
+  Tensor scale;  // 1 + s. If `in` is bounded it is always present, as `StreamScales` has it.
   Linear in;
   Tensor bias;  // b W^T
   /// If present, powers of two that bring the channels of f's result within e4m3's range. They are
@@ -29,7 +29,7 @@ struct Branch {
   Tensor inner_scales;
   Linear out;
   Tensor gate;
-  Tensor growth;  // As `StreamScales` has it, if `out` is e4m3.
+  Tensor growth;  // As `StreamScales` has it, if `out` is bounded.
 };
 
 struct LayerWeights {
@@ -56,6 +56,8 @@ struct Weights {
   Tensor unpatchify;
   Tensor unpatchify_bias;
   Tensor euler_steps;
+
+  OperandTypes types() const { return {precision, config}; }
 };
 
 /// With no values in them.

@@ -3,42 +3,48 @@
 #include <algorithm>
 
 #include "models/waypoint/ring.h"
-#include "ops/square_sums.h"
+#include "ops/block_scales.h"
 
 namespace quark::waypoint {
 namespace {
 
-DType narrow_type(const Arena& arena, bool fp8) {
-  return fp8 ? DType::kE4m3 : arena.device().activation_type(DType::kBf16);
+DType stored_type(const Arena& arena, DType dtype) { return arena.device().activation_type(dtype); }
+
+Inner take_inner(Arena& arena, DType dtype, int64_t rows, int64_t columns, DType squares) {
+  Inner inner{arena.take(stored_type(arena, dtype), {rows, columns})};
+  if (is_bounded(dtype)) inner.squares = arena.take(squares, ops::square_sums_shape(rows, columns));
+  if (dtype == DType::kI8)
+    inner.block_scales = arena.take(DType::kF32, ops::block_scales_shape(rows, columns));
+  return inner;
 }
 
 Activations take_activations(Arena& arena, const Weights& weights, int64_t frames) {
   const Config& config = weights.config;
-  const Precision& precision = weights.precision;
-  const DType half = narrow_type(arena, false);
-  const DType operand = narrow_type(arena, precision.linear);
+  const OperandTypes types = weights.types();
+  const DType half = stored_type(arena, DType::kBf16);
   const int64_t d = config.d_model;
   const int64_t tokens = frames * config.tokens();
   const auto squares = [&](int64_t rows) {
     return arena.take(DType::kF32, ops::square_sums_shape(rows, d));
   };
-  Activations taken{.patches = arena.take(DType::kF32, {tokens, config.patch_size()}),
-                    .patches_half = arena.take(half, {tokens, config.patch_size()}),
-                    .x = arena.take(DType::kF32, {tokens, d}),
-                    .scaled = arena.take(operand, {tokens, d}),
-                    .squares = {squares(tokens), squares(tokens)},
-                    .queries = arena.take(narrow_type(arena, precision.attn_compute), {tokens, d}),
-                    .attended = arena.take(operand, {tokens, d}),
-                    .hidden = arena.take(operand, {tokens, config.mlp_width})};
-  taken.scaled_half = precision.linear ? arena.take(half, {tokens, d}) : taken.scaled;
+  Activations taken{
+      .patches = arena.take(DType::kF32, {tokens, config.patch_size()}),
+      .patches_half = arena.take(half, {tokens, config.patch_size()}),
+      .x = arena.take(DType::kF32, {tokens, d}),
+      .scaled = arena.take(stored_type(arena, types.linear), {tokens, d}),
+      .squares = {squares(tokens), squares(tokens)},
+      .queries = arena.take(stored_type(arena, types.keys), {tokens, d}),
+      .attended = take_inner(arena, types.attended, tokens, d, DType::kF32),
+      // Every block of a product reads its rows' sums, and these only feed a bound.
+      .hidden = take_inner(arena, types.linear, tokens, config.mlp_width, DType::kBf16)};
+  taken.scaled_half = types.linear == DType::kBf16 ? taken.scaled : arena.take(half, {tokens, d});
+  taken.controlled = types.attended == types.linear
+                         ? taken.attended
+                         : take_inner(arena, types.linear, tokens, d, DType::kF32);
+  if (is_bounded(types.linear)) taken.row_scales = arena.take(DType::kF32, {tokens});
+  if (types.linear == DType::kI8)
+    taken.block_scales = arena.take(DType::kF32, ops::block_scales_shape(tokens, d));
   if (config.value_residual) taken.first_values = arena.take(half, {tokens, config.kv_width()});
-  if (precision.linear) {
-    taken.row_scales = arena.take(DType::kF32, {tokens});
-    taken.attended_squares = squares(tokens);
-    // Every block of a product reads its rows' sums, and these only feed a bound.
-    taken.hidden_squares =
-        arena.take(DType::kBf16, ops::square_sums_shape(tokens, config.mlp_width));
-  }
   if (config.has_controls()) {
     taken.control_hidden = arena.take(half, {frames, config.mlp_width});
     taken.control = arena.take(half, {frames, d});
@@ -48,30 +54,31 @@ Activations take_activations(Arena& arena, const Weights& weights, int64_t frame
   return taken;
 }
 
-LayerCache take_pages(Arena& arena, const Weights& weights, int64_t pages, bool fp8) {
+LayerCache take_pages(Arena& arena, const Weights& weights, int64_t pages, DType keys,
+                      DType values) {
   const Config& config = weights.config;
-  const DType dtype = narrow_type(arena, fp8);
   const Shape shape = {pages, config.n_kv_heads, config.tokens(), config.head_size()};
-  if (!fp8 || !weights.precision.attn_compute)
-    return {arena.take(dtype, shape), arena.take(dtype, shape)};
-  return {arena.take(dtype, shape),
-          arena.take(dtype, {pages, shape[1], shape[3], shape[2]}).permute({0, 1, 3, 2})};
+  const auto take = [&](DType dtype) { return arena.take(stored_type(arena, dtype), shape); };
+  if (values != DType::kE4m3 || weights.types().values != values) return {take(keys), take(values)};
+  return {take(keys),
+          arena.take(values, {pages, shape[1], shape[3], shape[2]}).permute({0, 1, 3, 2})};
 }
 
 }  // namespace
 
 Workspace Workspace::take(Arena& arena, const Weights& weights, int64_t max_worlds) {
-  const Precision& precision = weights.precision;
+  const OperandTypes types = weights.types();
   Workspace workspace{.max_frames = 2 * max_worlds,
                       .activations = take_activations(arena, weights, 2 * max_worlds)};
   int64_t most_pages = 0;
   for (int64_t layer = 0; layer < weights.config.n_layers; ++layer) {
     const int64_t pages = max_worlds * Ring::of_layer(weights.config, layer).pages();
-    workspace.cache.push_back(take_pages(arena, weights, pages, precision.kv_cache));
+    workspace.cache.push_back(
+        take_pages(arena, weights, pages, types.cached_keys, types.cached_values));
     most_pages = std::max(most_pages, pages);
   }
-  if (precision.kv_cache != precision.attn_compute) {
-    workspace.converted = take_pages(arena, weights, most_pages, precision.attn_compute);
+  if (types.cached_keys != types.keys) {
+    workspace.converted = take_pages(arena, weights, most_pages, types.keys, types.values);
   }
   return workspace;
 }
@@ -83,13 +90,15 @@ Activations Workspace::for_frames(int64_t frames) const {
   };
   for (Tensor* tensor :
        {&part.patches, &part.patches_half, &part.x, &part.scaled, &part.scaled_half, &part.queries,
-        &part.first_values, &part.attended, &part.hidden, &part.row_scales, &part.control_hidden,
-        &part.control, &part.control_biases}) {
+        &part.first_values, &part.attended.values, &part.controlled.values, &part.hidden.values,
+        &part.row_scales, &part.control_hidden, &part.control, &part.control_biases}) {
     if (*tensor) *tensor = tensor->slice(0, 0, tensor->extent(0) / max_frames * frames);
   }
-  for (Tensor* sums : {&part.squares.front(), &part.squares.back(), &part.attended_squares,
-                       &part.hidden_squares}) {
+  for (Tensor* sums : {&part.squares.front(), &part.squares.back(), &part.block_scales})
     shorten(*sums, part.x);
+  for (Inner* inner : {&part.attended, &part.controlled, &part.hidden}) {
+    shorten(inner->squares, part.x);
+    shorten(inner->block_scales, part.x);
   }
   shorten(part.control_squares, part.control);
   return part;

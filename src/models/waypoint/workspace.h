@@ -16,26 +16,32 @@ struct LayerCache {
   Tensor values;
 };
 
+/// What a branch's last product takes.
+struct Inner {
+  Tensor values;
+  Tensor squares;       // Absent unless they are bounded.
+  Tensor block_scales;  // Absent unless they are i8.
+};
+
 /// Scratch memory. Each tensor has a row for each token of a batch's frames, or else for each
 /// frame.
 struct Activations {
   Tensor patches;       // f32: the latent being denoised.
   Tensor patches_half;  // The same, as a product takes it.
 
-  Tensor x;            // f32: the residual stream.
-  Tensor scaled;       // x times the next branch's scale, not yet normalised.
-  Tensor scaled_half;  // Likewise, for products that stay in bf16. It may be `scaled` itself.
+  Tensor x;             // f32: the residual stream.
+  Tensor scaled;        // x times the next branch's scale, not yet normalised.
+  Tensor scaled_half;   // Likewise, for products that stay in bf16. It may be `scaled` itself.
+  Tensor row_scales;    // Of `scaled`, if it is bounded.
+  Tensor block_scales;  // Likewise, if it is i8.
   /// The square sums of x. A product that updates x reads one, and writes the other.
   std::array<Tensor, 2> squares;
 
   Tensor queries;
   Tensor first_values;
-  Tensor attended;
-  Tensor hidden;
-
-  Tensor row_scales;  // Of `scaled`. These three are absent unless the products are in fp8.
-  Tensor attended_squares;
-  Tensor hidden_squares;
+  Inner attended;
+  Inner controlled;  // It may be `attended`.
+  Inner hidden;
 
   Tensor control_hidden;  // These have a row for each frame, and are absent without controls.
   Tensor control;

@@ -4,9 +4,9 @@
 #include <numeric>
 
 #include "ops/attention/attention.h"
+#include "ops/block_scales.h"
 #include "ops/cases/case.h"
 #include "ops/cases/presets.h"
-#include "ops/square_sums.h"
 
 namespace quark::ops {
 namespace {
@@ -34,14 +34,15 @@ struct AttentionSpec {
   int fresh_pages = 0;
   DType type = kBf16;
   DType out = kBf16;
+  bool half_sums = false;
 
   /// Rounding the softmax's numerators gives 1.7e-3 in bf16, and 5.5e-2 in e5m2.
   double arithmetic_error() const { return type == kE4m3 ? 6e-2 : 2e-3; }
   bool runs_on(const ir::Target& target) const {
-    return type == kE4m3 ? has_fp8_attention(target, tokens, head_size)
-                         : out == kBf16 || target.has(ir::Capability::kFp8);
+    return (type != kE4m3 && out != kE4m3) || target.has(ir::Capability::kFp8);
   }
-  double highest_score() const { return type == kE4m3 ? 9 : 38; }
+  double highest_score() const { return half_sums ? 8 : type == kE4m3 ? 9 : 38; }
+  DType value_type() const { return half_sums ? kF16 : type == kI8 ? kBf16 : type; }
 
   int64_t worlds() const { return std::ssize(ages); }
   int32_t pages_seen() const { return std::accumulate(ages.begin(), ages.end(), 0); }
@@ -67,9 +68,10 @@ struct AttentionSpec {
   }
 
   /// For an e4m3 result they are large, as a model's are, so that their means stay normal numbers.
+  /// For sums in f16 they are close to their limit.
   Tensor values(Operands& make, const Shape& cache) const {
-    const Distribution distribution = bell(0, out == kE4m3 ? 16 : 1);
-    if (type != kE4m3) return make.history(type, cache, distribution);
+    const Distribution distribution = half_sums ? bell(300, 40) : bell(0, out == kE4m3 ? 16 : 1);
+    if (type != kE4m3) return make.history(value_type(), cache, distribution);
     return make.history(type, {cache[0], cache[1], cache[3], cache[2]}, distribution)
         .permute({0, 1, 3, 2});
   }
@@ -84,10 +86,13 @@ struct AttentionSpec {
                  .fresh_pages = fresh_pages};
     if (out == kE4m3)
       op.out_squares = make.square_sums("out_squares", kF32, square_sums_shape(rows[0], rows[1]));
+    if (out == kI8)
+      op.out_block_scales = make.output("block_scales", kF32, block_scales_shape(rows[0], rows[1]));
     if (scores == Scores::kUsual) {
       op.scale = std::numbers::ln2;
-      op.queries = make.random(
-          type, rows, bell(0, (type == kE4m3 ? 1.5 : 2) / (op.scale * std::sqrt(head_size))));
+      if (type == kI8) op.scale = 1 / std::sqrt(head_size);
+      const double deviation = type == kBf16 ? 2 : type == kE4m3 ? 1.5 : 1;
+      op.queries = make.random(type, rows, bell(0, deviation / (op.scale * std::sqrt(head_size))));
       op.keys = make.history(type, cache, bell(0, 1));
     } else if (scores == Scores::kPeaked) {
       const Distribution signs = [](float sample) { return std::copysign(1.0F, sample); };
@@ -101,6 +106,7 @@ struct AttentionSpec {
         return (opposed ? -1.0F : 1.0F) + 0.04F * sample;
       });
     }
+    if (type == kI8) op.scale /= Operands::kI8Gain * Operands::kI8Gain;
     return op;
   }
 };
@@ -123,7 +129,15 @@ void add_attention_cases(CaseList& list) {
       add_production(preset.label(mode.label("local")), {.ages = std::vector(mode.groups, 16),
                                                          .tokens = tokens,
                                                          .type = mode.type,
-                                                         .out = mode.type});
+                                                         .out = mode.type,
+                                                         .half_sums = mode.type == kF16});
+      if (mode.type != kI8) continue;
+      add_production(preset.label(mode.label("local") + "_f16"),
+                     {.ages = std::vector(mode.groups, 16),
+                      .tokens = tokens,
+                      .type = kI8,
+                      .out = kI8,
+                      .half_sums = true});
     }
     add_production(preset.label("global"), {.ages = {17}, .tokens = tokens});
     add_production(preset.label("first_frame"), {.ages = {1}, .tokens = tokens});
@@ -154,6 +168,34 @@ void add_attention_cases(CaseList& list) {
       {.ages = {2}, .tokens = 40, .heads = 2, .key_heads = 1, .scores = kHighest});
   add("lowest_scores", {.ages = {2}, .tokens = 40, .heads = 2, .key_heads = 1, .scores = kLowest});
   add("spikes", {.ages = {3}, .tokens = 64, .heads = 2, .key_heads = 1, .scores = kSpikes});
+
+  add("to_int8", {.ages = {2}, .tokens = 45, .heads = 2, .key_heads = 1, .out = kI8});
+  add("int8_ragged",
+      {.ages = {3, 1}, .tokens = 150, .heads = 3, .key_heads = 1, .type = kI8, .out = kI8});
+  add("int8_head_32",
+      {.ages = {3}, .tokens = 72, .heads = 2, .key_heads = 1, .head_size = 32, .type = kI8});
+  add("int8_head_128", {.ages = {2},
+                        .tokens = 40,
+                        .heads = 1,
+                        .key_heads = 1,
+                        .head_size = 128,
+                        .type = kI8,
+                        .out = kI8});
+  add("int8_spikes",
+      {.ages = {3}, .tokens = 64, .heads = 2, .key_heads = 1, .scores = kSpikes, .type = kI8});
+  for (const auto& [name, scores] : {std::pair{"half_sums", kUsual},
+                                     {"half_sums_highest_scores", kHighest},
+                                     {"half_sums_lowest_scores", kLowest}}) {
+    add(name, {.ages = {3},
+               .tokens = 72,
+               .heads = 2,
+               .key_heads = 1,
+               .scores = scores,
+               .type = kF16,
+               .half_sums = true});
+  }
+  add("int8_half_sums",
+      {.ages = {3}, .tokens = 72, .heads = 2, .key_heads = 1, .type = kI8, .half_sums = true});
 
   add("to_fp8", {.ages = {2}, .tokens = 45, .heads = 2, .key_heads = 1, .out = kE4m3});
   add("fp8_pipeline_wraps", fp8({.ages = {27}, .tokens = 128, .heads = 2, .key_heads = 1}));

@@ -59,7 +59,7 @@ class Softmax {
     panels_.multiply_into({numerators_.data(), head_size_}, {scores_.data(), count}, rows_);
   }
 
-  std::span<const float> finish() {
+  std::span<float> finish() {
     for (int64_t row = 0; row < rows_; ++row) {
       host::scale(std::span(numerators_).subspan(row * head_size_, head_size_),
                   1 / denominators_[row]);
@@ -111,11 +111,13 @@ void compute_on_host(const Attention& op) {
       }
     }
 
-    const std::span<const float> out = softmax.finish();
+    const std::span<float> out = softmax.finish();
     for (int64_t i = 0; i < rows; ++i) {
-      const std::span<const float> row = out.subspan(i * width, width);
-      host::store(row, op.out, first_row + i, head * width);
+      const std::span<float> row = out.subspan(i * width, width);
       if (op.out_squares) host::store_square_sums(row, op.out_squares, first_row + i, head * width);
+      if (op.out_block_scales)
+        host::scale_blocks(row, op.out_block_scales, first_row + i, head * width);
+      host::store(row, op.out, first_row + i, head * width);
     }
   });
 }

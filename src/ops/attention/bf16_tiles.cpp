@@ -1,6 +1,6 @@
-#include "lang/warp_matrix.h"
 #include "lang/warpgroup_matrix.h"
 #include "ops/attention/tiles.h"
+#include "quark/lang/math.h"
 
 namespace quark::ops::attention {
 
@@ -8,7 +8,7 @@ using namespace lang;
 
 namespace {
 
-constexpr int kRowsOfOnes = kMmaDepth;
+constexpr int kRowsOfOnes = 16;
 
 class Bf16Tiles final : public Tiles {
  public:
@@ -33,7 +33,10 @@ class Bf16Tiles final : public Tiles {
     return start_multiply({row, 0, kRowsPerWarp, kBf16TileKeys}, queries, keys_.stage(stage));
   }
 
-  Tile weigh(const Tile& scores, I32 tile) const override { return block_.weights(scores, tile); }
+  Tile weigh(const Tile& scores, I32 tile) const override {
+    const Tile weights = map(scores * block_.problem().log2_scale, [](F32 x) { return exp2(x); });
+    return block_.within_page(weights, block_.first_key_of(tile));
+  }
 
   PackedTile pack(const Tile& weights) const override { return lang::pack(weights, DType::kBf16); }
 

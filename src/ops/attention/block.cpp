@@ -5,7 +5,8 @@
 #include <numbers>
 
 #include "lang/kernel.h"
-#include "ops/square_sums_kernel.h"
+#include "ops/block_scales_kernel.h"
+#include "ops/product/problem.h"
 #include "quark/lang/math.h"
 
 namespace quark::ops::attention {
@@ -33,19 +34,22 @@ Problem Problem::of(const Attention& op) {
           .head_size = static_cast<int>(op.keys.extent(3)),
           .log2_scale = static_cast<float>(op.scale / std::numbers::ln2),
           .fresh_pages = op.fresh_pages,
-          .fp8 = op.keys.dtype() == DType::kE4m3,
+          .keys = op.keys.dtype(),
+          .values = op.values.dtype(),
+          .scales_blocks = static_cast<bool>(op.out_block_scales),
           .most_pages = static_cast<int>(op.segments.extent(1) - 1)};
 }
 
 std::string Problem::name() const {
   return fmt::format("attention {}x{}x{}x{}x{}{}", worlds, key_heads, group, tokens, head_size,
-                     fp8 ? " fp8" : "");
+                     label_of(keys, values == DType::kF16));
 }
 
 Summary Problem::summary() const {
   const double page = 1.0 * worlds * key_heads * tokens * head_size;
   return {fmt::format("{}, {} pages", name(), most_pages),
-          {4 * page * most_pages * rows(), 2 * page * (most_pages + group) * (fp8 ? 1 : 2), fp8}};
+          {4 * page * most_pages * rows(),
+           page * (most_pages + group) * (size_of(keys) + size_of(values)), keys}};
 }
 
 Matrix Block::queries() const { return stacked(arguments_["queries"].input()); }
@@ -55,11 +59,12 @@ void Block::finish(const Tile& sum, const Tile& totals) const {
                      const F32 inverse = reciprocal(totals.fragment(row, 0)[0]);
                      return Tile::Neighbours{inverse, inverse};
                    });
-  store(stacked(arguments_["out"].output()), out);
-  if (const Argument squares = arguments_["out_squares"]) {
-    store_square_sums(squares, out, problem_.rows(),
-                      [&](I32 row) { return unstacked(problem_, row); });
-  }
+  const RowStarts starts = [&](I32 row) { return unstacked(problem_, row); };
+  const Argument scales = arguments_["out_block_scales"];
+  store(stacked(arguments_["out"].output()),
+        scales ? scale_blocks(scales, out, problem_.rows(), starts) : out);
+  if (const Argument squares = arguments_["out_squares"])
+    store_square_sums(squares, out, problem_.rows(), starts);
 }
 
 Matrix Block::stacked(const Pointer& start) const {
@@ -80,15 +85,12 @@ I32 Block::slab_of(I32 tile) const {
   return segment_entry(tile / tiles_per_page() + 1) * problem_.key_heads + key_head();
 }
 
-Tile Block::weights(const Tile& scores, I32 tile) const {
-  const Window keys = scores.window().at_column(first_key_of(tile));
+Tile Block::within_page(const Tile& weights, I32 first) const {
+  const Window keys = weights.window().at_column(first);
   return {keys, [&](int row, int column) {
-            Tile::Neighbours pair = scores.fragment(row, column);
-            for (int i = 0; i < 2; ++i) {
-              const F32 power = pair.at(i) * problem_.log2_scale;
-              const Bool exists = keys.lane_column(column) + i < problem_.tokens;
-              pair.at(i) = select(exists, exp2(power), 0);
-            }
+            Tile::Neighbours pair = weights.fragment(row, column);
+            for (int i = 0; i < 2; ++i)
+              pair.at(i) = select(keys.lane_column(column) + i < problem_.tokens, pair.at(i), 0);
             return pair;
           }};
 }

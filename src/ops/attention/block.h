@@ -2,9 +2,6 @@
 //
 // A block serves one world and one key head. The query heads that share that key head are stacked
 // into one matrix, so each tile of keys is fetched once for all of them.
-//
-// Softmax's denominators come from the tensor cores too, as the product with a fragment of ones
-// beside the values. They are thus sums of the weights as rounded, whose errors largely cancel.
 #pragma once
 
 #include <string>
@@ -23,13 +20,16 @@ struct Problem {
   int head_size = 0;
   float log2_scale = 1;  // Turns a score into a power of two.
   int fresh_pages = 0;
-  bool fp8 = false;
+  DType keys = DType::kBf16;
+  DType values = DType::kBf16;
+  bool scales_blocks = false;
   int most_pages = 0;
 
   bool operator==(const Problem&) const = default;
 
   static Problem of(const Attention& op);
 
+  bool fp8() const { return keys == DType::kE4m3; }
   /// Of the stacked queries.
   int rows() const { return group * tokens; }
   std::string name() const;
@@ -56,8 +56,8 @@ class Block {
   lang::I32 slab_of(lang::I32 tile) const;
   lang::I32 first_key_of(lang::I32 tile) const { return tile % tiles_per_page() * tile_keys_; }
 
-  /// Softmax's numerators.
-  lang::Tile weights(const lang::Tile& scores, lang::I32 tile) const;
+  /// Zeroes the weights of keys past the end of a page. Their columns begin at key `first`.
+  lang::Tile within_page(const lang::Tile& weights, lang::I32 first) const;
 
  private:
   lang::Matrix stacked(const lang::Pointer& start) const;

@@ -1,12 +1,9 @@
 // Attention with e4m3 queries, keys and values, and e5m2 weights.
 //
-// e5m2 spans the 23 octaves of the weights without a maximum. Its bits are four times the base-2
-// logarithm, plus a bias, to within the format's own precision. So a weight needs no exponential:
-// it is its score, rounded to a quarter.
-//
 // A key is 64 bytes, so each row of a stage has two, and the even and the odd keys get a product
 // each. A lane then holds four consecutive keys, which is how the next product wants them.
 #include "lang/warpgroup_matrix.h"
+#include "ops/attention/e5m2_weights.h"
 #include "ops/attention/tiles.h"
 #include "quark/lang/math.h"
 
@@ -19,11 +16,6 @@ namespace {
 constexpr int kRowBytes = 128;
 constexpr int kRows = 64;  // Of pairs of keys, and of the values' channels.
 constexpr int kPairFragments = kRows / kFragmentSize;
-
-/// Adding it rounds to an integer, which is left in the lowest bits.
-constexpr float kRounder = 0x1.8p23F;
-constexpr float kStepsPerOctave = 4;
-constexpr float kBitsOfOne = 0x3C;
 
 class Fp8Tiles final : public Tiles {
  public:
@@ -59,7 +51,7 @@ class Fp8Tiles final : public Tiles {
               const F32 slope = kStepsPerOctave * problem.log2_scale;
               Tile::Neighbours pair = scores.fragment(row, column);
               for (F32& x : pair) {
-                x = select(first < problem.tokens, fma(x, slope, kRounder + kBitsOfOne), 0);
+                x = select(first < problem.tokens, fma(x, slope, kStepsToWeight), 0);
               }
               return pair;
             }};
@@ -69,13 +61,9 @@ class Fp8Tiles final : public Tiles {
     PackedTile packed(kRowsPerWarp, kFp8TileKeys, /*element_bytes=*/1);
     for (int column = 0; column < kPairFragments; ++column) {
       for (int row = 0; row < weights.window().row_fragments(); ++row) {
-        const auto two_keys = [&](int i) {
-          return pick_bytes(bitcast<U32>(weights.fragment(row, column).at(i)),
-                            bitcast<U32>(weights.fragment(row, column + kPairFragments).at(i)),
-                            0x40);
-        };
-        packed.fragment(row, column) =
-            reinterpret(pick_bytes(two_keys(0), two_keys(1), 0x5410).ir(), ir::Type::kE5m2x4);
+        const Tile::Neighbours& even = weights.fragment(row, column);
+        const Tile::Neighbours& odd = weights.fragment(row, column + kPairFragments);
+        packed.fragment(row, column) = pack_weights(even[0], odd[0], even[1], odd[1]);
       }
     }
     return packed;

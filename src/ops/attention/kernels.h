@@ -4,10 +4,10 @@
 
 namespace quark::ops::attention {
 
-/// With `mma.sync`, for sm_80 on and every head size.
+/// With `mma.sync`, for sm_80 on and every head size and type.
 void launch_warp_kernel(Queue& queue, const Problem& problem, NamedTensors tensors);
 
-/// With `wgmma`, for Hopper and heads of 64.
+/// With `wgmma`, for Hopper and heads of 64 in bf16 or e4m3.
 void launch_warpgroup_kernel(Queue& queue, const Problem& problem, NamedTensors tensors);
 
 }  // namespace quark::ops::attention

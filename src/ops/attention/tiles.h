@@ -11,7 +11,7 @@ namespace quark::ops::attention {
 using Place = lang::TensorPipeline::Place;
 
 inline constexpr int kHeadSize = 64;
-/// The weighted values, and then a fragment of denominators.
+/// The weighted values, and then a fragment of denominators, from ones beside the values.
 inline constexpr int kSumColumns = kHeadSize + lang::kFragmentSize;
 
 /// The pipeline's stages of keys and values in one precision. Making it allocates them.

@@ -28,7 +28,7 @@ struct Options {
 
   bool operator==(const Options&) const = default;
 
-  int tile_keys() const { return problem.fp8 ? kFp8TileKeys : kBf16TileKeys; }
+  int tile_keys() const { return problem.fp8() ? kFp8TileKeys : kBf16TileKeys; }
   int warpgroups() const { return teams * team_warpgroups; }
   Roles roles() const { return {warpgroups(), /*donate_registers=*/warpgroups() > 1}; }
   int team_threads() const { return team_warpgroups * ir::kWarpgroupSize; }
@@ -41,13 +41,14 @@ struct Options {
   int stages(const ir::Target& target) const {
     const int inboxes = TeamSum::shared_bytes(teams, team_threads(), kSumRegisters) +
                         ClusterSum::shared_bytes(splits, team_threads(), share_registers());
-    const int stage = problem.fp8 ? fp8_stage_bytes() : bf16_stage_bytes();
+    const int stage = problem.fp8() ? fp8_stage_bytes() : bf16_stage_bytes();
     return TensorPipeline::stages_that_fit(stage, inboxes, target) / teams * teams;
   }
 
   bool suits() const {
-    const int most_warpgroups = problem.fp8 && overlap != 0 ? 2 : 3;  // For want of registers.
-    return warpgroups() <= most_warpgroups && row_tiles() % sharers == 0 && sharers * splits <= 2;
+    const int most_warpgroups = problem.fp8() && overlap != 0 ? 2 : 3;  // For want of registers.
+    return warpgroups() <= most_warpgroups && row_tiles() % sharers == 0 && sharers * splits <= 2 &&
+           (splits == 1 || !problem.scales_blocks);
   }
 
   /// In cycles, roughly, with a full cache.
@@ -55,13 +56,13 @@ struct Options {
     const double keys = 1.0 * problem.most_pages * round_up(problem.tokens, tile_keys()) / splits;
     // Two warpgroups keep the tensor cores busy, and most cheaply if they share their keys.
     const double for_each_key = team_warpgroups == 2 ? 11 : teams > 1 ? 6.5 : 8;
-    const bool wants_overlap = !problem.fp8 || teams == 1;
+    const bool wants_overlap = !problem.fp8() || teams == 1;
     // Sharing saves a little energy, which counts only where the whole chip is busy.
     const bool wants_sharers = team_warpgroups == 2;
     const double tuning = 1 + 0.01 * teams + (wants_sharers == (sharers > 1) ? 0 : 0.01) +
                           (wants_overlap == (overlap != 0) ? 0 : 0.1);
     return target.waves(blocks(), sharers * splits) * tuning *
-           (keys * for_each_key * (problem.fp8 ? 0.55 : 1) + (splits > 1 ? 5500 : 4000));
+           (keys * for_each_key * (problem.fp8() ? 0.55 : 1) + (splits > 1 ? 5500 : 4000));
   }
 };
 
@@ -73,7 +74,7 @@ class Kernel {
         block_(arguments, options.problem, options.tile_keys()),
         sharers_{options.sharers, options.splits},
         split_{options.splits, 1},
-        tiles_((options.problem.fp8 ? make_fp8_tiles : make_bf16_tiles)(
+        tiles_((options.problem.fp8() ? make_fp8_tiles : make_bf16_tiles)(
             arguments, block_, options.stages(target()), sharers_)),
         pipeline_(options.stages(target()), /*producers=*/1, options.team_warpgroups, sharers_),
         over_teams_(options.teams, options.team_threads(), kSumRegisters),

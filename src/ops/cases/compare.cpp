@@ -32,8 +32,10 @@ double roundoff(DType dtype) {
   }
 }
 
-/// The error of rounding to a subnormal, which only e4m3 comes near.
-double underflow(DType dtype) { return dtype == DType::kE4m3 ? 0x1p-10 : 0; }
+/// The error of rounding to a subnormal, which only e4m3 comes near, or to an integer.
+double underflow(DType dtype) {
+  return dtype == DType::kI8 ? 0.5 : dtype == DType::kE4m3 ? 0x1p-10 : 0;
+}
 
 /// Whether `value` was read from bytes of all ones. A NaN that a kernel computes has other bits.
 bool is_poison(float value, DType dtype) {
@@ -47,7 +49,7 @@ OutputError judge(const Operands::Output& output, std::span<const float> actual,
   const int64_t size = std::ssize(expected);
   const auto is_result = [&](int64_t i) {
     return i >= Operands::kGuardElements && i < size - Operands::kGuardElements &&
-           !(is_float(dtype) && is_poison(expected[i], dtype));
+           !((is_float(dtype) || is_narrow(dtype)) && is_poison(expected[i], DType::kF32));
   };
 
   double squares = 0;
@@ -63,10 +65,10 @@ OutputError judge(const Operands::Output& output, std::span<const float> actual,
   const double typical = std::sqrt(squares / static_cast<double>(results));
   const double slack =
       is_pixels ? 1 : kWorstOverTypical * arithmetic_error * typical + underflow(dtype);
+  const double rounding = dtype == DType::kI8 ? underflow(dtype) / typical : roundoff(dtype);
   OutputError error{
       .name = output.name,
-      .allowed_l2 =
-          is_pixels ? kPixelL2 : std::hypot(kRoundingL2 * roundoff(dtype), arithmetic_error)};
+      .allowed_l2 = is_pixels ? kPixelL2 : std::hypot(kRoundingL2 * rounding, arithmetic_error)};
 
   double error_squares = 0;
   for (int64_t i = 0; i < size; ++i) {

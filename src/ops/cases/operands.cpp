@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/convert.h"
+#include "ops/block_scales.h"
 #include "runtime/device.h"
 #include "runtime/transfer.h"
 
@@ -32,6 +33,8 @@ std::vector<std::byte> encode(std::span<const float> values, DType dtype, DType 
   return bytes;
 }
 
+float gain_of(DType dtype) { return dtype == DType::kI8 ? Operands::kI8Gain : 1; }
+
 Tensor between_guards(const Tensor& guarded, const Shape& shape) {
   const int64_t first = Operands::kGuardElements;
   return guarded.slice(0, first, first + element_count(shape)).reshape(shape);
@@ -54,7 +57,8 @@ Tensor Operands::floats(DType dtype, const Shape& shape,
                         const std::function<float(int64_t, float)>& element) {
   return shared([&] {
     std::vector<float> values(element_count(shape));
-    for (int64_t i = 0; i < std::ssize(values); ++i) values[i] = element(i, next_sample());
+    for (int64_t i = 0; i < std::ssize(values); ++i)
+      values[i] = element(i, next_sample()) * gain_of(dtype);
     Tensor tensor = between_guards(poisoned(stored_type(dtype), shape), shape);
     stream_.upload(tensor, encode(values, dtype, tensor.dtype()));
     return tensor;
@@ -71,7 +75,17 @@ Tensor Operands::integers(const Shape& shape, std::span<const int32_t> values) {
 
 Tensor Operands::weight(DType dtype, const Shape& shape) {
   const int64_t depth = element_count(shape) / shape.front();
+  if (dtype == DType::kI8) return history(dtype, shape, bell(0, 1));
   return cold(dtype, dtype, shape, bell(0, 1 / std::sqrt(depth)));
+}
+
+Tensor Operands::block_scales(int64_t rows, int64_t columns) {
+  return random(DType::kF32, block_scales_shape(rows, columns), bell(1 / kI8Gain, 0.25 / kI8Gain));
+}
+
+Tensor Operands::weight_scales(DType dtype, const Shape& shape) {
+  const double mean = dtype == DType::kI8 ? 1 / (kI8Gain * std::sqrt(shape[1])) : 1;
+  return random(DType::kF32, {1, shape[0]}, bell(mean, 0.1 * mean));
 }
 
 Tensor Operands::history(DType dtype, const Shape& shape, const Distribution& distribution) {
@@ -96,7 +110,7 @@ Tensor Operands::updated(std::string name, DType dtype, const Shape& shape) {
 }
 
 DType Operands::stored_type(DType dtype) const {
-  return is_narrow_float(dtype) ? stream_.device().activation_type(dtype) : dtype;
+  return is_narrow(dtype) ? stream_.device().activation_type(dtype) : dtype;
 }
 
 Tensor Operands::poisoned(DType stored, const Shape& shape) {
@@ -125,7 +139,7 @@ Tensor Operands::new_output(std::string name, DType dtype, const Shape& shape) {
 Tensor Operands::randomize(const Tensor& tensor, DType dtype, const Distribution& distribution) {
   const int64_t count = tensor.element_count();
   std::vector<float> values(std::min(count, kPeriod));
-  for (float& value : values) value = distribution(next_sample());
+  for (float& value : values) value = distribution(next_sample()) * gain_of(dtype);
   const std::vector<std::byte> period = encode(values, dtype, tensor.dtype());
 
   std::vector<std::byte> piece;

@@ -18,11 +18,14 @@ Distribution bell(double mean, double deviation);
 
 /// Makes a case's tensors on one device. Equal seeds give equal values on all devices.
 ///
-/// A type is the one that kernels see. The host gets f32 in place of a narrower float, holding the
+/// A type is the one that kernels see. The host gets f32 in place of a narrower one, holding the
 /// same rounded values. Every tensor lies between two guard bands of poison: bytes of all ones.
 class Operands {
  public:
   static constexpr int64_t kGuardElements = 4096;
+
+  /// Random numbers of i8 are so many times larger than their distribution says.
+  static constexpr float kI8Gain = 32;
 
   struct Output {
     std::string name;
@@ -37,8 +40,12 @@ class Operands {
   Tensor floats(DType dtype, const Shape& shape,
                 const std::function<float(int64_t index, float sample)>& element);
   Tensor integers(const Shape& shape, std::span<const int32_t> values);
-  /// Random, with a deviation that keeps a product's size. It keeps its type on the host.
+  /// Random, with a deviation that keeps a product's size. Floats keep their type on the host.
   Tensor weight(DType dtype, const Shape& shape);
+  /// For a random matrix of i8, which they bring to a deviation of about 1.
+  Tensor block_scales(int64_t rows, int64_t columns);
+  /// For such a weight, likewise.
+  Tensor weight_scales(DType dtype, const Shape& shape);
   /// Like a weight, this is no longer in the processor's cache when a model comes back to it.
   Tensor history(DType dtype, const Shape& shape, const Distribution& distribution);
 

@@ -31,6 +31,7 @@ struct Preset {
 };
 
 /// How a layer's ops run: in which type, and whether the commit of the frame before rides along.
+/// f16 is summed in f16.
 struct Mode {
   std::string_view suffix;
   DType type;
@@ -39,10 +40,14 @@ struct Mode {
   std::string label(std::string_view layer) const { return std::string(layer).append(suffix); }
 };
 
-inline constexpr std::array<Mode, 4> kModes = {{{"", DType::kBf16, 1},
+inline constexpr std::array<Mode, 8> kModes = {{{"", DType::kBf16, 1},
                                                 {"_fused", DType::kBf16, 2},
                                                 {"_fp8", DType::kE4m3, 1},
-                                                {"_fused_fp8", DType::kE4m3, 2}}};
+                                                {"_fused_fp8", DType::kE4m3, 2},
+                                                {"_int8", DType::kI8, 1},
+                                                {"_fused_int8", DType::kI8, 2},
+                                                {"_f16", DType::kF16, 1},
+                                                {"_fused_f16", DType::kF16, 2}}};
 
 inline constexpr Preset k720p = {"720p", 32, 64, 720, 1280};
 inline constexpr Preset k360p = {"360p", 16, 32, 360, 640};

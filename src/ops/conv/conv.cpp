@@ -29,6 +29,7 @@ void run(Queue& queue, const Conv& op) {
   check.that(size == op.weight.extent(2), "the window must be square, but got {} x {}", size,
              op.weight.extent(2));
   check.that(op.stride >= 1, "'stride' must be positive, but got {}", op.stride);
+  check.half_sums(op.half_sums, op.input);
   check.optional("bias", op.bias).type(DType::kF32).shape({channels}).aligned();
 
   Shape shape = {op.input.extent(0), op.input.extent(1), window_positions(op, 2),

@@ -15,7 +15,6 @@ using enum DType;
 
 struct ConvSpec {
   static constexpr std::string_view kOp = "conv";
-  static double arithmetic_error() { return kProductError; }
 
   int64_t worlds = 1;
   int64_t frames = 1;
@@ -31,8 +30,10 @@ struct ConvSpec {
   bool residual = false;
   Activation activation = kRelu;
   DType half = kF16;
+  bool half_sums = false;
   int64_t frame_step = 1;  // More than 1 leaves gaps between the images.
 
+  double arithmetic_error() const { return half_sums ? kHalfSumsError : kProductError; }
   int64_t out_extent(int64_t extent) const {
     return spread_frames > 0 ? 2 * extent : ceil_div(extent, stride);
   }
@@ -65,6 +66,7 @@ struct ConvSpec {
             .stride = stride,
             .spread = spread_frames > 0,
             .activation = activation,
+            .half_sums = half_sums,
             .out = take_frames(make.output("out", half, shape), 0, out_frames())};
     shape[1] = frames;
     if (residual) op.residual = make.random(half, shape);
@@ -76,12 +78,14 @@ struct ConvSpec {
 struct Layers {
   CaseList& list;
   const waypoint::Preset& preset;
+  bool half_sums = false;
 
   /// `scale` is the size of the layer's input, in latents.
   void add(const std::string& name, int64_t scale, ConvSpec spec) const {
     spec.height = scale * preset.latent_height;
     spec.width = scale * preset.latent_width;
-    list.add(kProduction, preset.label(name), spec);
+    spec.half_sums = half_sums;
+    list.add(kProduction, preset.label(half_sums ? name + "_f16" : name), spec);
   }
 
   void add_memory_block(const std::string& stage, int64_t scale, int64_t frames,
@@ -136,7 +140,9 @@ void add_encoder(const Layers& layers) {
 }  // namespace
 
 void add_conv_cases(CaseList& list) {
-  for (const waypoint::Preset& preset : waypoint::kPresets) add_decoder({list, preset});
+  for (const waypoint::Preset& preset : waypoint::kPresets) {
+    for (const bool half_sums : {false, true}) add_decoder({list, preset, half_sums});
+  }
   add_encoder({list, waypoint::k720p});
 
   const auto add = [&](std::string_view name, const ConvSpec& spec) {
@@ -189,6 +195,8 @@ void add_conv_cases(CaseList& list) {
                    .size = 1,
                    .activation = kSilu,
                    .half = kBf16});
+  add("half_sums",
+      {.height = 9, .width = 16, .in = 64, .out = 64, .residual = true, .half_sums = true});
   add("one_pixel", {.frames = 3, .height = 1, .width = 1, .in = 8, .out = 64});
 }
 

@@ -79,8 +79,11 @@ void conv_kernel(const Arguments& arguments, const Options& options) {
                   epilogue(hopper->tile_columns / hopper->splits));
   } else {
     const auto& loop = std::get<WarpLoop>(options.loop);
-    loop.build(conv::gather_patches(arguments, grid), grid.rows(), input_matrix(weight),
-               weight.dtype, epilogue(loop.tile_columns / loop.column_warps));
+    loop.build({.rows = grid.rows(),
+                .left = conv::gather_patches(arguments, grid),
+                .weight = weight,
+                .constant_weight = true},
+               epilogue(loop.tile_columns / loop.column_warps));
   }
 }
 
@@ -92,7 +95,8 @@ Options choose_options(const Conv& op, const ir::Target& target) {
             .width = narrow(window_positions(op, 3)),
             .window = narrow(op.weight.extent(1)),
             .stride = op.stride};
-  const bool by_boxes = op.stride == 1 && target.has(ir::Capability::kWarpgroupMatrix);
+  const bool by_boxes =
+      op.stride == 1 && !op.half_sums && target.has(ir::Capability::kWarpgroupMatrix);
   int channels = narrow(op.input.extent(4));
   if (by_boxes) {
     grid.strip_width = kStripWidth;
@@ -105,7 +109,10 @@ Options choose_options(const Conv& op, const ir::Target& target) {
                          .columns = narrow(op.weight.extent(0)),
                          .depth = depth,
                          .epilogue_columns = 16,
-                         .streams_weights = false};
+                         .dtype = op.input.dtype(),
+                         .half_sums = op.half_sums,
+                         .streams_weights = false,
+                         .gathers = true};
   // With few filters the time goes on fetching pixels, so one box serves all the window's rows.
   if (by_boxes && grid.window == 3 && problem.columns <= 64) {
     problem.taps = grid.window;
@@ -122,9 +129,11 @@ void detail::launch_kernel(Queue& queue, const Conv& op) {
   const int64_t channels = op.weight.extent(0);
   const Options options = choose_options(op, target_of(queue));
   const Grid& grid = options.grid;
-  const ProductProblem unpadded{"conv", grid.worlds * grid.frames * grid.height * grid.width,
-                                static_cast<int>(channels),
-                                static_cast<int>(op.weight.element_count() / channels)};
+  const ProductProblem unpadded{.op = "conv",
+                                .rows = grid.worlds * grid.frames * grid.height * grid.width,
+                                .columns = static_cast<int>(channels),
+                                .depth = static_cast<int>(op.weight.element_count() / channels),
+                                .half_sums = op.half_sums};
   launch(queue, "conv", conv_kernel, options,
          {{"input", op.input},
           {"second_input", op.second_input},

@@ -39,11 +39,11 @@ void run(Queue& queue, const Gemm& op) {
 
   check.optional("out", op.out).any_float().shape({m, n}).aligned_rows().apart_from("a", op.a);
   check.optional("next_scale", op.next_scale).row_groups(m, n);
-  check.optional("next_a", op.next_a)
-      .any_float()
-      .shape({m, n})
-      .aligned_rows()
-      .apart_from("a", op.a);
+  check.optional("next_a", op.next_a).shape({m, n}).aligned_rows().apart_from("a", op.a);
+  if (!op.next_block_scales) check.optional("next_a", op.next_a).any_float();
+  check.optional("next_block_scales", op.next_block_scales)
+      .block_scales_of("next_a", op.next_a)
+      .apart_from("a_block_scales", op.a_block_scales);
   check.optional("next_squares", op.next_squares)
       .square_sums_of(m, n)
       .apart_from("a_squares", op.a_squares);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ops/activation.h"
-#include "ops/square_sums.h"
+#include "ops/block_scales.h"
 #include "runtime/stream.h"
 
 namespace quark::ops {
@@ -23,22 +23,28 @@ struct RowScaling {
 /// M is free, and N a multiple of 8. Rows are dense and start at multiples of 16 bytes. An operand
 /// shaped [G, N] is f32 and has a row for each of G equal groups of the M rows.
 struct Gemm {
-  Tensor a;              // [M, K]: f16 or bf16 in kernels, or e4m3 on Hopper. f32 on the host.
-  Tensor weight;         // [N, K]: as `a` in kernels, any float on the host.
-  Tensor a_squares;      // Optional square sums: r = rsqrt(row's total / K + epsilon), else 1.
-  Tensor a_scales;       // Optional f32 [M], by which the rows of `a` are multiplied.
-  Tensor weight_scales;  // Optional f32 [1, N]. Likewise.
+  Tensor a;          // [M, K]: f16, bf16 or i8 in kernels, or e4m3 from sm_89. f32 on the host.
+  Tensor weight;     // [N, K]: as `a` in kernels, any float on the host.
+  Tensor a_squares;  // Optional square sums: r = rsqrt(row's total / K + epsilon), else 1.
+  Tensor a_scales;   // Optional f32 [M], by which the rows of `a` are multiplied.
+  Tensor
+      a_block_scales;  // Likewise for its blocks. i8 needs them, and other narrow types have none.
+  Tensor weight_scales;  // Optional f32 [1, N], for the rows of `weight`.
   Tensor bias;           // Optional [G, N].
   Activation activation = Activation::kNone;
   Tensor gate;      // Optional [G, N].
   Tensor residual;  // Optional [M, N], any float. May be `out`.
 
-  Tensor out;           // Optional [M, N], any float: y.
-  Tensor next_scale;    // Optional [G, N].
-  Tensor next_a;        // Optional [M, N], any float: y * next_scale. Must not overlap `a`.
-  Tensor next_squares;  // Optional: the square sums of y.
+  Tensor out;         // Optional [M, N], any float: y.
+  Tensor next_scale;  // Optional [G, N].
+  Tensor next_a;      // Optional [M, N], any float or i8: y * next_scale. Must not overlap `a`.
+  Tensor next_block_scales;  // Written if `next_a` is i8, and optional on the host.
+  Tensor next_squares;       // Optional: the square sums of y.
   RowScaling next_rows;
 
+  /// For f16: sums runs of up to 64 terms in f16, which doubles a GeForce card's rate. No such sum
+  /// may exceed 65504.
+  bool half_sums = false;
   /// No kernel writes `weight`, so it may be fetched while the kernel before is still running.
   bool constant_weight = false;
   /// Optional, contiguous. The next op will read it, so it may be brought into the cache.
@@ -46,9 +52,6 @@ struct Gemm {
 };
 
 void run(Queue& queue, const Gemm& op);
-
-/// For a row of zeros, whose bound is 0.
-inline constexpr float kSmallestRowScale = 0x1p-100F;
 
 namespace detail {
 void compute_on_host(const Gemm& op);

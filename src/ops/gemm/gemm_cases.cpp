@@ -32,12 +32,14 @@ struct GemmSpec {
   bool next_scale = false;
   bool next_a = false;
   bool next_squares = false;
+  bool half_sums = false;
   bool constant_weight = true;
 
   bool fp8() const { return type == kE4m3; }
-  double arithmetic_error() const { return fp8() ? fp8_product_error(k) : kProductError; }
+  bool is_bounded() const { return fp8() || half_sums; }
+  double arithmetic_error() const { return product_error(type, k, half_sums); }
   bool runs_on(const ir::Target& target) const {
-    return !fp8() || target.has(ir::Capability::kWarpgroupMatrix);
+    return !fp8() || target.has(ir::Capability::kFp8);
   }
 
   Work work() const {
@@ -62,6 +64,7 @@ struct GemmSpec {
             .activation = activation,
             .gate = by_group(gate, 0.5),
             .next_scale = by_group(next_scale, 1),
+            .half_sums = half_sums,
             .constant_weight = constant_weight};
     if (a_squares) op.a_squares = make.random(kF32, square_sums_shape(m, k), bell(20, 5));
     if (residual == Residual::kSeparate) op.residual = trim(make.random(type, padded));
@@ -75,14 +78,19 @@ struct GemmSpec {
       op.next_squares =
           make.output("next_squares", out ? kF32 : squares_type(), square_sums_shape(m, n));
     }
-    if (fp8()) add_scales(make, op);
+    if (is_bounded() || type == kI8) op.weight_scales = make.weight_scales(type, {n, k});
+    if (is_bounded()) add_row_scales(make, op);
+    if (type == kI8) {
+      op.a_block_scales = make.block_scales(m, k);
+      if (next_a)
+        op.next_block_scales = make.output("block_scales", kF32, block_scales_shape(m, n));
+    }
     return op;
   }
 
-  DType squares_type() const { return fp8() ? kBf16 : kF32; }
+  DType squares_type() const { return is_bounded() ? kBf16 : kF32; }
 
-  void add_scales(Operands& make, Gemm& op) const {
-    op.weight_scales = make.random(kF32, {1, n}, bell(1, 0.1));
+  void add_row_scales(Operands& make, Gemm& op) const {
     if (a_squares) op.a_scales = make.random(kF32, {m}, bell(1, 0.1));
     if (residual == Residual::kAbsent) return;
     const Distribution sums = bell(32, 5);
@@ -97,9 +105,10 @@ struct GemmSpec {
 GemmSpec branch_start(GemmSpec spec) {
   spec.a_squares = spec.bias = true;
   spec.activation = kSilu;
-  if (spec.fp8()) {
+  if (spec.is_bounded() || spec.type == kI8) {
     spec.out = {};
-    spec.next_scale = spec.next_a = spec.next_squares = true;
+    spec.next_a = true;
+    spec.next_scale = spec.next_squares = spec.is_bounded();
   }
   return spec;
 }
@@ -141,7 +150,8 @@ void add_production(CaseList& list) {
                         .k = k,
                         .type = mode.type,
                         .groups = mode.groups,
-                        .gate = gate};
+                        .gate = gate,
+                        .half_sums = mode.type == kF16};
       };
       add(mode.label("out"), branch_end(sized(kWidth, kWidth, true)));
       add(mode.label("control_in"), branch_start(sized(kWidth, kWidth)));
@@ -198,6 +208,13 @@ void add_gemm_cases(CaseList& list) {
   add("fp8_ragged_start", branch_start({.m = 45, .n = 80, .k = 208, .type = kE4m3, .groups = 3}));
   add("fp8_ragged_end",
       branch_end({.m = 70, .n = 48, .k = 80, .type = kE4m3, .groups = 2, .gap = 16}));
+
+  add("int8_start", branch_start({.m = 128, .n = 256, .k = 10 * 128, .type = kI8}));
+  add("int8_end", branch_end({.m = 128, .n = 128, .k = 512, .type = kI8, .gate = true}));
+  add("int8_ragged_start", branch_start({.m = 45, .n = 80, .k = 208, .type = kI8, .groups = 3}));
+  add("int8_ragged_end",
+      branch_end({.m = 70, .n = 48, .k = 80, .type = kI8, .groups = 2, .gap = 16}));
+  add("half_sums", branch_end({.m = 70, .n = 136, .k = 1000, .type = kF16, .half_sums = true}));
 
   add("smallest", {.m = 1, .n = 8, .k = 8, .out = kF32});
   add("one_row", {.m = 1, .n = 520, .k = 264, .activation = kSilu});

@@ -10,7 +10,7 @@
 namespace quark::ops::detail {
 namespace {
 
-constexpr int64_t kPieceWidth = int64_t{2} * kColumnsPerSquareSum;
+constexpr int64_t kPieceWidth = kColumnsPerBlockScale;
 
 float row_scale(const RowScaling& scaling, int64_t row) {
   const auto norm = [&](const Tensor& sums) {
@@ -19,7 +19,7 @@ float row_scale(const RowScaling& scaling, int64_t row) {
   const float bound =
       norm(scaling.residual_squares) +
       *host::group_at(scaling.growth, row, scaling.scales.extent(0)) * norm(scaling.input_squares);
-  return std::max(bound / kLargestE4m3, kSmallestRowScale);
+  return std::max(bound / kLargestE4m3, kSmallestScale);
 }
 
 }  // namespace
@@ -42,10 +42,10 @@ void compute_on_host(const Gemm& op) {
       if (column == 0) op.next_rows.scales.data<float>()[row] = scale;
     }
     if (op.next_scale) host::multiply(y, host::group_at(op.next_scale, row, m, column));
+    if (op.next_block_scales) host::scale_blocks(y, op.next_block_scales, row, column);
     if (op.next_a) host::store(y, op.next_a, row, column);
   };
-  host::compute({op.a, op.weight, op.a_squares, op.a_scales, op.weight_scales, op.bias},
-                kPieceWidth, epilogue);
+  host::compute(host::Product::of(op), kPieceWidth, epilogue);
 }
 
 }  // namespace quark::ops::detail

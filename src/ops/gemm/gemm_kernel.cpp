@@ -1,6 +1,7 @@
 #include "core/fp8.h"
 #include "lang/kernel.h"
 #include "ops/activation_kernel.h"
+#include "ops/block_scales_kernel.h"
 #include "ops/gemm/gemm.h"
 #include "ops/product/linear.h"
 #include "ops/square_sums_kernel.h"
@@ -30,7 +31,7 @@ Tile row_scales(const Arguments& arguments, const Window& window) {
   const Tile growths = Tile::by_row(
       window, [&](I32 row) { return load_float(growth.start_of(min(row, growth.rows - 1))); });
   return map(norms("residual_squares") + growths * norms("input_squares"),
-             [](F32 bound) { return max(bound * (1 / kLargestE4m3), kSmallestRowScale); });
+             [](F32 bound) { return max(bound * (1 / kLargestE4m3), kSmallestScale); });
 }
 
 void store_row_scales(const Argument& to, const Tile& scales) {
@@ -42,14 +43,18 @@ void store_row_scales(const Argument& to, const Tile& scales) {
   }
 }
 
+int epilogue_columns(bool scales_blocks) {
+  return scales_blocks ? kColumnsPerBlockScale : kColumnsPerSquareSum;
+}
+
 void gemm_kernel(const Arguments& arguments, const Options& options) {
-  constexpr int kColumns = kColumnsPerSquareSum;
   const int rows = arguments["a"].extent(0);
   const Argument gate = arguments["gate"];
   const Argument residual = arguments["residual"];
   const Argument out = arguments["out"];
   const Argument next_scale = arguments["next_scale"];
   const Argument next_a = arguments["next_a"];
+  const Argument next_blocks = arguments["next_block_scales"];
   const Argument next_squares = arguments["next_squares"];
   const Argument next_rows = arguments["next_rows"];
 
@@ -64,21 +69,26 @@ void gemm_kernel(const Arguments& arguments, const Options& options) {
       if (gates) y = y * *gates;
       if (residuals) y = y + *residuals;
       if (out) store(output_matrix(out), y);
-      if (next_a) store(output_matrix(next_a), (scales ? y * *scales : y) * inverses);
+      if (next_a) {
+        const Tile next = (scales ? y * *scales : y) * inverses;
+        store(output_matrix(next_a), next_blocks ? scale_blocks(next_blocks, next, rows) : next);
+      }
       if (next_squares) store_square_sums(next_squares, y, rows);
       if (next_rows) store_row_scales(next_rows, by_row);
     };
   };
-  const int registers = grouped_registers(gate, rows, kColumns) +
-                        grouped_registers(residual, rows, kColumns) +
-                        grouped_registers(next_scale, rows, kColumns);
-  build_linear(arguments, options.loop, options.constant_weight, {kColumns, registers, prepare});
+  const int columns = epilogue_columns(static_cast<bool>(next_blocks));
+  const int registers = grouped_registers(gate, rows, columns) +
+                        grouped_registers(residual, rows, columns) +
+                        grouped_registers(next_scale, rows, columns);
+  build_linear(arguments, options.loop, options.constant_weight, {columns, registers, prepare});
 }
 
 }  // namespace
 
 void detail::launch_kernel(Queue& queue, const Gemm& op) {
-  const ProductProblem problem = problem_of("gemm", op.a, op.weight, kColumnsPerSquareSum);
+  const ProductProblem problem =
+      problem_of("gemm", op, epilogue_columns(static_cast<bool>(op.next_block_scales)));
   const double bytes = bytes_of(op.a) + bytes_of(op.weight) + bytes_of(op.residual) +
                        bytes_of(op.out) + bytes_of(op.next_a);
   const Options options{choose_main_loop(problem, target_of(queue)), op.activation,
@@ -88,6 +98,7 @@ void detail::launch_kernel(Queue& queue, const Gemm& op) {
           {"weight", op.weight},
           {"a_squares", op.a_squares},
           {"a_scales", op.a_scales},
+          {"a_block_scales", op.a_block_scales},
           {"weight_scales", op.weight_scales},
           {"bias", op.bias},
           {"gate", op.gate},
@@ -95,6 +106,7 @@ void detail::launch_kernel(Queue& queue, const Gemm& op) {
           {"out", op.out},
           {"next_scale", op.next_scale},
           {"next_a", op.next_a},
+          {"next_block_scales", op.next_block_scales},
           {"next_squares", op.next_squares},
           {"residual_squares", op.next_rows.residual_squares},
           {"input_squares", op.next_rows.input_squares},

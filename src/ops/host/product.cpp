@@ -21,17 +21,29 @@ struct Block {
   int64_t columns;
 };
 
-void multiply_block(const Product& product, const Block& block, Rows<float> sums) {
+Tensor with_block_scales(const Tensor& a, const Tensor& scales) {
+  Tensor scaled = Tensor::empty(a.device(), DType::kF32, a.shape());
+  for (int64_t row = 0; row < a.extent(0); ++row) {
+    for (int64_t block = 0; block < scales.extent(1); ++block) {
+      const int64_t column = block * kColumnsPerBlockScale;
+      const std::span<float> values(floats_at(scaled, row, column),
+                                    std::min<int64_t>(kColumnsPerBlockScale, a.extent(1) - column));
+      load(values, a, row, column);
+      scale(values, square_sum_at(scales, row, block));
+    }
+  }
+  return scaled;
+}
+
+void multiply_block(const Tensor& a, const Tensor& weight, const Block& block, Rows<float> sums) {
   thread_local Panels panels;
-  const Tensor& weight = product.weight;
   const int64_t depth = weight.extent(1);
   for (int64_t k = 0; k < depth; k += kBlockDepth) {
     const int64_t count = std::min(kBlockDepth, depth - k);
     panels.resize(count, block.columns);
     panels.set_transposed(0, count, address_of(weight, block.column, k), weight.dtype(),
                           weight.stride(0));
-    panels.multiply_into(sums, {floats_at(product.a, block.row, k), product.a.stride(0)},
-                         block.rows);
+    panels.multiply_into(sums, {floats_at(a, block.row, k), a.stride(0)}, block.rows);
   }
 }
 
@@ -48,6 +60,8 @@ std::vector<float> norm_factors(const Tensor& squares, const Tensor& a) {
 void compute(const Product& product, int64_t width, const Epilogue& epilogue) {
   const int64_t m = product.a.extent(0);
   const int64_t n = product.weight.extent(0);
+  const Tensor a =
+      product.a_block_scales ? with_block_scales(product.a, product.a_block_scales) : product.a;
   const std::vector<float> factors =
       product.a_squares ? norm_factors(product.a_squares, product.a) : std::vector<float>();
 
@@ -60,7 +74,7 @@ void compute(const Product& product, int64_t width, const Epilogue& epilogue) {
 
     thread_local std::vector<float> sums;
     sums.assign(block.rows * block.columns, 0.0F);
-    multiply_block(product, block, {sums.data(), block.columns});
+    multiply_block(a, product.weight, block, {sums.data(), block.columns});
 
     for (int64_t i = 0; i < block.rows; ++i) {
       const int64_t row = first_row + i;

@@ -14,8 +14,15 @@ struct Product {
   const Tensor& weight;
   const Tensor& a_squares;
   const Tensor& a_scales;
+  const Tensor& a_block_scales;
   const Tensor& weight_scales;
   const Tensor& bias;
+
+  template <class Op>
+  static Product of(const Op& op) {
+    return {op.a,   op.weight, op.a_squares, op.a_scales, op.a_block_scales, op.weight_scales,
+            op.bias};
+  }
 };
 
 /// Takes the values of one row from `column` on, and may change them.

@@ -8,8 +8,8 @@
 
 #include "core/convert.h"
 #include "ops/activation.h"
+#include "ops/block_scales.h"
 #include "ops/host/simd.h"
-#include "ops/square_sums.h"
 #include "quark/runtime/tensor.h"
 
 namespace quark::ops::host {
@@ -50,6 +50,19 @@ inline void store_square_sums(std::span<const float> values, const Tensor& sums,
     const int64_t count = std::min<int64_t>(kColumnsPerSquareSum, std::ssize(values) - first);
     square_sum_at(sums, row, (column + first) / kColumnsPerSquareSum) =
         sum_of_squares(values.subspan(first, count));
+  }
+}
+
+/// Likewise writes their block scales, and brings them into those units.
+inline void scale_blocks(std::span<float> values, const Tensor& scales, int64_t row,
+                         int64_t column) {
+  for (int64_t first = 0; first < std::ssize(values); first += kColumnsPerBlockScale) {
+    const std::span<float> block =
+        values.subspan(first, std::min<int64_t>(kColumnsPerBlockScale, std::ssize(values) - first));
+    float unit = kSmallestScale;
+    for (const float value : block) unit = std::max(unit, std::abs(value) / kLargestI8);
+    square_sum_at(scales, row, (column + first) / kColumnsPerBlockScale) = unit;
+    scale(block, 1 / unit);
   }
 }
 

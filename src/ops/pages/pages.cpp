@@ -9,10 +9,14 @@ namespace quark::ops {
 
 void run(Queue& queue, const ConvertPages& op) {
   const Validator check("convert_pages", queue.device());
-  check.required("from", op.from).attention_type().shape({kAny, kAny, kAny, kAny}).aligned();
+  check.required("from", op.from)
+      .product_type()
+      .any_float()
+      .shape({kAny, kAny, kAny, kAny})
+      .aligned();
   check.head_size(op.from.extent(3));
   check.required("segments", op.segments).type(DType::kI32).shape({kAny, kAny}).contiguous(1);
-  check.required("to", op.to).attention_type().shape(op.from.shape()).pages();
+  check.required("to", op.to).product_type().any_float().shape(op.from.shape()).pages();
 
   dispatch(queue, op, detail::compute_on_host, detail::launch_kernel);
 }

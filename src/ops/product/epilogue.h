@@ -13,26 +13,29 @@ namespace quark::ops {
 struct Epilogue {
   using Finish = std::function<void(const lang::Tile& product)>;
 
-  int columns = 0;    // Of each window.
-  int registers = 0;  // Roughly what a prepared window of 16 rows holds.
+  int columns = 0;    // Of each window, which has 16 rows.
+  int registers = 0;  // Roughly what a prepared window holds.
   std::function<Finish(const lang::Window&)> prepare;
 };
 
-/// Takes an epilogue across a warp's window, preparing as far ahead as `spare_registers` allow.
+/// Takes an epilogue across a warp's window, in parts of 16 rows.
 class EpilogueSweep {
  public:
-  EpilogueSweep(const Epilogue& epilogue, const lang::Window& window, int spare_registers);
+  EpilogueSweep(const Epilogue& epilogue, const lang::Window& window);
 
-  /// How many parts the main loop should prepare before it finishes any.
-  int parts_ahead() const { return parts_ahead_; }
+  /// How many prepared parts so many registers hold.
+  int parts_within(int registers) const;
   void prepare_until(int parts);
-  void finish(const lang::Tile& product);
+  /// Prepares the rest as far ahead as `spare_registers` allow.
+  void finish(const lang::Tile& product, int spare_registers);
 
  private:
+  int row_of(int part) const;
+  int column_of(int part) const;
+
   const Epilogue& epilogue_;
   lang::Window window_;
   int parts_;
-  int parts_ahead_;
   std::vector<Epilogue::Finish> prepared_;
 };
 

@@ -46,18 +46,9 @@ Feed feed_from(const Arguments& arguments, int tile_rows, bool constant_weight) 
 
 }  // namespace
 
-ProductProblem problem_of(std::string_view op, const Tensor& a, const Tensor& weight,
-                          int epilogue_columns) {
-  return {op,
-          static_cast<int>(a.extent(0)),
-          static_cast<int>(weight.extent(0)),
-          static_cast<int>(a.extent(1)),
-          epilogue_columns,
-          a.dtype() == DType::kE4m3};
-}
-
 MainLoop choose_main_loop(const ProductProblem& problem, const ir::Target& target) {
-  if (target.has(ir::Capability::kWarpgroupMatrix)) return WarpgroupLoop::choose(problem, target);
+  if (target.has(ir::Capability::kWarpgroupMatrix) && !problem.has_runs())
+    return WarpgroupLoop::choose(problem, target);
   return WarpLoop::choose(problem, target);
 }
 
@@ -67,9 +58,10 @@ void build_linear(const Arguments& arguments, const MainLoop& loop, bool constan
   const Argument weight = arguments["weight"];
   const Argument weight_scales = arguments["weight_scales"];
   const Argument bias = arguments["bias"];
+  const auto* hopper = std::get_if<WarpgroupLoop>(&loop);
 
   const auto prepare = [&](const Window& window) -> Epilogue::Finish {
-    const Tile factors = row_factors(arguments, window);
+    const Tile factors = hopper != nullptr ? row_factors(arguments, window) : Tile(window, 1);
     const std::optional<Tile> scales = load_grouped(weight_scales, a.extent(0), window);
     const std::optional<Tile> biases = load_grouped(bias, a.extent(0), window);
     return [=, finish = epilogue.prepare(window)](const Tile& product) {
@@ -82,11 +74,13 @@ void build_linear(const Arguments& arguments, const MainLoop& loop, bool constan
                            grouped_registers(weight_scales, a.extent(0), epilogue.columns),
                        prepare};
 
-  if (const auto* hopper = std::get_if<WarpgroupLoop>(&loop)) {
+  if (hopper != nullptr) {
     hopper->build(feed_from(arguments, hopper->tile_rows, constant_weight), whole);
   } else {
-    std::get<WarpLoop>(loop).build(gather_from(input_matrix(a)), a.extent(0), input_matrix(weight),
-                                   a.dtype, whole);
+    std::get<WarpLoop>(loop).build(
+        {a.extent(0), gather_from(input_matrix(a)), arguments["a_block_scales"], weight,
+         constant_weight, [&](const Window& window) { return row_factors(arguments, window); }},
+        whole);
   }
 }
 

@@ -12,13 +12,23 @@ namespace quark::ops {
 
 using MainLoop = std::variant<WarpLoop, WarpgroupLoop>;
 
-ProductProblem problem_of(std::string_view op, const Tensor& a, const Tensor& weight,
-                          int epilogue_columns);
+template <class Op>
+ProductProblem problem_of(std::string_view name, const Op& op, int epilogue_columns) {
+  return {name,
+          static_cast<int>(op.a.extent(0)),
+          static_cast<int>(op.weight.extent(0)),
+          static_cast<int>(op.a.extent(1)),
+          epilogue_columns,
+          op.a.dtype(),
+          op.half_sums};
+}
+
+/// Only `mma.sync` sums in runs, even on Hopper.
 MainLoop choose_main_loop(const ProductProblem& problem, const ir::Target& target);
 
 /// Builds the kernel from the arguments "a", "weight", and those of `Gemm`'s "a_squares",
-/// "a_scales", "weight_scales", "bias" and "upcoming" that are present. `epilogue` gets tiles that
-/// are already scaled and biased.
+/// "a_scales", "a_block_scales", "weight_scales", "bias" and "upcoming" that are present.
+/// `epilogue` gets tiles that are already scaled and biased.
 void build_linear(const Arguments& arguments, const MainLoop& loop, bool constant_weight,
                   const Epilogue& epilogue);
 

@@ -10,6 +10,13 @@ namespace quark::ops {
 /// What one step of a main loop takes of each row.
 inline constexpr int kStepBytes = 128;
 
+/// How a problem's name tells its arithmetic from the usual.
+constexpr std::string_view label_of(DType operands, bool half_sums) {
+  if (operands == DType::kI8) return half_sums ? " int8 f16" : " int8";
+  if (operands == DType::kE4m3) return " fp8";
+  return half_sums ? " f16" : "";
+}
+
 /// What choosing a configuration needs to know of a product [rows, depth] x [columns, depth]^T.
 struct ProductProblem {
   std::string_view op;
@@ -17,22 +24,29 @@ struct ProductProblem {
   int columns = 0;
   int depth = 0;
   int epilogue_columns = 0;
-  bool fp8 = false;
+  DType dtype = DType::kBf16;
+  bool half_sums = false;
   bool streams_weights = true;  // If they are few and stay in the cache, sharing them only costs.
+  bool gathers = false;  // Whether each of its left rows needs its own position, as a patch does.
   /// Products in each step, on one left box, each `tap_rows` further down it: a window's column.
   int taps = 1;
   int tap_rows = 0;
 
-  int steps() const { return ceil_div(depth / taps, fp8 ? kStepBytes : kStepBytes / 2); }
+  int steps() const { return ceil_div(depth / taps, kStepBytes / size_of(dtype)); }
+
+  /// Whether short runs of the depth are summed apart, and then added in f32.
+  bool has_runs() const { return half_sums || dtype == DType::kI8; }
 
   /// As "gemm 512x2048x8192".
   std::string name() const {
     return std::string(op) + " " + std::to_string(rows) + "x" + std::to_string(columns) + "x" +
-           std::to_string(depth) + (fp8 ? " fp8" : "");
+           std::to_string(depth) + std::string(label_of(dtype, half_sums));
   }
 
   Summary summary(double bytes) const {
-    return {name(), {2.0 * rows * columns * depth, bytes, fp8}};
+    return {name(),
+            {2.0 * rows * columns * depth, bytes,
+             dtype == DType::kF16 && !half_sums ? DType::kBf16 : dtype}};
   }
 };
 

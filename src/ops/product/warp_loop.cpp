@@ -1,11 +1,12 @@
 #include "ops/product/warp_loop.h"
 
-#include <algorithm>
+#include <optional>
+#include <utility>
 
 #include "lang/kernel.h"
 #include "lang/sync.h"
 #include "lang/warp_matrix.h"
-#include "ops/search_space.h"
+#include "ops/block_scales_kernel.h"
 
 namespace quark::ops {
 
@@ -13,92 +14,177 @@ using namespace lang;
 
 namespace {
 
-constexpr int kStepDepth = kStepBytes / 2;
-constexpr int kEpilogueRegisters = 64;
-constexpr int kEpilogueRows = 32;  // The operands of more at once would spill.
+constexpr int kSlicesPerStep = kStepBytes / kSliceBytes;
+constexpr int kSlicesPerBlockScale = kColumnsPerBlockScale / kSliceBytes;
 
-int shared_bytes(const WarpLoop& loop) {
-  return loop.stages * (loop.tile_rows + loop.tile_columns) * kStepBytes;
-}
+class Kernel {
+ public:
+  Kernel(const WarpLoop& loop, const WarpFeed& feed)
+      : loop_(loop),
+        feed_(feed),
+        teams_(loop.warp_teams()),
+        pipeline_(loop.stages),
+        room_(shared_buffer(DType::kU8, loop.shared_bytes(), kStepBytes)),
+        step_columns_(kStepBytes / size_of(loop.dtype)),
+        own_slices_(kSlicesPerStep / loop.teams),
+        block_row_(block_index(0) * loop.tile_rows),
+        block_column_(block_index(1) * loop.tile_columns),
+        warp_row_(teams_.member() % loop.row_warps * teams_.rows),
+        warp_column_(teams_.member() / loop.row_warps * teams_.columns) {}
 
-bool suits(const WarpLoop& loop, const ProductProblem& problem, const ir::Target& target) {
-  const int warps = loop.row_warps * loop.column_warps;
-  const int warp_rows = loop.tile_rows / loop.row_warps;
-  const int warp_columns = loop.tile_columns / loop.column_warps;
-  return warps >= 4 && warps <= 8 && warp_rows >= 16 && warp_rows <= 64 &&
-         warp_columns >= std::max(16, problem.epilogue_columns) &&
-         warp_rows * warp_columns <= 64 * 64 &&
-         warp_rows * (warp_columns + problem.epilogue_columns) <= 64 * 96 &&
-         loop.tile_columns < 2 * std::max(problem.columns, 16) + problem.epilogue_columns &&
-         shared_bytes(loop) <= target.max_shared_bytes;
-}
+  void run(const Epilogue& epilogue) {
+    const Window window{block_row_ + warp_row_, block_column_ + warp_column_, teams_.rows,
+                        teams_.columns};
+    const Window share = teams_.share_of(window);
+    start();
+    // The epilogue's first loads take their time while the first stage fills.
+    const Tile factors = feed_.row_factors ? feed_.row_factors(share) : Tile(share, 1);
+    EpilogueSweep sweep(epilogue, share);
+    sweep.prepare_until(sweep.parts_within(kRegistersBesideEpilogue - loop_.registers()));
+    const Tile sum = multiply(window);
+    const auto spare_beside = [](const Tile& tile) {
+      return kRegistersBesideEpilogue - static_cast<int>(tile.registers().size());
+    };
+    sweep.prepare_until(sweep.parts_within(spare_beside(sum)));
+    AsyncPipeline::drain();
+    teams_.add_up(sum, room_,
+                  [&](const Tile& total) { sweep.finish(total * factors, spare_beside(total)); });
+  }
 
-/// In cycles, roughly.
-double estimated_cost(const WarpLoop& loop, const ProductProblem& problem,
-                      const ir::Target& target) {
-  const int blocks =
-      ceil_div(problem.rows, loop.tile_rows) * ceil_div(problem.columns, loop.tile_columns);
-  const int turns = ceil_div(blocks, target.multiprocessors);
-  const int resident = std::min(turns, target.max_shared_bytes / shared_bytes(loop));
-  const double multiplying = loop.tile_rows * loop.tile_columns / 20.0;
-  const double reading = loop.tile_rows * loop.column_warps + loop.tile_columns * loop.row_warps;
-  const double fetching = 4.0 * (loop.tile_rows + loop.tile_columns);
-  const double stalling = 600.0 / (loop.stages - 1) / resident;
-  const double unhidden = 600.0 / (loop.row_warps * loop.column_warps * resident);
-  return turns * (std::max({multiplying, reading, fetching, stalling}) +
-                  0.1 * (reading + stalling) + unhidden);
-}
+ private:
+  /// What the loop, and then the sums alone, may share with prepared parts of the epilogue.
+  static constexpr int kRegistersBesideEpilogue = 176;
+
+  struct Stage {
+    SharedTile left;
+    SharedTile right;
+    SharedTile scales;
+  };
+
+  struct Slice {
+    PackedTile left;
+    PackedTile right;
+  };
+
+  Stage stage_at(I32 index) const {
+    const Pointer start = room_.advanced(index, int64_t{loop_.stage_rows()} * kStepBytes);
+    const auto rows = [&](DType dtype, int first, int end) {
+      return SharedTile{(start + first * kStepBytes).as(dtype), end - first,
+                        kStepBytes / size_of(dtype)};
+    };
+    const int operand_rows = loop_.tile_rows + loop_.tile_columns;
+    return {rows(loop_.dtype, 0, loop_.tile_rows), rows(loop_.dtype, loop_.tile_rows, operand_rows),
+            rows(DType::kF32, operand_rows, loop_.stage_rows())};
+  }
+
+  void add_left(Copies& copies, I32 step, const Stage& stage) const {
+    copies.add(stage.left, feed_.left, block_row_, step * step_columns_);
+    if (!feed_.left_scales) return;
+    copies.add(stage.scales, gather_from(block_scale_rows(feed_.left_scales)),
+               block_row_ / kRowsPerSquareBlock, step * stage.scales.columns);
+  }
+
+  void add_weights(Copies& copies, I32 step, const Stage& stage) const {
+    copies.add(stage.right, gather_from(input_matrix(feed_.weight)), block_column_,
+               step * step_columns_);
+  }
+
+  void start() const {
+    let_next_kernel_start();
+    const bool weights_first = feed_.constant_weight && target().has(ir::Capability::kClusters);
+    Copies early;
+    for (int step = 0; weights_first && step < pipeline_.ahead(); ++step)
+      add_weights(early, step, stage_at(step));
+    early.start();
+    wait_for_previous_kernel();
+    pipeline_.start([&](int step) {
+      Copies copies;
+      if (!weights_first) add_weights(copies, step, stage_at(step));
+      add_left(copies, step, stage_at(step));
+      copies.start();
+    });
+  }
+
+  /// `index` counts through this team's slices of the current step.
+  Slice load_slice(int index) const {
+    const Stage stage = stage_at(pipeline_.stage());
+    const I32 slice = teams_.team() * own_slices_ + index;
+    return {load_left(stage.left.row_range(warp_row_, teams_.rows), slice),
+            load_right(stage.right.row_range(warp_column_, teams_.columns), slice)};
+  }
+
+  /// Each slice is loaded while the one before is multiplied, even across a step's barrier.
+  Slice take(int index, Slice& next, const Copies& copies) {
+    const bool is_last = index + 1 == own_slices_;
+    Slice taken = is_last ? next : std::exchange(next, load_slice(index + 1));
+    // The copies go with the first half of the slices, unless the very next step needs them.
+    const int shares = loop_.stages > 2 ? own_slices_ / 2 : 1;
+    if (index < shares) copies.start(index, shares);
+    if (is_last) {
+      pipeline_.advance();
+      next = load_slice(0);
+    }
+    return taken;
+  }
+
+  void add_runs(Tile& sum, Slice& next, const Copies& copies) {
+    const int length = feed_.left_scales ? kSlicesPerBlockScale : own_slices_;
+    for (int first = 0; first < own_slices_; first += length) {
+      std::optional<Tile> scales;
+      if (feed_.left_scales) {
+        scales =
+            load_block_scales(stage_at(pipeline_.stage()).scales, warp_row_ / kRowsPerSquareBlock,
+                              (teams_.team() * own_slices_ + first) / length, sum.window());
+      }
+      Run run(sum.window(), loop_.dtype);
+      for (int index = first; index < first + length; ++index) {
+        const auto [left, right] = take(index, next, copies);
+        run.multiply_add(left, right);
+      }
+      sum = sum + (scales ? run.total() * *scales : run.total());
+    }
+  }
+
+  Tile multiply(const Window& window) {
+    Tile sum = Tile::zeros(window);
+    pipeline_.wait();
+    Slice next = load_slice(0);
+    const int steps = ceil_div(feed_.weight.extent(1), step_columns_);
+    for_range(0, steps, carry(sum, next.left, next.right, pipeline_), [&](I32 step) {
+      Copies copies;
+      add_weights(copies, step + pipeline_.ahead(), stage_at(pipeline_.spare()));
+      add_left(copies, step + pipeline_.ahead(), stage_at(pipeline_.spare()));
+      if (loop_.has_runs) {
+        add_runs(sum, next, copies);
+        return;
+      }
+      for (int index = 0; index < own_slices_; ++index) {
+        const auto [left, right] = take(index, next, copies);
+        multiply_add(sum, left, right);
+      }
+    });
+    return sum;
+  }
+
+  const WarpLoop& loop_;
+  const WarpFeed& feed_;
+  WarpTeams teams_;
+  AsyncPipeline pipeline_;
+  Pointer room_;  // For the stages, and then for the teams' sums.
+  int step_columns_;
+  int own_slices_;
+  I32 block_row_;
+  I32 block_column_;
+  I32 warp_row_;  // Within the block's tile.
+  I32 warp_column_;
+};
 
 }  // namespace
 
-WarpLoop WarpLoop::choose(const ProductProblem& problem, const ir::Target& target) {
-  WarpLoop loop;
-  const SearchSpace space{problem.name(),
-                          {{"tile_rows", &loop.tile_rows, {32, 64, 128, 256}},
-                           {"tile_columns", &loop.tile_columns, {16, 32, 64, 128}},
-                           {"row_warps", &loop.row_warps, {2, 4, 8}},
-                           {"column_warps", &loop.column_warps, {1, 2}},
-                           {"stages", &loop.stages, {2, 3, 4}}},
-                          [&] { return suits(loop, problem, target); },
-                          [&] { return estimated_cost(loop, problem, target); }};
-  space.choose();
-  return loop;
-}
-
-void WarpLoop::build(const Gather& left, int rows, const Matrix& weight, DType half,
-                     const Epilogue& epilogue) const {
-  set_geometry({.blocks = {ceil_div(rows, tile_rows), ceil_div(weight.rows, tile_columns), 1},
-                .threads = row_warps * column_warps * ir::kWarpSize});
-  const SharedTile lefts = SharedTile::allocate(half, tile_rows, kStepDepth, stages);
-  const SharedTile rights = SharedTile::allocate(half, tile_columns, kStepDepth, stages);
-  const I32 block_row = block_index(0) * tile_rows;
-  const I32 block_column = block_index(1) * tile_columns;
-
-  const int warp_rows = tile_rows / row_warps;
-  const int warp_columns = tile_columns / column_warps;
-  const I32 warp_row = warp_index() % row_warps * warp_rows;
-  const I32 warp_column = warp_index() / row_warps * warp_columns;
-  const Window window{block_row + warp_row, block_column + warp_column, warp_rows, warp_columns};
-
-  let_next_kernel_start();
-  wait_for_previous_kernel();
-  Tile sum = Tile::zeros(window);
-  const auto fill = [&](I32 step, I32 stage) {
-    start_copy(lefts.stage(stage), left, block_row, step * kStepDepth);
-    start_copy(rights.stage(stage), gather_from(weight), block_column, step * kStepDepth);
-  };
-  const auto multiply = [&](I32, I32 stage) {
-    const SharedTile own_left = lefts.stage(stage).row_range(warp_row, warp_rows);
-    const SharedTile own_right = rights.stage(stage).row_range(warp_column, warp_columns);
-    for (int k = 0; k < kStepDepth; k += kMmaDepth) {
-      multiply_add(sum, load_left(own_left, k), load_right(own_right, k));
-    }
-  };
-  pipelined_loop(ceil_div(weight.columns, kStepDepth), stages, carry(sum), fill, multiply);
-  for (int first = 0; first < warp_rows; first += kEpilogueRows) {
-    const Tile slab = sum.row_range(first, std::min(warp_rows, kEpilogueRows));
-    EpilogueSweep(epilogue, slab.window(), kEpilogueRegisters).finish(slab);
-  }
+void WarpLoop::build(const WarpFeed& feed, const Epilogue& epilogue) const {
+  set_grid({ceil_div(feed.rows, tile_rows), ceil_div(feed.weight.extent(0), tile_columns), 1},
+           warp_teams().warps() * ir::kWarpSize);
+  Kernel(*this, feed).run(epilogue);
 }
 
 }  // namespace quark::ops

@@ -3,26 +3,53 @@
 
 #include "ir/target.h"
 #include "lang/async_pipeline.h"
+#include "lang/warp_teams.h"
 #include "ops/product/epilogue.h"
 #include "ops/product/problem.h"
 
 namespace quark::ops {
+
+struct WarpFeed {
+  int rows = 0;
+  lang::Gather left;
+  lang::Argument left_scales;  // Its block scales, if it is i8.
+  lang::Argument weight;       // A matrix.
+  bool constant_weight = false;
+  /// Optional: what to multiply a window's rows by. It is found before the loop, and takes few
+  /// registers.
+  std::function<lang::Tile(const lang::Window&)> row_factors;
+};
 
 struct WarpLoop {
   int tile_rows = 64;
   int tile_columns = 64;
   int row_warps = 4;
   int column_warps = 1;
+  int teams = 1;  // Of so many warps each. They divide every step's slices.
   int stages = 3;
+  DType dtype = DType::kBf16;  // These three are the problem's.
+  bool has_runs = false;
+  bool gathers = false;
 
   bool operator==(const WarpLoop&) const = default;
 
   static WarpLoop choose(const ProductProblem& problem, const ir::Target& target);
 
-  /// Builds the whole kernel: `epilogue` gets the tiles of left weight^T, for `rows` rows of
-  /// `left`.
-  void build(const lang::Gather& left, int rows, const lang::Matrix& weight, DType half,
-             const Epilogue& epilogue) const;
+  lang::WarpTeams warp_teams() const {
+    return {teams, row_warps * column_warps, tile_rows / row_warps, tile_columns / column_warps};
+  }
+  /// The rows of 128 bytes in a stage: the left operand's, the weight's, and those of block scales.
+  int stage_rows() const {
+    return tile_rows + tile_columns + (dtype == DType::kI8 ? tile_rows / 16 : 0);
+  }
+  int shared_bytes() const {
+    return std::max(stages * stage_rows() * kStepBytes, warp_teams().shared_bytes());
+  }
+  /// What a thread holds in the loop: its sums, a run's, two slices, and addresses.
+  int registers() const;
+
+  /// Builds the whole kernel: `epilogue` gets the tiles of left weight^T.
+  void build(const WarpFeed& feed, const Epilogue& epilogue) const;
 };
 
 }  // namespace quark::ops

@@ -150,18 +150,19 @@ class Kernel {
       const Window window{tile.row + warp * kRowsPerWarp, tile.column, kRowsPerWarp,
                           loop_.tile_columns};
       const Window share = window.column_range(split_.index() * share_columns, share_columns);
-      EpilogueSweep sweep(epilogue, share, spare_registers(loop_));
+      EpilogueSweep sweep(epilogue, share);
+      const int parts_ahead = sweep.parts_within(spare_registers(loop_));
       const Place first = pipeline_.place_of(tile.first_step);
       Progress progress{.sum = Tile::zeros(window), .place = first, .before = first};
-      const int legs = legs_for(sweep);
+      const int legs = legs_for(parts_ahead);
       for (int leg = 0; leg < legs; ++leg) {
         hide_latency(
-            [&] { sweep.prepare_until(sweep.parts_ahead() * (leg + 1) / legs); },
+            [&] { sweep.prepare_until(parts_ahead * (leg + 1) / legs); },
             [&] { take_steps(warp, steps_ * leg / legs, steps_ * (leg + 1) / legs, progress); });
       }
       wait_for_products(0);
       pipeline_.release(progress.before, own_turns() * steps_);
-      sweep.finish(sum_over_splits(progress.sum, share, exchange_));
+      sweep.finish(sum_over_splits(progress.sum, share, exchange_), spare_registers(loop_));
     });
   }
 
@@ -181,10 +182,10 @@ class Kernel {
 
   /// A warp that starts many loads at once stalls, so a large tile's epilogue gets its operands in
   /// several legs of the loop. A small tile's loop is too short to wait for the last.
-  int legs_for(const EpilogueSweep& sweep) const {
+  int legs_for(int parts_ahead) const {
     constexpr int kAreaPerLeg = 64 * 64;
     const int legs = loop_.tile_rows * loop_.tile_columns / kAreaPerLeg;
-    return std::max(1, std::min({legs, sweep.parts_ahead(), steps_}));
+    return std::max(1, std::min({legs, parts_ahead, steps_}));
   }
 
   void take_steps(I32 warp, int begin, int end, Progress& progress) const {

@@ -8,8 +8,8 @@ namespace quark::ops {
 void run(Queue& queue, const Qkv& op) {
   const Validator check("qkv", queue.device());
   check.product(op);
-  check.required("keys", op.keys).attention_type().shape({kAny, kAny, kAny, kAny}).aligned();
-  check.required("values", op.values).type(op.keys.dtype()).shape(op.keys.shape()).pages();
+  check.required("keys", op.keys).product_type().shape({kAny, kAny, kAny, kAny}).aligned();
+  check.required("values", op.values).product_type().any_float().shape(op.keys.shape()).pages();
   check.required("pages", op.pages).type(DType::kI32).shape({kAny});
 
   const int64_t m = op.a.extent(0);
@@ -23,7 +23,7 @@ void run(Queue& queue, const Qkv& op) {
              worlds, tokens, m);
 
   check.optional("queries", op.queries)
-      .attention_type()
+      .product_type()
       .shape({m, kAny})
       .extent_multiple(1, head_size)
       .aligned()

@@ -39,10 +39,9 @@ struct QkvSpec {
   DType query_type = type;
   DType cache_type = type;
 
-  double arithmetic_error() const { return type == kE4m3 ? fp8_product_error(k) : kProductError; }
+  double arithmetic_error() const { return product_error(type, k, type == kF16); }
   bool runs_on(const ir::Target& target) const {
-    return type == kE4m3 ? target.has(ir::Capability::kWarpgroupMatrix)
-                         : cache_type == kBf16 || target.has(ir::Capability::kFp8);
+    return (type != kE4m3 && cache_type != kE4m3) || target.has(ir::Capability::kFp8);
   }
 
   int64_t m() const { return worlds * tokens; }
@@ -69,11 +68,14 @@ struct QkvSpec {
            .world_angles = rotations(make, worlds, head_size),
            .pages = make.integers({worlds, 2}, table).select(1, 1),
            .query_scale = static_cast<float>(std::numbers::log2e / std::sqrt(head_size)),
+           .half_sums = type == kF16,
            .keys = make.output("keys", cache_type, cache),
-           .values = make.output("values", cache_type, cache)};
-    if (type == kE4m3) {
-      op.a_scales = make.random(kF32, {m()}, bell(1, 0.1));
-      op.weight_scales = make.random(kF32, {1, n()}, bell(1, 0.1));
+           .values = make.output("values", cache_type == kI8 ? kBf16 : cache_type, cache)};
+    if (type != kBf16) op.weight_scales = make.weight_scales(type, {n(), k});
+    if (type == kE4m3) op.a_scales = make.random(kF32, {m()}, bell(1, 0.1));
+    if (type == kI8) {
+      op.a_block_scales = make.block_scales(m(), k);
+      op.query_scale = op.key_scale = kLargestI8 / std::sqrt(static_cast<float>(head_size));
     }
     if (cache_type == kE4m3)
       op.value_scales = make.random(kF32, {1, key_heads * head_size}, bell(8, 1));
@@ -136,6 +138,8 @@ void add_qkv_cases(CaseList& list) {
                  .first_values = kWritten,
                  .query_type = kE4m3,
                  .cache_type = kE4m3});
+  add("int8", {.worlds = 3, .tokens = 45, .k = 208, .heads = 4, .key_heads = 2, .type = kI8});
+  add("half_sums", {.tokens = 64, .k = 256, .heads = 2, .key_heads = 1, .type = kF16});
   add("one_token", {.worlds = 2, .tokens = 1, .k = 64, .heads = 1, .key_heads = 1});
 }
 

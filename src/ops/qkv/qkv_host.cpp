@@ -65,7 +65,7 @@ void compute_on_host(const Qkv& op) {
       normalize_and_rotate(op, world, token, op.query_scale, head);
       host::store(head, op.queries, row, column);
     } else if (column < first_value) {
-      normalize_and_rotate(op, world, token, 1, head);
+      normalize_and_rotate(op, world, token, op.key_scale, head);
       write_to_page(op.keys, first_key);
     } else {
       if (op.first_values) mix_values(op, row, column - first_value, head);
@@ -74,8 +74,7 @@ void compute_on_host(const Qkv& op) {
       write_to_page(op.values, first_value);
     }
   };
-  host::compute({op.a, op.weight, op.a_squares, op.a_scales, op.weight_scales, op.bias}, head_size,
-                epilogue);
+  host::compute(host::Product::of(op), head_size, epilogue);
 }
 
 }  // namespace quark::ops::detail

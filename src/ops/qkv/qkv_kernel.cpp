@@ -11,6 +11,7 @@ namespace {
 struct Options {
   MainLoop loop;
   float query_scale;
+  float key_scale;
 
   bool operator==(const Options&) const = default;
 };
@@ -23,9 +24,9 @@ Tile::Neighbours rotate(Tile::Neighbours x, Tile::Neighbours angle) {
 /// The epilogue. Each of its windows is one head, of queries, keys or values.
 class Heads {
  public:
-  Heads(const Arguments& arguments, float query_scale)
+  Heads(const Arguments& arguments, const Options& options)
       : arguments_(arguments),
-        query_scale_(query_scale),
+        options_(options),
         rows_(arguments["a"].extent(0)),
         key_heads_(arguments["keys"].extent(1)),
         tokens_(arguments["keys"].extent(2)),
@@ -48,7 +49,7 @@ class Heads {
 
     return [=, this](const Tile& x) {
       const auto finish_query_or_key = [&] {
-        const F32 gain = select(key_head < 0, F32(query_scale_), 1);
+        const F32 gain = select(key_head < 0, F32(options_.query_scale), options_.key_scale);
         const Tile factor = rsqrt(row_mean(x * x) + kRmsEpsilon) * gain;
         const Tile turned = map_neighbours(x, angles, rotate) * factor;
         const Argument queries = arguments_["queries"];
@@ -113,7 +114,7 @@ class Heads {
   }
 
   const Arguments& arguments_;
-  float query_scale_;
+  const Options& options_;
   int rows_;
   int key_heads_;
   int tokens_;
@@ -122,7 +123,7 @@ class Heads {
 };
 
 void qkv_kernel(const Arguments& arguments, const Options& options) {
-  const Heads heads(arguments, options.query_scale);
+  const Heads heads(arguments, options);
   build_linear(arguments, options.loop, /*constant_weight=*/true, heads.epilogue());
 }
 
@@ -130,16 +131,17 @@ void qkv_kernel(const Arguments& arguments, const Options& options) {
 
 void detail::launch_kernel(Queue& queue, const Qkv& op) {
   const auto head_size = static_cast<int>(op.keys.extent(3));
-  const ProductProblem problem = problem_of("qkv", op.a, op.weight, head_size);
+  const ProductProblem problem = problem_of("qkv", op, head_size);
   const double page_bytes = bytes_of(op.keys.select(0, 0)) + bytes_of(op.values.select(0, 0));
   const double bytes = bytes_of(op.a) + bytes_of(op.weight) + bytes_of(op.first_values) +
                        bytes_of(op.queries) + page_bytes * static_cast<double>(op.pages.extent(0));
-  const Options options{choose_main_loop(problem, target_of(queue)), op.query_scale};
+  const Options options{choose_main_loop(problem, target_of(queue)), op.query_scale, op.key_scale};
   launch(queue, "qkv", qkv_kernel, options,
          {{"a", op.a},
           {"weight", op.weight},
           {"a_squares", op.a_squares},
           {"a_scales", op.a_scales},
+          {"a_block_scales", op.a_block_scales},
           {"weight_scales", op.weight_scales},
           {"bias", op.bias},
           {"token_angles", op.token_angles},

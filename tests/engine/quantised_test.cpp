@@ -1,4 +1,4 @@
-// fp8 on what a golden case does not have: zeros, extremes and batches.
+// The quantised modes on what a golden case does not have: zeros, extremes and batches.
 #include <array>
 #include <cmath>
 
@@ -12,13 +12,14 @@ namespace {
 
 using test::Place;
 
-class Fp8 : public ::testing::TestWithParam<Place> {
+class Quantised : public ::testing::TestWithParam<Place> {
  protected:
   void SetUp() override {
     if (GetParam().device == "cuda") {
       SKIP_WITHOUT_GPU();
       const ir::Target target = open_device("cuda")->info().target.value();
-      if (!target.has(ir::Capability::kWarpgroupMatrix)) GTEST_SKIP() << "fp8 needs Hopper";
+      if (!target.has(ir::Capability::kFp8) && GetParam().quant == "fp8")
+        GTEST_SKIP() << "the card has no fp8";
     }
   }
 
@@ -61,14 +62,28 @@ class Fp8 : public ::testing::TestWithParam<Place> {
     return stepper;
   }
 
-  static constexpr double kTolerance = 5e-2;
+  static double tolerance() {
+    return GetParam().quant == "fp8" ? 5e-2 : GetParam().quant == "int8" ? 2e-2 : 1e-2;
+  }
 };
 
-INSTANTIATE_TEST_SUITE_P(, Fp8,
-                         ::testing::Values(Place{"sim", "sm_90a", "fp8"}, Place{"cuda", "", "fp8"}),
+/// Its scales come from bounds, and not from the data.
+class Bounded : public Quantised {};
+
+INSTANTIATE_TEST_SUITE_P(, Quantised,
+                         ::testing::Values(Place{"sim", "sm_90a", "fp8"},
+                                           Place{"sim", "sm_86", "int8"},
+                                           Place{"sim", "sm_86", "accumulate=f16"},
+                                           Place{"cuda", "", "fp8"}, Place{"cuda", "", "int8"}),
+                         [](const auto& test) { return test.param.name(); });
+INSTANTIATE_TEST_SUITE_P(, Bounded,
+                         ::testing::Values(Place{"sim", "sm_90a", "fp8"},
+                                           Place{"sim", "sm_89", "fp8"},
+                                           Place{"sim", "sm_86", "accumulate=f16"},
+                                           Place{"cuda", "", "fp8"}),
                          [](const auto& test) { return test.param.name(); });
 
-TEST_P(Fp8, TakesRowsOfZeros) {
+TEST_P(Quantised, TakesRowsOfZeros) {
   // With no shift either, the first frame's rows stay zero through all the layers.
   EXPECT_LE(error_with({{"cond_proj.1.weight", 0, 1, 0},
                         {"fc1_c.weight", 0, 1, 0},
@@ -76,10 +91,10 @@ TEST_P(Fp8, TakesRowsOfZeros) {
                         {"v_proj.weight", 0, 5, 0},
                         {"dit_mlp.fc2.weight", 0, 7, 0}},
                        0),
-            kTolerance);
+            tolerance());
 }
 
-TEST_P(Fp8, ScalesFollowAStreamThatJumpsInSize) {
+TEST_P(Bounded, ScalesFollowAStreamThatJumpsInSize) {
   const std::unique_ptr<Stepper> stepper =
       commit_in_two_layers(GetParam(), {{"blocks.0.dit_mlp.fc2.weight", 0, 1, 2000}});
   const Tensor scaled = stepper->workspace().for_frames(1).scaled;
@@ -93,7 +108,7 @@ TEST_P(Fp8, ScalesFollowAStreamThatJumpsInSize) {
 }
 
 // The latent would hide it: the outlier drowns the other channels in every later norm.
-TEST_P(Fp8, KeepsTheOtherChannelsBesideAnOutlierInTheStream) {
+TEST_P(Bounded, KeepsTheOtherChannelsBesideAnOutlierInTheStream) {
   // Channel 0 grows to hundreds of times the rest, and 1 + s to 10 in channel 129. Keys ignore
   // both.
   const std::vector<Rescale> rules = {{"blocks.0.dit_mlp.fc2.weight", 0, 4096, 10000},
@@ -108,7 +123,7 @@ TEST_P(Fp8, KeepsTheOtherChannelsBesideAnOutlierInTheStream) {
   EXPECT_LE(relative_error(last_keys(GetParam()), last_keys({"cpu"})), 7e-2);
 }
 
-TEST_P(Fp8, WorldsInABatchMatchSoloRuns) {
+TEST_P(Quantised, WorldsInABatchMatchSoloRuns) {
   // With attention amplified, a world that read the wrong cache would be far off.
   const ModelPointer model = load(GetParam(), {{"attn.out_proj.weight", 0, 1, 16}});
   const std::array<Control, 2> controls = {{{.mouse_dx = 0.5F}, {.buttons = {'A'}}}};
@@ -130,7 +145,7 @@ TEST_P(Fp8, WorldsInABatchMatchSoloRuns) {
   };
   const std::vector<Latent> together = play({0, 1});
   for (const int seed : {0, 1}) {
-    EXPECT_LE(relative_error(together[seed].values, play({seed})[0].values), kTolerance / 2)
+    EXPECT_LE(relative_error(together[seed].values, play({seed})[0].values), tolerance() / 2)
         << seed;
   }
 }

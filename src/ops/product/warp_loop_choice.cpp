@@ -1,0 +1,75 @@
+// Which `WarpLoop` a problem gets.
+#include <algorithm>
+
+#include "ops/product/warp_loop.h"
+#include "ops/search_space.h"
+#include "ops/warp_rates.h"
+
+namespace quark::ops {
+namespace {
+
+bool suits(const WarpLoop& loop, const ProductProblem& problem, const ir::Target& target) {
+  const lang::WarpTeams teams = loop.warp_teams();
+  const int least_columns = std::max(16, problem.epilogue_columns);
+  const bool has_warp_tile = teams.rows >= 16 && teams.rows <= 64 &&
+                             teams.columns >= least_columns &&
+                             teams.columns <= std::max(64, least_columns);
+  return has_warp_tile && teams.warps() >= 4 && teams.warps() <= 8 &&
+         loop.registers() <= kMostRegisters &&
+         teams.rows * (teams.columns + problem.epilogue_columns) <= 64 * 128 &&
+         loop.tile_columns < 2 * std::max(problem.columns, 16) + problem.epilogue_columns &&
+         loop.stages <= problem.steps() + 1 && loop.shared_bytes() <= target.max_shared_bytes;
+}
+
+/// In cycles, roughly.
+double estimated_cost(const WarpLoop& loop, const ProductProblem& problem,
+                      const ir::Target& target) {
+  const WarpRates rates(target);
+  const int warps = loop.warp_teams().warps();
+  const int blocks =
+      ceil_div(problem.rows, loop.tile_rows) * ceil_div(problem.columns, loop.tile_columns);
+  const int turns = ceil_div(blocks, target.multiprocessors);
+  const int resident =
+      std::min(turns, rates.resident(loop.shared_bytes(), warps, loop.registers() + 24));
+  const double area = loop.tile_rows * loop.tile_columns;
+  const double fetched = loop.stage_rows() * kStepBytes;
+  const double read =
+      (loop.tile_rows * loop.column_warps + loop.tile_columns * loop.row_warps) * kStepBytes;
+
+  const double step =
+      overlapped(
+          {area / 32 * rates.mma_cycles(!loop.has_runs), WarpRates::shared_cycles(fetched + read),
+           rates.fetch_cycles(fetched), kMemoryLatency / (loop.stages - 1) / resident},
+          4) +
+      warps * 8.0 / resident;
+  const double finishing =
+      area / warps + WarpRates::shared_cycles(2.0 * loop.warp_teams().shared_bytes());
+  return turns * (step * problem.steps() + (kMemoryLatency + finishing) / resident);
+}
+
+}  // namespace
+
+int WarpLoop::registers() const {
+  const lang::WarpTeams tile = warp_teams();
+  const int sums = tile.rows * tile.columns / ir::kWarpSize;
+  const int run = has_runs ? sums / size_of(dtype) : 0;
+  const int copies = (stage_rows() + (gathers ? 2 * tile_rows : 0)) / 4 / tile.warps();
+  return sums + run + (tile.rows + tile.columns) / 2 + copies + 24;
+}
+
+WarpLoop WarpLoop::choose(const ProductProblem& problem, const ir::Target& target) {
+  WarpLoop loop{.dtype = problem.dtype, .has_runs = problem.has_runs(), .gathers = problem.gathers};
+  const SearchSpace space{problem.name(),
+                          {{"tile_rows", &loop.tile_rows, {32, 64, 128, 256}},
+                           {"tile_columns", &loop.tile_columns, {16, 32, 64, 128, 256}},
+                           {"row_warps", &loop.row_warps, {1, 2, 4, 8}},
+                           {"column_warps", &loop.column_warps, {1, 2, 4}},
+                           {"teams", &loop.teams, {1, 2}},
+                           {"stages", &loop.stages, {2, 3, 4, 6, 8, 12}}},
+                          [&] { return suits(loop, problem, target); },
+                          [&] { return estimated_cost(loop, problem, target); }};
+  space.choose();
+  return loop;
+}
+
+}  // namespace quark::ops
