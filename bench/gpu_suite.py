@@ -4,8 +4,8 @@
     python3 bench/gpu_suite.py goldens speed    # some
 
 It needs the programs that `make test` builds. The sanitizer stage needs compute-sanitizer, and the
-baseline stage PyTorch. It exits with 1 if a check fails or a speed target is missed. The targets
-and the fp8 modes are for Hopper.
+baseline and libraries stages PyTorch. It exits with 1 if a check fails or a speed target is missed.
+The targets are for Hopper. Modes that the card cannot run are left out.
 """
 
 from __future__ import annotations
@@ -28,7 +28,6 @@ from typing import IO
 ROOT = Path(__file__).resolve().parents[1]
 GOLDEN = ROOT / "tests" / "golden"
 PRESETS = ("720p", "360p")
-MODES = {"bf16": [], "fp8": ["--quant", "fp8"], "sm_80": ["--target", "sm_80"]}
 FP8_PARTS = ("linear", "kv_cache", "attn_compute")
 # racecheck is far slower than the others, so it gets the shortest case.
 SANITIZED = {
@@ -45,11 +44,40 @@ SPEEDUPS = {
 }
 BATCH, BATCH_OVER_BASELINE = 8, 2.3
 P99_OVER_MEDIAN = 1.1
-LEAST_PSNR = {"bf16": 50, "fp8": 30}
+# The mma.sync kernels, with --target sm_80.
+OVER_FLASH_ATTENTION, SHARE_OF_CUBLAS = 1.25, 0.6
+LEAST_PSNR = {"bf16": 50, "int8": 38, "fp8": 30}
 START_SECONDS = {"cold": 20, "warm": 3}
 CHECKS_AT_ONCE = 6
 
 Command = list[str | Path]
+
+
+@dataclass(frozen=True)
+class Mode:
+    quant: str
+    sm: int = 0
+    """Of its target, or 0 for the card's own."""
+
+    def __str__(self) -> str:
+        return f"sm_{self.sm}:{self.quant}" if self.sm else self.quant
+
+    def target(self) -> list[str]:
+        return ["--target", f"sm_{self.sm}"] if self.sm else []
+
+    def flags(self) -> list[str]:
+        return ["--quant", self.quant, *self.target()]
+
+    def runs_on(self, sm: int) -> bool:
+        return sm >= max(self.sm, 89 if self.quant == "fp8" else 80)
+
+
+MODES = [
+    *(Mode(quant) for quant in ("bf16", "fp8", "int8")),
+    Mode("bf16", 80),
+    *(Mode(quant + sums, 86) for quant in ("bf16", "int8") for sums in ("", ",accumulate=f16")),
+    Mode("fp8", 89),
+]
 
 
 @dataclass(frozen=True)
@@ -78,7 +106,7 @@ class Suite:
         self.quark = programs / "quark"
         self.failures: list[str] = []
         self.step_ms: dict[tuple[str, str, int], float] = {}
-        self.modes = dict(MODES)
+        self.modes = list(MODES)
 
     def run(self, name: str, command: Command) -> Result:
         start = time.monotonic()
@@ -119,14 +147,14 @@ class Suite:
     def goldens(self) -> None:
         cases = sorted(path.name for path in GOLDEN.iterdir() if path.is_dir() and not is_moe(path))
         commands = {
-            f"{case} {mode}": self.check(case, flags)
+            f"{case} {mode}": self.check(case, mode.flags())
             for case in cases
-            for mode, flags in self.modes.items()
+            for mode in self.modes
         }
-        if "fp8" in self.modes:
+        if "fp8" in self.quants():
             # Their heads are not of the size that fp8 attention takes.
             for case in (case for case in cases if case.startswith("odd")):
-                commands[f"{case} fp8"] = self.check(case, ["--quant", "linear=fp8,kv_cache=fp8"])
+                commands[f"{case} cache"] = self.check(case, ["--quant", "linear=fp8,kv_cache=fp8"])
             for part in FP8_PARTS:
                 commands[f"tiny-sharp {part}"] = self.check("tiny-sharp", [f"--quant={part}=fp8"])
         self.run_together(commands)
@@ -135,9 +163,9 @@ class Suite:
         sanitize = ["compute-sanitizer", "--error-exitcode", "1", "--tool"]
         self.run_together(
             {
-                f"{tool} {mode}": [*sanitize, tool, *self.check(case, flags)]
+                f"{tool} {mode}": [*sanitize, tool, *self.check(case, mode.flags())]
                 for tool, case in SANITIZED.items()
-                for mode, flags in self.modes.items()
+                for mode in self.modes
             }
         )
 
@@ -161,14 +189,15 @@ class Suite:
                     self.expect(task, done.seconds <= limit, f"{done.seconds:.2f} s of {limit}")
 
     def precision(self) -> None:
-        for quant in self.quants():
-            result = self.run(f"precision {quant}", [self.programs / "precision_bench", quant])
-            worst = re.search(r"([\d.]+) at worst", result.output)
-            floor = LEAST_PSNR[quant]
-            self.expect(f"PSNR {quant}", float(worst[1] if worst else 0) >= floor, f"{floor} dB")
+        for mode in self.modes:
+            command: Command = [self.programs / "precision_bench", mode.quant, *mode.target()]
+            worst = re.search(r"([\d.]+) at worst", self.run(f"precision {mode}", command).output)
+            floor = LEAST_PSNR[mode.quant.partition(",")[0]]
+            self.expect(f"PSNR {mode}", float(worst[1] if worst else 0) >= floor, f"{floor} dB")
 
     def quants(self) -> list[str]:
-        return [mode for mode in self.modes if mode != "sm_80"]
+        """Those that have speed targets."""
+        return [quant for quant in ("bf16", "fp8") if Mode(quant) in self.modes]
 
     def bench(self, preset: str, quant: str, worlds: int) -> None:
         command: Command = [self.quark, "bench", "--device", "cuda", "--json", "--preset", preset]
@@ -182,7 +211,7 @@ class Suite:
         for preset in PRESETS:
             for quant in self.quants():
                 self.bench(preset, quant, 1)
-        if "fp8" in self.modes:
+        if "fp8" in self.quants():
             self.bench("360p", "fp8", BATCH)
 
     def baseline(self) -> None:
@@ -198,6 +227,34 @@ class Suite:
                     figures = f"quark {ours:.2f} ms, PyTorch {theirs:.2f} ms, {theirs / ours:.2f}x"
                     self.expect(f"{preset} {quant} x{worlds}", theirs / ours >= target, figures)
 
+    def libraries(self) -> None:
+        """The kernels for cards without wgmma, against FlashAttention-2, cuBLAS and PyTorch."""
+        rows = self.run("libraries", [sys.executable, ROOT / "bench" / "libraries.py"]).json_lines()
+        theirs = {str(row["case"]): float(row["microseconds"]) for row in rows}
+        target = Mode("bf16", 80).target()
+        table = self.run("kernels", [self.programs / "kernel_bench", *target, *theirs]).output
+        ours = {name: float(time) for name, time in re.findall(r"^(\S+) +([\d.]+) ", table, re.M)}
+        attention = [name for name in theirs if name.startswith("attention")]
+        for name, cases, least in (
+            ("FlashAttention-2", attention, OVER_FLASH_ATTENTION),
+            ("cuBLAS", theirs.keys() - attention, SHARE_OF_CUBLAS),
+        ):
+            if not cases or any(case not in ours for case in cases):
+                self.expect(name, False, "a time is missing")
+                continue
+            own, other = (sum(times[case] for case in cases) for times in (ours, theirs))
+            figures = f"quark {own:.1f} us, {name} {other:.1f} us, {other / own:.3f}x"
+            self.expect(name, other / own >= least, figures)
+
+        steps = self.run("bench sm_80", [self.quark, "bench", "--json", *target]).json_lines()
+        script: Command = [sys.executable, ROOT / "bench" / "baseline.py", "--preset", "360p"]
+        rows = self.run("baseline 360p", [*script, "--quant", "bf16"]).json_lines()
+        if not steps or not rows:
+            self.expect("sm_80 step", False, "a time is missing")
+        for step, row in zip(steps, rows):
+            own, other = float(step["step_ms"]), float(row["dit_ms"]) + float(row["vae_ms"])
+            self.expect("sm_80 step", own <= other, f"quark {own:.2f} ms, PyTorch {other:.2f} ms")
+
 
 STAGES: dict[str, Callable[[Suite], None]] = {
     stage.__name__: stage
@@ -209,6 +266,7 @@ STAGES: dict[str, Callable[[Suite], None]] = {
         Suite.precision,
         Suite.speed,
         Suite.baseline,
+        Suite.libraries,
     )
 }
 
@@ -223,6 +281,7 @@ def main() -> int:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("stages", nargs="*", metavar="STAGE", help=", ".join(STAGES))
+    parser.add_argument("--modes", nargs="+", choices=[str(mode) for mode in MODES])
     parser.add_argument("--programs", type=Path, default=ROOT / "build" / "bin")
     parser.add_argument("--log", type=Path, default=ROOT / "build" / "gpu_suite.log")
     parser.add_argument("--timeout", type=float, default=300, help="seconds for each command")
@@ -234,12 +293,13 @@ def main() -> int:
     args.log.write_text("")
     suite = Suite(args.programs, args.log, args.timeout)
     # Without a GPU the tests would skip, and so pass.
-    card = re.search(r"^cuda:\d.*", suite.run("info", [suite.quark, "info"]).output, re.M)
+    card = re.search(r"^cuda:\d.*?sm_(\d+)", suite.run("info", [suite.quark, "info"]).output, re.M)
     if not card:
         print(f"There is no usable GPU; {args.log} says why.")
         return 1
-    if "sm_90a" not in card[0]:
-        del suite.modes["fp8"]
+    suite.modes = [mode for mode in MODES if mode.runs_on(int(card[1]))]
+    if args.modes:
+        suite.modes = [mode for mode in suite.modes if str(mode) in args.modes]
     for name, stage in STAGES.items():
         if not args.stages or name in args.stages:
             stage(suite)

@@ -21,6 +21,7 @@ namespace {
 struct Options {
   std::vector<std::string> quants = {"bf16", "fp8"};
   std::string device = "cuda";
+  std::string target;
   size_t steps = 0;
 };
 
@@ -76,7 +77,7 @@ void run(const Options& options) {
   for (const Control& control : tour) reference.push_back(cpu.step(control));
 
   for (const std::string& quant : options.quants) {
-    Player player({.device = options.device, .quant = quant});
+    Player player({.device = options.device, .target = options.target, .quant = quant});
     std::vector<double> decibels;
     for (const Step& expected : reference) {
       decibels.push_back(psnr(player.step(expected.control).frames, expected.frames));
@@ -97,6 +98,7 @@ int main(int argc, char** argv) try {
   CLI::App app("Compares precisions with f32 on the demo model's tour, one step at a time.");
   app.add_option("quants", options.quants, "As --quant takes them (default: bf16 and fp8)");
   app.add_option("--device", options.device, "cuda[:N] or sim");
+  app.add_option("--target", options.target, "Use an older target's kernels, such as sm_86");
   app.add_option("--steps", options.steps, "How many (default: the whole tour)");
   CLI11_PARSE(app, argc, argv);
   quark::run(options);
