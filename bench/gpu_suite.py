@@ -138,8 +138,13 @@ class Suite:
     def tests(self) -> None:
         """The GPU tests, but for the golden cases."""
         only = ["--gtest_brief=1", "--gtest_filter=*cuda*:-*Golden*"]
-        programs = ("runtime_tests", "ops_tests", "engine_tests")
-        self.run_together({name: [self.programs / name, *only] for name in programs})
+        commands: dict[str, Command] = {
+            name: [self.programs / name, *only] for name in ("runtime_tests", "engine_tests")
+        }
+        for shard in range(CHECKS_AT_ONCE):
+            share = ["env", f"GTEST_TOTAL_SHARDS={CHECKS_AT_ONCE}", f"GTEST_SHARD_INDEX={shard}"]
+            commands[f"ops_tests {shard}"] = [*share, self.programs / "ops_tests", *only]
+        self.run_together(commands)
 
     def check(self, case: str, flags: list[str]) -> Command:
         return [self.quark, "check", GOLDEN / case, "--device", "cuda", *flags]

@@ -199,15 +199,19 @@ class Kernel {
     return block_.within_page(weights, block_.first_key_of(tile) + key);
   }
 
+  /// The denominators add the weights as rounded, so that a dominant key's rounding cancels.
   static void add_directly(Tile& sum, Tile& totals, const Tile& weights, const SharedTile& values,
                            I32 key) {
     constexpr int kDepth = slice_columns(DType::kBf16);
     for (int first = 0; first < kKeysPerRun; first += kDepth) {
-      multiply_add(sum, pack(weights.column_range(first, kDepth), DType::kBf16),
-                   load_right_transposed(values, (key + first) / kDepth));
+      const Tile part = weights.column_range(first, kDepth);
+      const PackedTile left = pack(part, DType::kBf16);
+      multiply_add(sum, left, load_right_transposed(values, (key + first) / kDepth));
+
+      const Tile rounded = unpack(left, part.window());
+      for (int column = 0; column < kDepth; column += kFragmentSize)
+        totals = totals + rounded.column_range(column, kFragmentSize);
     }
-    for (int first = 0; first < kKeysPerRun; first += kFragmentSize)
-      totals = totals + weights.column_range(first, kFragmentSize);
   }
 
   /// Sums in f16 or of fp8 would lose a flat row's keys, so each run's stands alone. Their weights
