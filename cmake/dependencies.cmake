@@ -55,6 +55,10 @@ else()
   set(QUARK_YAML_CPP yaml-cpp::yaml-cpp)
 endif()
 
+# Of these two only the headers are used.
+find_path(QUARK_XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+find_package(Boost 1.74 CONFIG REQUIRED)
+
 if(QUARK_BUILD_TESTS)
   quark_find_or_fetch(GTest 1.12 google/googletest v1.14.0 INSTALL_GTEST)
 endif()

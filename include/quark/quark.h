@@ -96,6 +96,24 @@ quark_status quark_world_append_frames(quark_world* world, const uint8_t* rgb, i
 quark_status quark_world_append_picture(quark_world* world, const char* path);
 void quark_world_destroy(quark_world* world);
 
+/// Keeps the past, and picks other noise for the frames to come.
+quark_status quark_world_reseed(quark_world* world, uint64_t seed);
+/// A copy in the same executor, which must have room.
+quark_status quark_world_fork(const quark_world* world, quark_world** copy);
+/// Writes the whole world to a safetensors file, atomically.
+quark_status quark_world_save(const quark_world* world, const char* path);
+/// Makes it the world that was saved. A damaged file, or another model's, leaves it as it was.
+quark_status quark_world_load(quark_world* world, const char* path);
+
+/// What such a file would hold, in host memory.
+typedef struct quark_state quark_state;
+quark_status quark_world_get_state(const quark_world* world, quark_state** state);
+quark_status quark_world_load_state(quark_world* world, const void* data, size_t bytes);
+/// They last as long as the handle. NULL and 0 for NULL.
+const void* quark_state_data(const quark_state* state);
+size_t quark_state_bytes(const quark_state* state);
+void quark_state_destroy(quark_state* state);
+
 /// Generates the next frames of `count` worlds of one executor in a batch, and sets as many
 /// `frames`. On a GPU it returns once the step is queued.
 quark_status quark_step(quark_world* const* worlds, const quark_control* controls, size_t count,

@@ -98,6 +98,20 @@ void bind_executor(nb::module_& module) {
       .def("seed", &World::seed, WithoutGil())
       .def("frame", &World::frame, WithoutGil())
       .def("reset", nb::overload_cast<uint64_t>(&World::reset), WithoutGil())
+      .def("reseed", &World::reseed, WithoutGil())
+      .def("fork", &World::fork, WithoutGil())
+      .def("save", &World::save, WithoutGil())
+      .def("load", &World::load, WithoutGil())
+      .def("get_state",
+           [](const World& world) {
+             const std::vector<std::byte> state = without_gil([&] { return world.get_state(); });
+             return nb::bytes(state.data(), state.size());
+           })
+      .def("load_state",
+           [](World& world, const Given<uint8_t, 1>& state) {
+             without_gil(
+                 [&] { world.load_state(std::as_bytes(std::span(state.data(), state.size()))); });
+           })
       .def("close", [](World& world) { const World ended = std::move(world); }, WithoutGil());
 
   nb::class_<Executor>(module, "Executor")

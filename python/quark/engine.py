@@ -8,7 +8,7 @@ import os
 import secrets
 import threading
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from pathlib import Path
@@ -123,9 +123,12 @@ class World:
     """
 
     def __init__(self, model: Model, seed: int | None = None) -> None:
-        self.model = model
         seed = secrets.randbits(64) if seed is None else _seed_of(seed)
-        self._open: _native.World | None = model._worker.call(model._executor.create_world, seed)
+        self._hold(model, model._worker.call(model._executor.create_world, seed))
+
+    def _hold(self, model: Model, world: _native.World) -> None:
+        self.model = model
+        self._open: _native.World | None = world
         self._uses_torch = model._uses_torch
         self._submitted: deque[Future[list[_native.DeviceFrames]]] = deque()
         self._submitting = threading.Lock()
@@ -222,6 +225,43 @@ class World:
             self._drop_submitted()
             self.model._worker.call(self._world.reset, self.seed if seed is None else seed)
 
+    def reseed(self, seed: int) -> None:
+        """Keeps the past, and picks other noise for the frames to come."""
+        self.model._worker.call(self._world.reseed, _seed_of(seed))
+
+    def fork(self) -> World:
+        """A copy, which takes another of the model's `max_worlds` places."""
+        copy = World.__new__(World)
+        copy._hold(self.model, self.model._worker.call(self._world.fork))
+        copy._uses_torch = self._uses_torch
+        return copy
+
+    def get_state(self) -> bytes:
+        """The whole world, after any submitted steps, as the contents of a safetensors file."""
+        return self.model._worker.call(self._world.get_state)
+
+    def load_state(self, state: bytes | bytearray | memoryview) -> None:
+        """Becomes the world that `get_state` gave, and forgets submitted frames.
+
+        A state that is damaged or another model's raises `InputError`, and changes nothing.
+        """
+        if not isinstance(state, bytes | bytearray | memoryview):
+            raise InputError(f"a state must be bytes from get_state, but is {type(state).__name__}")
+        self._restore(self._world.load_state, np.frombuffer(state, np.uint8))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes `get_state()` to a file, atomically."""
+        self.model._worker.call(self._world.save, path)
+
+    def load(self, path: str | os.PathLike[str]) -> None:
+        """As `load_state`, from a file."""
+        self._restore(self._world.load, path)
+
+    def _restore(self, load: Callable[..., None], source: object) -> None:
+        with self._submitting, self._collecting:
+            self.model._worker.call(load, source)
+            self._drop_submitted()
+
     def close(self) -> None:
         """Gives its place back."""
         with self._submitting, self._collecting:
@@ -253,8 +293,8 @@ class Engine(World):
     >>> engine.append_frame(picture)
     >>> frames = engine.gen_frame(ctrl=quark.CtrlInput(button={87}, mouse=(0.2, 0.0)))
 
-    `model_config_overrides` is another name for `config_overrides`. `taehv_cache_dir` is ignored:
-    the autoencoder comes with the model.
+    `max_worlds` above 1 leaves room for forks. `model_config_overrides` is another name for
+    `config_overrides`. `taehv_cache_dir` is ignored: the autoencoder comes with the model.
     """
 
     def __init__(
@@ -267,6 +307,7 @@ class Engine(World):
         config_overrides: Mapping[str, Any] | None = None,
         load_weights: bool = True,
         seed: int | None = None,
+        max_worlds: int = 1,
         schedule: Schedule = "throughput",
         progress: Progress | None = None,
         model_config_overrides: Mapping[str, Any] | None = None,
@@ -275,6 +316,7 @@ class Engine(World):
         seed = None if seed is None else _seed_of(seed)
         model = Model(
             model_uri,
+            max_worlds=max_worlds,
             quant=quant,
             device=device,
             dtype=dtype,

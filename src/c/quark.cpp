@@ -26,6 +26,10 @@ struct quark_world {
   quark::World world;
 };
 
+struct quark_state {
+  std::vector<std::byte> bytes;
+};
+
 struct quark_frames {
   quark::DeviceFrames frames;
 };
@@ -180,6 +184,49 @@ quark_status quark_world_append_picture(quark_world* world, const char* path) {
 }
 
 void quark_world_destroy(quark_world* world) { delete world; }
+
+quark_status quark_world_reseed(quark_world* world, uint64_t seed) {
+  return guarded([&] { given(world, "world")->world.reseed(seed); });
+}
+
+quark_status quark_world_fork(const quark_world* world, quark_world** copy) {
+  return guarded([&] {
+    quark_world*& made = result(copy, "copy");
+    made = new quark_world{given(world, "world")->executor, world->world.fork()};
+  });
+}
+
+quark_status quark_world_save(const quark_world* world, const char* path) {
+  return guarded([&] { given(world, "world")->world.save(given(path, "path")); });
+}
+
+quark_status quark_world_load(quark_world* world, const char* path) {
+  return guarded([&] { given(world, "world")->world.load(given(path, "path")); });
+}
+
+quark_status quark_world_get_state(const quark_world* world, quark_state** state) {
+  return guarded([&] {
+    quark_state*& made = result(state, "state");
+    made = new quark_state{given(world, "world")->world.get_state()};
+  });
+}
+
+quark_status quark_world_load_state(quark_world* world, const void* data, size_t bytes) {
+  return guarded([&] {
+    given(world, "world")
+        ->world.load_state({static_cast<const std::byte*>(given(data, "data")), bytes});
+  });
+}
+
+const void* quark_state_data(const quark_state* state) {
+  return state != nullptr ? state->bytes.data() : nullptr;
+}
+
+size_t quark_state_bytes(const quark_state* state) {
+  return state != nullptr ? state->bytes.size() : 0;
+}
+
+void quark_state_destroy(quark_state* state) { delete state; }
 
 quark_status quark_step(quark_world* const* worlds, const quark_control* controls, size_t count,
                         quark_frames** frames) {

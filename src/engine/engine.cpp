@@ -15,6 +15,8 @@ const Model& Engine::model() const { return executor_.model(); }
 
 const World& Engine::world() const { return world_; }
 
+World& Engine::world() { return world_; }
+
 Frames Engine::append_frame(const Frames& frames, const Control& control) {
   return executor_.append_frame(world_, frames, control);
 }

@@ -7,6 +7,7 @@
 
 #include "core/check.h"
 #include "engine/executor_state.h"
+#include "engine/snapshot.h"
 
 namespace quark {
 namespace {
@@ -41,7 +42,8 @@ Executor::Impl::Impl(const Model& shared_model, int max_worlds, Schedule chosen)
       capacity(engine::checked_world_count(max_worlds)),
       schedule(chosen),
       frame_pool(std::make_shared<Pool>(model.loaded_->device)),
-      downloads(std::make_shared<Downloads>(*model.loaded_->device)),
+      downloads(std::make_shared<SideStream>(*model.loaded_->device)),
+      snapshots(*model.loaded_->device),
       stepper(model.loaded_, capacity) {
   for (int worlds = 1; worlds <= capacity; ++worlds) {
     stepper.prepare(scheduled(engine::kStep), worlds);
@@ -49,6 +51,19 @@ Executor::Impl::Impl(const Model& shared_model, int max_worlds, Schedule chosen)
   }
   stepper.prepare(engine::kAppendFrames, 1);
   stepper.prepare(engine::kCommit, 1);
+}
+
+std::unique_lock<FairMutex> Executor::Impl::take_turn(std::span<engine::WorldState* const> worlds) {
+  const auto is_aside = [&](const engine::WorldState* world) {
+    return set_aside.contains(world->slot);
+  };
+  std::unique_lock lock(mutex);
+  came_back.wait(lock, [&] { return std::ranges::none_of(worlds, is_aside); });
+  return lock;
+}
+
+std::unique_lock<FairMutex> Executor::Impl::take_turn(engine::WorldState& world) {
+  return take_turn(std::array{&world});
 }
 
 engine::Program Executor::Impl::scheduled(engine::Program program) const {
@@ -83,6 +98,8 @@ Executor::Executor(const Model& model, int max_worlds, Schedule schedule)
 
 const Model& Executor::model() const { return impl_->model; }
 
+size_t Executor::most_state_bytes() const { return engine::most_snapshot_bytes(impl_->stepper); }
+
 World Executor::create_world(uint64_t seed) {
   return World(std::make_unique<World::Impl>(impl_, seed));
 }
@@ -92,7 +109,7 @@ std::vector<Frames> Executor::step(std::span<World* const> worlds,
   const std::vector<engine::WorldState*> states = impl_->states_of(worlds, controls.size());
   if (states.empty()) return {};
 
-  const std::scoped_lock lock(impl_->mutex);
+  const auto turn = impl_->take_turn(states);
   impl_->stepper.run(impl_->scheduled(engine::kStep), states, controls);
   std::vector<Frames> frames(states.size());
   for (int row = 0; row < std::ssize(frames); ++row) frames[row] = impl_->stepper.frames(row);
@@ -110,7 +127,7 @@ std::vector<DeviceFrames> Executor::submit(std::span<World* const> worlds,
   for (Tensor& own : pixels)
     own = impl_->frame_pool->empty(DType::kU8, stepper.pixel_rows(0, 1).shape());
 
-  const std::scoped_lock lock(impl_->mutex);
+  const auto turn = impl_->take_turn(states);
   stepper.run(impl_->scheduled(engine::kStep), states, controls);
   for (int row = 0; row < std::ssize(pixels); ++row)
     stepper.stream().copy(pixels[row], stepper.pixel_rows(row, row + 1));
@@ -136,7 +153,7 @@ Frames Executor::append_frame(World& world, const Frames& frames, const Control&
   const std::span<const uint8_t> rgb = repeated.empty() ? frames.rgb : repeated;
   const size_t bytes_per_step = kFramesPerStep * frames.bytes_per_frame();
 
-  const std::scoped_lock lock(impl_->mutex);
+  const auto turn = impl_->take_turn(state);
   Frames rendered = {.height = model().info().frame_height, .width = model().info().frame_width};
   for (size_t offset = 0; offset < rgb.size(); offset += bytes_per_step) {
     impl_->stepper.set_frames(rgb.subspan(offset, bytes_per_step), frames.height, frames.width);
@@ -152,7 +169,7 @@ Frames Executor::append_frame(World& world, const Frames& frames, const Control&
 void Executor::append_latent(World& world, const Latent& latent, const Control& control) {
   engine::WorldState& state = impl_->state_of(&world);
   check_latent(latent, model().info());
-  const std::scoped_lock lock(impl_->mutex);
+  const auto turn = impl_->take_turn(state);
   impl_->stepper.set_latent(latent);
   impl_->stepper.run(engine::kAppendLatent, state, control);
   impl_->after_advancing(std::array{&state});
@@ -160,7 +177,7 @@ void Executor::append_latent(World& world, const Latent& latent, const Control& 
 
 Latent Executor::gen_latent(World& world, const Control& control, const Latent* noise) {
   engine::WorldState& state = impl_->state_of(&world);
-  const std::scoped_lock lock(impl_->mutex);
+  const auto turn = impl_->take_turn(state);
   if (noise != nullptr) {
     check_latent(*noise, model().info());
     impl_->stepper.set_latent(*noise);
@@ -176,7 +193,7 @@ Latent Executor::gen_latent(World& world, const Control& control, const Latent* 
 Frames Executor::decode(World& world, const Latent& latent) {
   engine::WorldState& state = impl_->state_of(&world);
   check_latent(latent, model().info());
-  const std::scoped_lock lock(impl_->mutex);
+  const auto turn = impl_->take_turn(state);
   impl_->stepper.set_latent(latent);
   impl_->stepper.run(engine::kDecodeLatent, state);
   return impl_->stepper.frames(0);

@@ -1,19 +1,21 @@
 // What an `Executor` shares with its `World`s and `DeviceFrames`.
 #pragma once
 
+#include <condition_variable>
 #include <memory>
 #include <mutex>
 #include <set>
 
+#include "core/fair_mutex.h"
 #include "engine/stepper.h"
 #include "quark/engine/executor.h"
 #include "runtime/pool.h"
 
 namespace quark {
 
-/// A stream beside the executor's own, so that a download overlaps later steps.
-struct Downloads {
-  explicit Downloads(Device& device) : stream(device.create_stream()) {}
+/// A stream beside the executor's own, so that a transfer overlaps later steps.
+struct SideStream {
+  explicit SideStream(Device& device) : stream(device.create_stream()) {}
 
   std::unique_ptr<Stream> stream;
   std::mutex mutex;
@@ -22,7 +24,7 @@ struct Downloads {
 struct DeviceFrames::Impl {
   Tensor pixels;
   std::shared_ptr<const Event> made;
-  std::shared_ptr<Downloads> downloads;
+  std::shared_ptr<SideStream> downloads;
 };
 
 struct Executor::Impl {
@@ -32,6 +34,9 @@ struct Executor::Impl {
   engine::WorldState& state_of(const World* world) const;
   /// Likewise for a batch, which also needs a control for each world, and no world twice.
   std::vector<engine::WorldState*> states_of(std::span<World* const> worlds, size_t controls) const;
+  /// Locks `mutex`, once none of these worlds is set aside.
+  std::unique_lock<FairMutex> take_turn(std::span<engine::WorldState* const> worlds);
+  std::unique_lock<FairMutex> take_turn(engine::WorldState& world);
   /// The form of a program that the schedule wants.
   engine::Program scheduled(engine::Program program) const;
   /// For when the results of new frames have been fetched.
@@ -41,9 +46,13 @@ struct Executor::Impl {
   const int capacity;
   const Schedule schedule;
   const std::shared_ptr<Pool> frame_pool;
-  const std::shared_ptr<Downloads> downloads;
-  std::mutex mutex;  // Guards the stepper, and the worlds' states.
+  const std::shared_ptr<SideStream> downloads;
+  SideStream snapshots;
+  FairMutex mutex;  // Guards the stepper, and the worlds' states.
   engine::Stepper stepper;
+  /// The slots of worlds that are being saved or loaded. That is slow, so the others go on.
+  std::set<int32_t> set_aside;
+  std::condition_variable_any came_back;
   std::mutex slots_mutex;  // Apart, so that a world can end during another's step.
   std::set<int32_t> used_slots;
 };
@@ -54,6 +63,11 @@ struct World::Impl {
   Impl(const Impl&) = delete;
   Impl& operator=(const Impl&) = delete;
   ~Impl();
+
+  class Aside;
+
+  std::unique_lock<FairMutex> take_turn() { return executor->take_turn(state); }
+  void load(std::span<const std::byte> contents, const std::string& origin);
 
   const std::shared_ptr<Executor::Impl> executor;
   engine::WorldState state;

@@ -71,6 +71,8 @@ ModelPointer load_model(const io::Config& config, const Checkpoint& transformer,
   model->transformer =
       waypoint::load_weights(*model->device, config, precision, transformer, options.progress);
   model->info = describe(*model->device, config, precision);
+  const std::string identity = transformer.identity() + autoencoder.identity();
+  model->fingerprint = io::to_hex(io::digest_of(std::as_bytes(std::span(identity))));
   model->progress = one_at_a_time(options.progress);
   model->choices = read_choices(model->device->info());
   return model;

@@ -17,7 +17,8 @@ struct LoadedModel {
   taehv::Weights autoencoder;
   ModelInfo info;
   Progress progress;
-  ops::Choices choices;  // What tuning has found for the device.
+  ops::Choices choices;     // What tuning has found for the device.
+  std::string fingerprint;  // Of both checkpoints' tensors.
 
   const io::Config& config() const { return transformer.config; }
 };

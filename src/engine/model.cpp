@@ -28,4 +28,6 @@ Model::Model(const std::filesystem::path& folder, const ModelOptions& options) {
 
 const ModelInfo& Model::info() const { return loaded_->info; }
 
+size_t Model::allocated_bytes() const { return loaded_->device->allocated_bytes(); }
+
 }  // namespace quark

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "core/check.h"
+#include "models/waypoint/ring.h"
 #include "ops/copy/copy.h"
 #include "ops/noise/noise.h"
 #include "runtime/transfer.h"
@@ -144,10 +145,47 @@ void Stepper::reset(WorldState& world) {
   // Old keys and values can stay: a page is written before any frame's table lists it.
   memory_.encoder.forget(*stream_, world.slot);
   memory_.decoder.forget(*stream_, world.slot);
-  stream_->fill(memory_.pending.select(0, world.slot), std::byte{0});
+  stream_->fill(latest_latent(world), std::byte{0});
   world.pending.reset();
   world.frame = 0;
   world.has_decoded = false;
+}
+
+std::vector<StatePart> Stepper::parts_of(const WorldState& world) const {
+  std::vector<StatePart> parts;
+  const auto add_whole = [&](std::string name, const Tensor& tensor) {
+    parts.push_back({std::move(name), tensor.shape(), tensor.dtype(), {tensor}});
+  };
+  add_whole("latent", latest_latent(world));
+  for (int stage = 0; stage < taehv::kStages; ++stage) {
+    add_whole(fmt::format("encoder.{}", stage), memory_.encoder.memory_of(stage, world.slot));
+    add_whole(fmt::format("decoder.{}", stage), memory_.decoder.memory_of(stage, world.slot));
+  }
+
+  const waypoint::Weights& weights = model_->transformer;
+  for (int64_t layer = 0; layer < weights.config.n_layers; ++layer) {
+    const auto ring = waypoint::Ring::of_layer(weights.config, layer);
+    // The first frame without keys and values sees all that any later one will.
+    std::vector<int64_t> frames = ring.visible_frames(world.frame - (world.pending ? 1 : 0));
+    frames.pop_back();
+    const auto add_pages = [&](const char* name, const Tensor& pool, float scale,
+                               Tensor channel_scales) {
+      StatePart part{fmt::format("layers.{}.{}", layer, name),
+                     pool.select(0, 0).shape(),
+                     pool.dtype(),
+                     {},
+                     scale,
+                     std::move(channel_scales)};
+      for (const int64_t frame : frames) {
+        part.rows.push_back(pool.select(0, world.slot * ring.pages() + ring.page_of(frame)));
+      }
+      parts.push_back(std::move(part));
+    };
+    const waypoint::LayerCache& cache = memory_.transformer.cache[layer];
+    add_pages("keys", cache.keys, waypoint::cached_key_scale(weights), {});
+    add_pages("values", cache.values, 1, weights.layers[layer].attention.inner_scales);
+  }
+  return parts;
 }
 
 void Stepper::set_latent(const Latent& latent) {

@@ -5,7 +5,9 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <utility>
+#include <vector>
 
 #include "engine/loaded_model.h"
 #include "models/taehv/autoencoder.h"
@@ -56,6 +58,26 @@ struct WorldState {
   bool has_decoded = false;
   /// The control of the latest frame, until that is committed. Its latent waits on the device.
   std::optional<Control> pending;
+
+  /// Takes all but the slot.
+  void continue_from(const WorldState& other) {
+    seed = other.seed;
+    frame = other.frame;
+    has_decoded = other.has_decoded;
+    pending = other.pending;
+  }
+};
+
+/// Some of a world's memory on the device: an array, whose rows may lie apart.
+struct StatePart {
+  std::string name;
+  Shape row_shape;
+  DType dtype = DType::kF32;
+  /// Each is contiguous, or would be with its last two axes exchanged.
+  std::vector<Tensor> rows;
+  /// For keys and values: what each head's channels were multiplied by, all alike or else in f32.
+  std::optional<float> scale;
+  Tensor channel_scales;
 };
 
 /// The device's side of an `Executor`: the worlds' memory, scratch memory, and a graph for each
@@ -65,6 +87,7 @@ class Stepper {
  public:
   Stepper(ModelPointer model, int max_worlds);
 
+  const LoadedModel& model() const { return *model_; }
   Stream& stream() const { return *stream_; }
   const waypoint::Workspace& workspace() const { return memory_.transformer; }
 
@@ -81,6 +104,13 @@ class Stepper {
   void commit_pending(std::span<WorldState* const> worlds);
   /// A slot must be reset before its first use, too.
   void reset(WorldState& world);
+  /// All that the world's future depends on. It leaves out the pages that the slot's earlier worlds
+  /// or forgotten frames wrote. It touches no device, and any thread may call it.
+  std::vector<StatePart> parts_of(const WorldState& world) const;
+  /// The world's latest latent frame, or zeros.
+  Tensor latest_latent(const WorldState& world) const {
+    return memory_.pending.select(0, world.slot);
+  }
 
   /// These two give the first row its input. `rgb` is four frames.
   void set_latent(const Latent& latent);

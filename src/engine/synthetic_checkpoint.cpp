@@ -121,6 +121,14 @@ std::vector<io::TensorSpec> SyntheticCheckpoint::specs() const {
   return all;
 }
 
+std::string SyntheticCheckpoint::identity() const {
+  std::string text = fmt::format("synthetic {}\n", seed_);
+  for (const Rescale& rule : rules_) {
+    text += fmt::format("{} {} {} {:.9g}\n", rule.suffix, rule.axis, rule.every, rule.factor);
+  }
+  return text;
+}
+
 std::vector<float> synthetic_values(const std::string& name, uint64_t seed, int64_t count,
                                     float amplitude) {
   std::vector<uint16_t> bits(count);

@@ -29,6 +29,7 @@ class SyntheticCheckpoint final : public Checkpoint {
   std::string origin() const override { return "the synthetic checkpoint"; }
   std::optional<io::TensorSpec> find(const std::string& name) const override;
   Tensor read(const std::string& name) const override;
+  std::string identity() const override;
 
   std::vector<io::TensorSpec> specs() const;
 

@@ -15,7 +15,8 @@ inline constexpr int64_t kMaxImagePixels = int64_t{1} << 27;
 
 /// A PNG, JPEG or WebP file, told by its contents, as upright 8-bit RGB. What is transparent
 /// becomes black. An `InputError` names `origin` and the cause.
-Frames decode_image(std::string_view file, std::string_view origin);
+Frames decode_image(std::string_view file, std::string_view origin,
+                    int64_t max_pixels = kMaxImagePixels);
 
 Frames read_image(const std::filesystem::path& path);
 
@@ -24,5 +25,7 @@ Frames fit_image(const Frames& image, int height, int width);
 
 /// One of the frames as a PNG file, compressed for speed.
 std::string encode_png(const Frames& frames, int index);
+/// Likewise as a JPEG file, of a quality from 1 to 100.
+std::string encode_jpeg(const Frames& frames, int index, int quality);
 
 }  // namespace quark::io

@@ -27,6 +27,7 @@ using Entries = std::map<std::string, Entry>;
 constexpr size_t kLengthBytes = sizeof(uint64_t);
 constexpr uint64_t kMaxHeaderBytes = 100'000'000;  // The format's own limit.
 constexpr size_t kDataAlignment = 64;
+constexpr const char* kMetadataKey = "__metadata__";
 constexpr uint64_t kMaxSize = std::numeric_limits<int64_t>::max();
 
 struct StoredType {
@@ -42,9 +43,9 @@ constexpr auto kStoredTypes = std::to_array<StoredType>({
     {"BF16", 2, DType::kBf16},
     {"I32", 4, DType::kI32},
     {"U8", 1, DType::kU8},
+    {"I8", 1, DType::kI8},
+    {"F8_E4M3", 1, DType::kE4m3},
     {"BOOL", 1, {}},
-    {"I8", 1, {}},
-    {"F8_E4M3", 1, {}},
     {"F8_E5M2", 1, {}},
     {"F8_E8M0", 1, {}},
     {"I16", 2, {}},
@@ -67,8 +68,11 @@ std::string printable(const std::string& text) { return Json(text).dump(); }
 /// Reads one file's header, with the file's name and a remedy in every error.
 class HeaderParser {
  public:
-  HeaderParser(const std::filesystem::path& path, std::span<const std::byte> file)
-      : path_(path.string()), file_(reinterpret_cast<const char*>(file.data()), file.size()) {}
+  HeaderParser(const std::filesystem::path& path, std::span<const std::byte> file,
+               std::string_view remedy)
+      : path_(path.string()),
+        file_(reinterpret_cast<const char*>(file.data()), file.size()),
+        remedy_(remedy) {}
 
   /// Where the tensors' bytes begin.
   size_t data_offset() const {
@@ -80,16 +84,23 @@ class HeaderParser {
     return kLengthBytes + length;
   }
 
-  Entries entries() const {
+  std::pair<Entries, Metadata> parse() const {
     const std::string_view text = file_.substr(kLengthBytes, data_offset() - kLengthBytes);
     const Json header = Json::parse(text, nullptr, /*allow_exceptions=*/false);
     if (!header.is_object()) damaged("its header is not valid JSON");
     Entries entries;
+    Metadata metadata;
     for (const auto& item : header.items()) {
-      if (item.key() != "__metadata__") entries[item.key()] = entry(item.key(), item.value());
+      if (item.key() != kMetadataKey) {
+        entries[item.key()] = entry(item.key(), item.value());
+        continue;
+      }
+      for (const auto& field : item.value().items()) {
+        if (field.value().is_string()) metadata[field.key()] = field.value().get<std::string>();
+      }
     }
     check_coverage(entries);
-    return entries;
+    return {std::move(entries), std::move(metadata)};
   }
 
  private:
@@ -156,29 +167,40 @@ class HeaderParser {
             "{} is a Git LFS pointer, not the weights: run 'git lfs pull' in its folder", path_);
     require(!file_.starts_with("PK\x03\x04") && !file_.starts_with("\x80\x02"),
             "{} is a PyTorch pickle, which quark never opens: use the safetensors file", path_);
-    fail("{} is not a safetensors file: download it again", path_);
+    fail("{} is not a safetensors file: {}", path_, remedy_);
   }
 
   [[noreturn]] void truncated(size_t needed) const {
-    fail("{} is truncated: it has {} bytes of at least {}; download it again", path_, file_.size(),
-         needed);
+    fail("{} is truncated: it has {} bytes of at least {}; {}", path_, file_.size(), needed,
+         remedy_);
   }
 
   [[noreturn]] void damaged(const std::string& cause) const {
-    fail("{} is damaged: {}; download or export it again", path_, cause);
+    fail("{} is damaged: {}; {}", path_, cause, remedy_);
   }
 
   std::string path_;
   std::string_view file_;
+  std::string_view remedy_;
 };
 
 }  // namespace
 
 SafetensorsFile::SafetensorsFile(const std::filesystem::path& path)
     : path_(path), file_(std::make_shared<platform::MappedFile>(path)) {
-  const HeaderParser parser(path, file_->bytes());
-  data_ = file_->bytes().subspan(parser.data_offset());
-  entries_ = parser.entries();
+  parse(file_->bytes(), "download it again");
+}
+
+SafetensorsFile::SafetensorsFile(std::span<const std::byte> contents, std::string origin,
+                                 std::string_view remedy)
+    : path_(std::move(origin)) {
+  parse(contents, remedy);
+}
+
+void SafetensorsFile::parse(std::span<const std::byte> contents, std::string_view remedy) {
+  const HeaderParser parser(path_, contents, remedy);
+  data_ = contents.subspan(parser.data_offset());
+  std::tie(entries_, metadata_) = parser.parse();
 }
 
 std::vector<std::string> SafetensorsFile::names() const {
@@ -205,27 +227,36 @@ std::shared_ptr<const std::byte> SafetensorsFile::read(const std::string& name) 
   require(found != entries_.end(), "{} has no tensor '{}'", path_.string(), name);
   const Entry& entry = found->second;
   const std::span<const std::byte> bytes = data_.subspan(entry.begin, entry.end - entry.begin);
-  return {bytes.data(), [file = file_, bytes](const std::byte*) { file->evict(bytes); }};
+  return {bytes.data(), [file = file_, bytes](const std::byte*) {
+            if (file) file->evict(bytes);
+          }};
 }
 
-SafetensorsWriter::SafetensorsWriter(const std::filesystem::path& path,
-                                     const std::vector<TensorSpec>& tensors)
-    : path_(path), file_(path, std::ios::binary) {
-  check_stream();
+std::string safetensors_header(const std::vector<TensorSpec>& tensors, const Metadata& metadata) {
   Json header = Json::object();
+  if (!metadata.empty()) header[kMetadataKey] = metadata;
+  size_t begin = 0;
   for (const TensorSpec& tensor : tensors) {
     require(!header.contains(tensor.name), "tensor '{}' is listed twice", tensor.name);
-    const size_t begin = bytes_left_;
-    bytes_left_ += element_count(tensor.shape) * size_of(tensor.dtype);
     Json& fields = header[tensor.name];
     fields["dtype"] = std::ranges::find(kStoredTypes, tensor.dtype, &StoredType::dtype)->name;
     fields["shape"] = tensor.shape;
-    fields["data_offsets"] = Json::array({begin, bytes_left_});
+    fields["data_offsets"] = Json::array({begin, begin + tensor.bytes()});
+    begin += tensor.bytes();
   }
   std::string text = header.dump();
   text.resize(round_up(kLengthBytes + text.size(), kDataAlignment) - kLengthBytes, ' ');
   const auto length = std::bit_cast<std::array<char, kLengthBytes>>(uint64_t{text.size()});
-  file_.write(length.data(), length.size()) << text;
+  return text.insert(0, length.data(), length.size());
+}
+
+SafetensorsWriter::SafetensorsWriter(const std::filesystem::path& path,
+                                     const std::vector<TensorSpec>& tensors,
+                                     const Metadata& metadata)
+    : path_(path), file_(path, std::ios::binary) {
+  check_stream();
+  for (const TensorSpec& tensor : tensors) bytes_left_ += tensor.bytes();
+  file_ << safetensors_header(tensors, metadata);
   check_stream();
 }
 

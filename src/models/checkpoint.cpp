@@ -33,6 +33,7 @@ void Checkpoint::expect(const std::string& name, const Shape& shape) const {
 Tensor FileCheckpoint::read(const std::string& name) const {
   const io::TensorSpec found = spec(name);
   const std::shared_ptr<const std::byte> bytes = file_.read(name);
+  digest_of(name, bytes);
   if (reinterpret_cast<uintptr_t>(bytes.get()) % kOperandAlignment == 0) {
     return Tensor::wrap(host_device(), found.dtype, found.shape,
                         const_cast<std::byte*>(bytes.get()), bytes);
@@ -40,6 +41,27 @@ Tensor FileCheckpoint::read(const std::string& name) const {
   Tensor copy = Tensor::empty(host_device(), found.dtype, found.shape);
   std::memcpy(copy.address(), bytes.get(), copy.span_bytes());
   return copy;
+}
+
+std::string FileCheckpoint::identity() const {
+  std::string text;
+
+  for (const auto& [name, entry] : file_.entries()) {
+    text += fmt::format("{} {} {}\n", name, entry.type, io::to_hex(digest_of(name)));
+  }
+  return text;
+}
+
+io::Digest FileCheckpoint::digest_of(const std::string& name,
+                                     std::shared_ptr<const std::byte> bytes) const {
+  std::unique_lock lock(mutex_);
+  if (const auto known = digests_.find(name); known != digests_.end()) return known->second;
+  lock.unlock();
+  if (!bytes) bytes = file_.read(name);
+  const io::SafetensorsFile::Entry& entry = file_.entries().at(name);
+  const io::Digest digest = io::digest_of({bytes.get(), entry.end - entry.begin});
+  lock.lock();
+  return digests_[name] = digest;
 }
 
 }  // namespace quark

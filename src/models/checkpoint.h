@@ -1,9 +1,12 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
+#include <mutex>
 #include <optional>
 #include <string>
 
+#include "io/digest.h"
 #include "io/safetensors.h"
 #include "quark/runtime/tensor.h"
 
@@ -19,6 +22,8 @@ class Checkpoint {
   virtual std::optional<io::TensorSpec> find(const std::string& name) const = 0;
   /// A contiguous tensor on `host_device()`, aligned as ops require. It must not be written.
   virtual Tensor read(const std::string& name) const = 0;
+  /// Text that differs if any tensor does. Saved worlds hold its digest, so it must never change.
+  virtual std::string identity() const = 0;
 
   /// Like `find`, but a missing tensor is an error.
   io::TensorSpec spec(const std::string& name) const;
@@ -35,9 +40,15 @@ class FileCheckpoint final : public Checkpoint {
     return file_.find(name);
   }
   Tensor read(const std::string& name) const override;
+  /// It is quick once the tensors have been read, since they are hashed while they are in memory.
+  std::string identity() const override;
 
  private:
+  io::Digest digest_of(const std::string& name, std::shared_ptr<const std::byte> bytes = {}) const;
+
   io::SafetensorsFile file_;
+  mutable std::mutex mutex_;
+  mutable std::map<std::string, io::Digest> digests_;
 };
 
 }  // namespace quark

@@ -1,7 +1,9 @@
 // For programs that a person runs. A library must leave these to its host.
 #pragma once
 
+#include <functional>
 #include <optional>
+#include <string>
 
 namespace quark::platform {
 
@@ -11,5 +13,18 @@ std::optional<int> terminal_width();
 /// Makes Ctrl-C and other requests to stop remove every unpublished `StagedPath` before the process
 /// dies. Call it before any thread is started.
 void clean_up_on_interrupt();
+
+/// While it lives, the first such request only calls `stop`, from another thread.
+class GracefulStop {
+ public:
+  explicit GracefulStop(std::function<void()> stop);
+  GracefulStop(const GracefulStop&) = delete;
+  GracefulStop& operator=(const GracefulStop&) = delete;
+  ~GracefulStop();
+};
+
+/// Asks the user's browser to show a page. It does not wait, and calls `on_failure` from any
+/// thread.
+void open_in_browser(const std::string& address, std::function<void()> on_failure);
 
 }  // namespace quark::platform

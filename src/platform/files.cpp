@@ -1,6 +1,7 @@
 // The parts of files.h that standard C++ can express.
 #include "platform/files.h"
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdint>
 #include <fstream>
@@ -17,6 +18,8 @@ namespace quark::platform {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr std::string_view kStagingPrefix = ".quark-";
 
 struct StagingFolders {
   std::mutex mutex;
@@ -47,7 +50,8 @@ void move_into_place(const fs::path& from, const fs::path& to) {
     fs::rename(from, to);
     return;
   }
-  const std::vector<fs::path> entries(fs::directory_iterator(from), {});
+  std::vector<fs::path> entries(fs::directory_iterator(from), {});
+  std::ranges::sort(entries, std::greater());
   for (const fs::path& entry : entries) move_into_place(entry, to / entry.filename());
 }
 
@@ -87,7 +91,7 @@ StagedPath::StagedPath(fs::path destination)
 
   std::random_device entropy;
   const uint64_t tag = std::uniform_int_distribution<uint64_t>()(entropy);
-  const fs::path folder = parent / fmt::format(".quark-{:016x}", tag);
+  const fs::path folder = parent / fmt::format("{}{:016x}", kStagingPrefix, tag);
   staged_ = folder / destination_.filename();
 
   const std::scoped_lock lock(staging_folders().mutex);
@@ -104,6 +108,8 @@ StagedPath::~StagedPath() {
 }
 
 void StagedPath::publish() {
+  // Or else a loss of power could take the old file, and leave an empty one.
+  if (std::error_code ignored; fs::is_regular_file(destination_, ignored)) flush_to_disk(staged_);
   const std::scoped_lock lock(staging_folders().mutex);
   try {
     move_into_place(staged_, destination_);
@@ -111,6 +117,14 @@ void StagedPath::publish() {
   } catch (const fs::filesystem_error& error) {
     fail_to_write(name_, error.code());
   }
+}
+
+bool is_empty_folder(const fs::path& folder) {
+  std::error_code error;
+  for (fs::directory_iterator it(folder, error), end; !error && it != end; it.increment(error)) {
+    if (!it->path().filename().string().starts_with(kStagingPrefix)) return false;
+  }
+  return !error;
 }
 
 void abandon_staged_paths() {

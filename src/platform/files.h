@@ -33,7 +33,7 @@ std::string read_file(const std::filesystem::path& path, size_t max_bytes);
 
 /// A file or folder that is written under a temporary name beside `destination`, and appears there
 /// whole on `publish`. If never published, it is removed. A file replaces a file. A folder's
-/// entries join those of a folder that is there already.
+/// entries join those of a folder that is there already, the first by name last.
 class StagedPath {
  public:
   /// Throws an `InputError` if `destination` cannot be written, so make it before the slow work.
@@ -51,6 +51,12 @@ class StagedPath {
   std::filesystem::path destination_;  // Absolute, with links followed.
   std::filesystem::path staged_;       // The only entry of a hidden folder of its own.
 };
+
+/// Returns once the file would survive a loss of power, or the system has refused that.
+void flush_to_disk(const std::filesystem::path& file);
+
+/// Whether a folder has no entries, but for what killed processes had staged there.
+bool is_empty_folder(const std::filesystem::path& folder);
 
 /// Keeps other processes that lock the same file waiting, until it is destroyed or its process
 /// ends.

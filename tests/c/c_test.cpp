@@ -93,6 +93,34 @@ TEST_F(CApi, FramesOutliveLaterStepsAndEveryHandle) {
   EXPECT_EQ(take(first), expected);
 }
 
+TEST_F(CApi, SavesLoadsAndForks) {
+  const auto step = [](quark_world* stepped) {
+    quark_frames* frames = nullptr;
+    EXPECT_EQ(quark_step(&stepped, nullptr, 1, &frames), QUARK_OK);
+    return take(frames);
+  };
+  const std::string path = testing::TempDir() + "quark-c-world.safetensors";
+  quark_state* state = nullptr;
+  quark_world* fork = nullptr;
+  ASSERT_EQ(quark_world_append_picture(world, kSeed), QUARK_OK);
+  ASSERT_EQ(quark_world_get_state(world, &state), QUARK_OK);
+  ASSERT_EQ(quark_world_save(world, path.c_str()), QUARK_OK);
+  ASSERT_EQ(quark_world_fork(world, &fork), QUARK_OK);
+  const Bytes next = step(world);
+
+  EXPECT_TRUE(refuses(quark_world_load_state(fork, quark_state_data(state), 100), "truncated"));
+  EXPECT_TRUE(step(fork) == next);
+  ASSERT_EQ(quark_world_load(fork, path.c_str()), QUARK_OK);
+  EXPECT_TRUE(step(fork) == next);
+  ASSERT_EQ(quark_world_load_state(fork, quark_state_data(state), quark_state_bytes(state)),
+            QUARK_OK);
+  ASSERT_EQ(quark_world_reseed(fork, 8), QUARK_OK);
+  EXPECT_FALSE(step(fork) == next);
+  quark_state_destroy(state);
+  quark_world_destroy(fork);
+  std::filesystem::remove(path);
+}
+
 TEST_F(CApi, StepsABatch) {
   std::array<quark_world*, 2> worlds = {world, nullptr};
   ASSERT_EQ(quark_world_create(executor, 7, &worlds[1]), QUARK_OK);

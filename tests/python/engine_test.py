@@ -336,3 +336,28 @@ def test_bad_input_is_named_and_changes_nothing(engine, picture):
         with pytest.raises(InputError, match=cause):
             call()
     assert (engine.frame, engine.next_pixels()) == (1, None)
+
+
+def test_a_state_and_a_fork_go_on_as_their_world(real_device, picture, tmp_path):
+    engine = quark.Engine(device=real_device, seed=1, max_worlds=2)
+    engine.append_frame(picture)
+    engine.submit_frame()
+    state, fork = engine.get_state(), engine.fork()
+    engine.save(tmp_path / "world")
+    assert (tmp_path / "world").read_bytes() == state and fork.frame == 2
+
+    with pytest.raises(quark.InputError, match="truncated"):
+        engine.load_state(state[:-1])
+    with pytest.raises(quark.InputError, match="must be bytes"):
+        engine.load_state("world")
+    assert engine.next_pixels() is not None
+    later = engine.gen_frame()
+    assert np.array_equal(fork.gen_frame(), later)
+
+    fork.submit_frame()
+    fork.load_state(bytearray(state))
+    assert fork.next_pixels() is None
+    assert np.array_equal(fork.gen_frame(), later)
+    fork.load(tmp_path / "world")
+    fork.reseed(2)
+    assert not np.array_equal(fork.gen_frame(), later)

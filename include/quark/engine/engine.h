@@ -21,6 +21,8 @@ class Engine {
 
   const Model& model() const;
   const World& world() const;
+  /// For saving and loading it.
+  World& world();
 
   Frames append_frame(const Frames& frames, const Control& control = {});
   /// The next four frames.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -32,6 +33,8 @@ class Executor {
                     Schedule schedule = Schedule::kThroughput);
 
   const Model& model() const;
+  /// A bound on the size of a world's state, if it was saved with these settings or in bf16.
+  size_t most_state_bytes() const;
 
   /// An empty world. Throws an `InputError` if `max_worlds` are alive already.
   World create_world(uint64_t seed = 0);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <filesystem>
 #include <memory>
 #include <string>
@@ -58,6 +59,8 @@ class Model {
   explicit Model(const std::filesystem::path& folder, const ModelOptions& options = {});
 
   const ModelInfo& info() const;
+  /// What it and its executors take of the device's memory.
+  size_t allocated_bytes() const;
 
  private:
   friend class Executor;

@@ -1,7 +1,13 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <filesystem>
 #include <memory>
+#include <span>
+#include <vector>
+
+#include "quark/core/frames.h"
 
 namespace quark {
 
@@ -16,11 +22,28 @@ class World {
   uint64_t seed() const;
   /// How many latent frames it has been given or has made since the last reset.
   int64_t frame() const;
+  /// The latest of them, or zeros.
+  Latent latent() const;
 
   /// Forgets every frame. The same calls then give the same results again.
   void reset();
   /// Likewise, but with other noise.
   void reset(uint64_t seed);
+  /// Keeps the past, and picks other noise for the frames to come.
+  void reseed(uint64_t seed);
+
+  /// A copy in the same executor, which must have room. Given the same calls, the two stay equal.
+  World fork() const;
+
+  /// The whole world, as the contents of a safetensors file. Other worlds can step meanwhile.
+  std::vector<std::byte> get_state() const;
+  /// Becomes the world that was saved. On the same device with the same settings, it goes on bit
+  /// for bit. If the state is damaged or another model's, it throws an `InputError` and is as it
+  /// was.
+  void load_state(std::span<const std::byte> state);
+  /// The same two, with a file. It is replaced atomically.
+  void save(const std::filesystem::path& path) const;
+  void load(const std::filesystem::path& path);
 
  private:
   friend class Executor;

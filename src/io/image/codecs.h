@@ -19,10 +19,10 @@ struct StoredImage {
   std::vector<uint8_t> rgba;
   std::string exif;
 
-  void allocate(int64_t rows, int64_t columns) {
-    require(rows * columns <= kMaxImagePixels,
+  void allocate(int64_t rows, int64_t columns, int64_t max_pixels) {
+    require(rows * columns <= max_pixels,
             "it is {} x {} pixels, and the limit is {} million: scale it down", columns, rows,
-            kMaxImagePixels / 1'000'000);
+            max_pixels / 1'000'000);
     height = rows;
     width = columns;
     rgba.resize(4 * height * width);
@@ -30,9 +30,9 @@ struct StoredImage {
   uint8_t* row(int64_t index) { return rgba.data() + 4 * width * index; }
 };
 
-StoredImage decode_png(std::string_view file);
-StoredImage decode_jpeg(std::string_view file);
-StoredImage decode_webp(std::string_view file);
+StoredImage decode_png(std::string_view file, int64_t max_pixels);
+StoredImage decode_jpeg(std::string_view file, int64_t max_pixels);
+StoredImage decode_webp(std::string_view file, int64_t max_pixels);
 
 /// libpng and libjpeg leave by `longjmp` when they fail. False if `work` did so: it may then own
 /// nothing that needs a destructor.

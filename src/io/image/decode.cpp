@@ -12,13 +12,13 @@ using namespace std::string_view_literals;
 
 constexpr size_t kMaxFileBytes = size_t{512} << 20;
 
-StoredImage decode_any(std::string_view file) {
+StoredImage decode_any(std::string_view file, int64_t max_pixels) {
   const auto has = [&](size_t offset, std::string_view mark) {
     return file.size() >= offset && file.substr(offset).starts_with(mark);
   };
-  if (has(0, "\x89PNG")) return decode_png(file);
-  if (has(0, "\xFF\xD8\xFF")) return decode_jpeg(file);
-  if (has(0, "RIFF") && has(8, "WEBP")) return decode_webp(file);
+  if (has(0, "\x89PNG")) return decode_png(file, max_pixels);
+  if (has(0, "\xFF\xD8\xFF")) return decode_jpeg(file, max_pixels);
+  if (has(0, "RIFF") && has(8, "WEBP")) return decode_webp(file, max_pixels);
   require(!file.empty(), "it is empty");
   require(!has(0, "version https://git-lfs"), "it is a Git LFS pointer: run 'git lfs pull'");
   require(!has(4, "ftyp"), "it is HEIC, AVIF or a video: convert it to PNG, JPEG or WebP");
@@ -65,9 +65,9 @@ Frames upright_rgb(const StoredImage& stored) {
 
 }  // namespace
 
-Frames decode_image(std::string_view file, std::string_view origin) {
+Frames decode_image(std::string_view file, std::string_view origin, int64_t max_pixels) {
   try {
-    return upright_rgb(decode_any(file));
+    return upright_rgb(decode_any(file, max_pixels));
   } catch (const InputError& error) {
     fail("cannot read {}: {}", origin, error.what());
   }

@@ -19,16 +19,17 @@ class PngDecoder {
   PngDecoder& operator=(const PngDecoder&) = delete;
   ~PngDecoder() { png_destroy_read_struct(&png_, &info_, nullptr); }
 
-  StoredImage decode() {
+  StoredImage decode(int64_t max_pixels) {
     StoredImage image;
-    if (!completes(exit_, [&] { read(image); })) fail("it is a damaged PNG file ({})", cause_);
+    if (!completes(exit_, [&] { read(image, max_pixels); }))
+      fail("it is a damaged PNG file ({})", cause_);
     return image;
   }
 
  private:
-  void read(StoredImage& image) {
+  void read(StoredImage& image, int64_t max_pixels) {
     png_read_info(png_, info_);
-    image.allocate(png_get_image_height(png_, info_), png_get_image_width(png_, info_));
+    image.allocate(png_get_image_height(png_, info_), png_get_image_width(png_, info_), max_pixels);
     png_set_expand(png_);
     png_set_scale_16(png_);
     png_set_gray_to_rgb(png_);
@@ -67,7 +68,9 @@ class PngDecoder {
 
 }  // namespace
 
-StoredImage decode_png(std::string_view file) { return PngDecoder(file).decode(); }
+StoredImage decode_png(std::string_view file, int64_t max_pixels) {
+  return PngDecoder(file).decode(max_pixels);
+}
 
 std::string encode_png(const Frames& frames, int index) {
   png_image png{.version = PNG_IMAGE_VERSION,

@@ -8,14 +8,14 @@
 
 namespace quark::io {
 
-StoredImage decode_webp(std::string_view file) {
+StoredImage decode_webp(std::string_view file, int64_t max_pixels) {
   const auto check = [](bool holds) { require(holds, "it is a damaged or incomplete WebP file"); };
   const WebPData data{reinterpret_cast<const uint8_t*>(file.data()), file.size()};
   int width = 0;
   int height = 0;
   check(WebPGetInfo(data.bytes, data.size, &width, &height) != 0);
   StoredImage image;
-  image.allocate(height, width);
+  image.allocate(height, width, max_pixels);
 
   // This decoder takes stills too, and gives RGBA. Of an animation we want the first frame.
   const std::unique_ptr<WebPAnimDecoder, decltype(&WebPAnimDecoderDelete)> decoder(

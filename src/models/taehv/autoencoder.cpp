@@ -65,7 +65,7 @@ void Encoder::encode(Queue& queue, const Tensor& slots, const Tensor& latents) c
 }
 
 void Encoder::forget(Stream& stream, int64_t slot) const {
-  for (const MemoryBlocks& stage : stages_) stage.forget(stream, slot);
+  for (const MemoryBlocks& stage : stages_) stream.fill(stage.memory_of(slot), std::byte{0});
 }
 
 Decoder::Decoder(Arena& arena, const Weights& weights, const Geometry& geometry)
@@ -116,7 +116,7 @@ void Decoder::decode(Queue& queue, const Tensor& slots, const Tensor& latents,
 }
 
 void Decoder::forget(Stream& stream, int64_t slot) const {
-  for (const MemoryBlocks& stage : stages_) stage.forget(stream, slot);
+  for (const MemoryBlocks& stage : stages_) stream.fill(stage.memory_of(slot), std::byte{0});
 }
 
 }  // namespace quark::taehv

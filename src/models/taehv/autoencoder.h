@@ -29,6 +29,7 @@ class Encoder {
   void take_pixels(Queue& queue, const Tensor& pixels) const;
   void encode(Queue& queue, const Tensor& slots, const Tensor& latents) const;
   void forget(Stream& stream, int64_t slot) const;
+  Tensor memory_of(int stage, int64_t slot) const { return stages_.at(stage).memory_of(slot); }
 
  private:
   SideWeights weights_;
@@ -44,6 +45,7 @@ class Decoder {
 
   void decode(Queue& queue, const Tensor& slots, const Tensor& latents, const Tensor& pixels) const;
   void forget(Stream& stream, int64_t slot) const;
+  Tensor memory_of(int stage, int64_t slot) const { return stages_.at(stage).memory_of(slot); }
 
  private:
   SideWeights weights_;

@@ -45,10 +45,6 @@ Tensor MemoryBlocks::run(Queue& queue, const StageWeights& weights, const Tensor
   return first_hidden;
 }
 
-void MemoryBlocks::forget(Stream& stream, int64_t slot) const {
-  stream.fill(memory_.select(0, slot), std::byte{0});
-}
-
 Tensor MemoryBlocks::block_input(int block, int64_t worlds, int64_t frames_back) const {
   return timeline_.slice(0, 0, worlds)
       .slice(1, 1 - frames_back, timeline_.extent(1) - frames_back)

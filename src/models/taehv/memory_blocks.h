@@ -23,7 +23,7 @@ class MemoryBlocks {
   Tensor input(int64_t worlds) const { return block_input(0, worlds); }
   /// Returns the result, shaped as the input. `slots` says whose memory each row has.
   Tensor run(Queue& queue, const StageWeights& weights, const Tensor& slots) const;
-  void forget(Stream& stream, int64_t slot) const;
+  Tensor memory_of(int64_t slot) const { return memory_.select(0, slot); }
 
  private:
   Tensor block_input(int block, int64_t worlds, int64_t frames_back = 0) const;

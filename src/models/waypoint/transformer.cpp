@@ -300,4 +300,8 @@ void commit(Queue& queue, const Weights& weights, const Workspace& workspace,
   Passes(queue, weights, workspace, inputs, latents).commit();
 }
 
+float cached_key_scale(const Weights& weights) {
+  return static_cast<float>(head_scaling(weights).keys);
+}
+
 }  // namespace quark::waypoint

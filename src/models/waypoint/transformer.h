@@ -18,4 +18,7 @@ void denoise(Queue& queue, const Weights& weights, const Workspace& workspace,
 void commit(Queue& queue, const Weights& weights, const Workspace& workspace,
             const StepInputs& inputs, const Tensor& latents);
 
+/// What keys are multiplied by in the cache. Values have their layer's `inner_scales`.
+float cached_key_scale(const Weights& weights);
+
 }  // namespace quark::waypoint

@@ -5,10 +5,14 @@
 
 #include <csignal>
 #include <cstdlib>
+#include <mutex>
 #include <string_view>
 #include <thread>
+#include <utility>
 
 #include "platform/files.h"
+#include "platform/process.h"
+#include "quark/core/error.h"
 
 namespace quark::platform {
 namespace {
@@ -18,6 +22,29 @@ bool is_ignored(int signal) {
   struct sigaction action{};
   sigaction(signal, nullptr, &action);
   return action.sa_handler == SIG_IGN;
+}
+
+struct StopHandler {
+  std::mutex mutex;
+  std::function<void()> stop;
+};
+
+// Never destroyed, since an interrupt may come while the process exits.
+StopHandler& stop_handler() {
+  static auto* handler = new StopHandler;
+  return *handler;
+}
+
+void set_stop_handler(std::function<void()> stop) {
+  const std::scoped_lock lock(stop_handler().mutex);
+  stop_handler().stop = std::move(stop);
+}
+
+bool stop_gracefully() {
+  const std::scoped_lock lock(stop_handler().mutex);
+  const std::function<void()> stop = std::exchange(stop_handler().stop, nullptr);
+  if (stop) stop();
+  return stop != nullptr;
 }
 
 }  // namespace
@@ -43,12 +70,30 @@ void clean_up_on_interrupt() {
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   std::thread([signals] {
     int signal = 0;
-    sigwait(&signals, &signal);
+    do {
+      sigwait(&signals, &signal);
+    } while (stop_gracefully());
     abandon_staged_paths();
     // Dying of the signal tells a calling shell to stop its loop too.
     pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
     std::raise(signal);
     std::_Exit(128 + signal);
+  }).detach();
+}
+
+GracefulStop::GracefulStop(std::function<void()> stop) { set_stop_handler(std::move(stop)); }
+
+GracefulStop::~GracefulStop() { set_stop_handler(nullptr); }
+
+void open_in_browser(const std::string& address, std::function<void()> on_failure) {
+  // The opener may be the browser itself, and run for longer than we do.
+  std::thread([address, on_failure = std::move(on_failure)] {
+    try {
+      const std::string opener = environment_variable("BROWSER").value_or("xdg-open");
+      if (Process({opener, address}).wait().status != 0) on_failure();
+    } catch (const Error&) {
+      on_failure();
+    }
   }).detach();
 }
 

@@ -59,6 +59,10 @@ void MappedFile::evict(std::span<const std::byte> part) const {
   madvise(const_cast<std::byte*>(part.data() - into_page), part.size() + into_page, MADV_DONTNEED);
 }
 
+void flush_to_disk(const fs::path& file) {
+  fsync(Descriptor(open(file.c_str(), O_RDONLY | O_CLOEXEC)).get());
+}
+
 FileLock::FileLock(const fs::path& path, const std::function<void()>& before_waiting) {
   const auto file =
       std::make_shared<Descriptor>(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0664));
