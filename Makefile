@@ -9,7 +9,7 @@ export PATH := $(PATH):$(CURDIR)/.venv/bin
 # A sanitized module would need a sanitized interpreter.
 WITH_PYTHON = -DPython_EXECUTABLE=$(CURDIR)/.venv/bin/python -DQUARK_BUILD_PYTHON=$(if $(filter release,$(PRESET)),ON,OFF)
 
-.PHONY: build install demo test lint
+.PHONY: build install play demo test lint
 
 build:
 	cmake --preset $(PRESET) $(CMAKE_FLAGS)
@@ -19,6 +19,11 @@ install:
 	cmake --preset release $(CMAKE_FLAGS)
 	cmake --build --preset release --parallel $(JOBS) --target quark quark_library
 	cmake --install build --prefix $(PREFIX)
+
+play:
+	tools/setup
+	$(MAKE) build PRESET=release
+	build/bin/quark play
 
 demo:
 	tools/setup

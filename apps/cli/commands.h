@@ -7,22 +7,40 @@
 #include <string>
 #include <vector>
 
-#include "quark/engine/model.h"
+#include "job.h"
+#include "quark/engine/executor.h"
 
 namespace quark::cli {
 
-/// A step is a fifteenth of a second in the published models.
-inline constexpr int kDefaultSteps = 60;
-
 struct GenerateOptions {
   std::optional<std::string> model;
-  std::optional<std::string> image;
-  std::optional<std::string> controls;
-  std::optional<int> steps;
-  uint64_t seed = 0;
-  std::string output;
+  std::optional<Schedule> schedule;
+  Job job;
+
+  std::optional<std::string> jobs;
+  int batch = 4;
+  size_t part = 1;  // Of the list's jobs, only every `parts`th is run, from this one on.
+  size_t parts = 1;
 };
 void generate(const GenerateOptions& options, const ModelOptions& model_options);
+void generate_jobs(const GenerateOptions& options, const ModelOptions& model_options);
+
+struct ServeOptions {
+  std::optional<std::string> model;
+  std::optional<Schedule> schedule;
+  std::optional<std::string> image;
+  uint64_t seed = 0;
+  int max_worlds = 4;
+  int quality = 85;
+
+  std::string host = "127.0.0.1";
+  std::optional<uint16_t> port;
+  std::optional<std::string> token;
+  std::vector<std::string> allowed_hosts;
+  bool opens_browser = false;
+};
+inline constexpr uint16_t kDefaultPort = 8787;
+void serve(const ServeOptions& options, const ModelOptions& model_options);
 
 /// The picture that a model starts from by default, if its folder has one.
 inline constexpr const char* kSeedPicture = "seed.png";

@@ -1,22 +1,18 @@
 #include <algorithm>
+#include <array>
 #include <chrono>
-#include <filesystem>
-#include <system_error>
+#include <set>
 #include <vector>
 
 #include "advice.h"
 #include "commands.h"
 #include "core/check.h"
-#include "io/controls.h"
-#include "io/image.h"
 #include "messages.h"
-#include "quark/engine/engine.h"
-#include "video_output.h"
+#include "model_choice.h"
+#include "rollout.h"
 
 namespace quark::cli {
 namespace {
-
-namespace fs = std::filesystem;
 
 using Clock = std::chrono::steady_clock;
 
@@ -24,73 +20,58 @@ double seconds_since(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
 }
 
-/// One control for each step.
-std::vector<Control> plan_steps(const GenerateOptions& options) {
-  if (!options.controls) return std::vector<Control>(options.steps.value_or(kDefaultSteps));
-  std::vector<Control> controls = io::read_controls(*options.controls);
-  if (options.steps) controls.resize(*options.steps);
-  require(!controls.empty(), "{} has no actions: add some, or give --steps", *options.controls);
-  return controls;
-}
-
-std::optional<Frames> seed_picture(const fs::path& model) {
-  std::error_code ignored;
-  if (fs::exists(model / kSeedPicture, ignored)) return io::read_image(model / kSeedPicture);
-  return std::nullopt;
-}
-
-bool is_demo(const fs::path& model) {
-  try {
-    std::error_code ignored;
-    return fs::equivalent(model, demo_model_folder(), ignored);
-  } catch (const InputError&) {
-    return false;  // Other models work without it.
+void check_outputs(const Job& job) {
+  require(!job.outputs().empty(),
+          "--output is required, unless there is --latents, --save-state or --jobs. See 'quark "
+          "generate --help'");
+  std::set<std::filesystem::path> seen;
+  for (const std::filesystem::path& path : job.outputs()) {
+    require(seen.insert(std::filesystem::absolute(path).lexically_normal()).second,
+            "{} is named for two outputs", path.string());
   }
 }
 
 }  // namespace
 
 void generate(const GenerateOptions& options, const ModelOptions& model_options) {
-  const std::vector<Control> controls = plan_steps(options);
-  std::optional<Frames> picture;
-  if (options.image) picture = io::read_image(*options.image);
-  VideoOutput output(options.output);
-  // Last, since it may be a long download.
-  const fs::path folder = options.model ? model_folder(*options.model) : demo_model_folder();
-  if (!picture) picture = seed_picture(folder);
-
-  Engine engine(folder, model_options, options.seed);
-  const ModelInfo& model = engine.model().info();
-  if (options.image && is_demo(folder)) {
-    print_note(
-        "the demo model is a small stand-in that knows one place, and cannot continue your own "
-        "picture. Overworld/Waypoint-1.5-1B can: give that name to --model");
-  }
-  output.start({model.frame_height, model.frame_width, model.frames_per_second});
-  if (picture) engine.append_frame(io::fit_image(*picture, model.frame_height, model.frame_width));
+  const Job& job = options.job;
+  check_outputs(job);
+  Rollout rollout(job);
+  const ModelChoice choice(options.model);
+  Executor executor(Model(choice.folder, model_options), 1,
+                    options.schedule.value_or(Schedule::kThroughput));
+  const ModelInfo& model = executor.model().info();
+  if (job.image) choice.note_if_demo();
+  rollout.start(executor, choice.seed_picture);
 
   const Clock::time_point started = Clock::now();
   std::vector<double> step_seconds;
-  for (int64_t step = 0; step < std::ssize(controls); ++step) {
-    show_progress("Generating", step, std::ssize(controls));
+  for (int64_t step = 0; step < rollout.steps(); ++step) {
+    show_progress("Generating", step, rollout.steps());
     const Clock::time_point asked = Clock::now();
-    const Frames frames = engine.gen_frame(controls[step]);
+    std::vector<Frames> frames =
+        executor.step(std::array{&rollout.world()}, {&rollout.next_control(), 1});
     if (step > 0)
       step_seconds.push_back(seconds_since(asked));  // The first also primes the decoder.
-    output.write(frames);
+    rollout.take(std::move(frames.front()));
   }
-  output.finish();
+  rollout.finish();
   const double elapsed = seconds_since(started);
   std::ranges::sort(step_seconds);
   if (!step_seconds.empty())
     advise_if_slow(model, kFramesPerStep / step_seconds[step_seconds.size() / 2]);
 
-  const int frames = kFramesPerStep * static_cast<int>(controls.size());
-  print_result(fmt::format("Wrote {} frames of {} x {} to {}, at {:.1f} frames a second on {}{}{}",
-                           frames, model.frame_width, model.frame_height, options.output,
-                           frames / elapsed, model.device,
-                           model.quant == "bf16" ? "" : " in " + model.quant,
-                           is_demo(folder) ? ", with the demo model (a small stand-in)" : ""));
+  const int frames = kFramesPerStep * static_cast<int>(rollout.steps());
+  if (job.output) {
+    print_result(
+        fmt::format("Wrote {} frames of {} x {} to {}, at {:.1f} frames a second on {}{}{}", frames,
+                    model.frame_width, model.frame_height, job.output->string(), frames / elapsed,
+                    model.device, model.quant == "bf16" ? "" : " in " + model.quant,
+                    choice.is_demo ? ", with the demo model (a small stand-in)" : ""));
+  }
+  if (job.latents)
+    print_result(fmt::format("Wrote {} latents to {}", rollout.steps(), job.latents->string()));
+  if (job.save_state) print_result(fmt::format("Saved the world to {}", job.save_state->string()));
 }
 
 }  // namespace quark::cli

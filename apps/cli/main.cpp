@@ -24,6 +24,9 @@ A control script is a JSON list with one action for each step. Absent fields mea
   [{"buttons": ["W", "Shift"], "repeat": 15},
    {"mouse_dx": 0.3, "mouse_dy": 0, "scroll_wheel": 0}]
 
+A list of jobs has the options' names, and paths from its own folder:
+  [{"image": "a.jpg", "controls": "walk.json", "seed": 1, "output": "out/a.mp4"}]
+
 Example:
   quark generate --model Overworld/Waypoint-1.5-1B --image photo.jpg --controls walk.json -o walk.mp4)";
 
@@ -53,8 +56,41 @@ CLI::Option* add_path(CLI::App& command, const std::string& name, const std::str
   return command.add_option_function<std::string>(name, store, help)->type_name(kind);
 }
 
-void add_seed(CLI::App& command, uint64_t& seed, const std::string& help) {
+template <class Destination>
+void add_seed(CLI::App& command, Destination& seed, const std::string& help) {
   add_number<uint64_t>(command, "--seed", seed, 0, std::numeric_limits<uint64_t>::max(), help);
+}
+
+template <class Path>
+void add_model_and_image(CLI::App& command, std::optional<std::string>& model, Path& image) {
+  add_path(command, "--model", "MODEL", model,
+           "A model's folder, or its name on the Hugging Face Hub:\norg/name[@revision] "
+           "(default: the demo)");
+  add_path(command, "--image", "FILE", image,
+           "The PNG, JPEG or WebP picture to start from, cropped to fit\n"
+           "(default: the model's seed.png, if it has one)");
+}
+
+void add_schedule(CLI::App& command, std::optional<Schedule>& schedule,
+                  const std::string& fallback) {
+  const auto store = [&schedule](const std::string& name) {
+    require(name == "throughput" || name == "latency",
+            "--schedule must be throughput or latency, but is '{}'", name);
+    schedule = name == "latency" ? Schedule::kLatency : Schedule::kThroughput;
+  };
+  command
+      .add_option_function<std::string>("--schedule", store,
+                                        "throughput or latency (default: " + fallback + ")")
+      ->type_name("NAME");
+}
+
+void read_part(const std::string& text, GenerateOptions& options) {
+  const char* const end = text.data() + text.size();
+  options.part = options.parts = 0;
+  const char* slash = std::from_chars(text.data(), end, options.part).ptr;
+  require(*slash == '/' && std::from_chars(slash + 1, end, options.parts).ptr == end &&
+              options.part >= 1 && options.part <= options.parts && options.parts <= UINT32_MAX,
+          "--part must be like 2/8, from 1/N to N/N, but is '{}'", text);
 }
 
 void add_preset(CLI::App& command, std::string& preset) {
@@ -88,11 +124,13 @@ class CommandLine {
         "quark runs Waypoint-1.5 world models on its own GPU kernels, or on the CPU.\n"
         "A picture and controls go in, and video comes out.\n");
     app_.footer(
-        "Try: quark generate -o demo.mp4\n"
+        "Try: quark play, or quark generate -o demo.mp4\n"
         "Each command has its own --help.\n"
         "Exit status: 0 done, 1 a check failed, 2 bad input, 3 any other failure.");
     app_.set_version_flag("--version", "quark " QUARK_VERSION, "Print the version and exit");
     app_.require_subcommand(0, 1);
+    add_play();
+    add_serve();
     add_generate();
     add_pull();
     add_synth();
@@ -132,23 +170,78 @@ class CommandLine {
   void add_generate() {
     CLI::App& command =
         add("generate", "Make a video from a picture and a control script", kGenerateDetails);
-    add_path(command, "-o,--output", "OUT", generate_.output,
-             "An .mp4 file, a .y4m file, or a new folder for numbered PNGs")
-        ->required();
-    add_path(command, "--model", "MODEL", generate_.model,
-             "A model's folder, or its name on the Hugging Face Hub:\norg/name[@revision] "
-             "(default: the demo)");
-    add_path(command, "--image", "FILE", generate_.image,
-             "The PNG, JPEG or WebP picture to start from, cropped to fit\n"
-             "(default: the model's seed.png, if it has one)");
-    add_path(command, "--controls", "FILE", generate_.controls,
+    Job& job = generate_.job;
+    CLI::Option* output = add_path(command, "-o,--output", "OUT", job.output,
+                                   "An .mp4 file, a .y4m file, or a new folder for numbered PNGs");
+    add_model_and_image(command, generate_.model, job.image);
+    add_path(command, "--controls", "FILE", job.controls,
              "A control script. After its end there is no input");
-    add_number(command, "--steps", generate_.steps, 1, io::kMaxScriptSteps,
+    add_number(command, "--steps", job.steps, 1, io::kMaxScriptSteps,
                fmt::format("Steps of {} frames each (default: the script's length, or {})",
                            kFramesPerStep, kDefaultSteps));
-    add_seed(command, generate_.seed, "Picks the noise (default: 0)");
+    add_seed(command, job.seed, "Picks the noise (default: 0, or the loaded world's)");
+    add_path(command, "--load-state", "FILE", job.load_state, "Go on from a saved world");
+    CLI::Option* save =
+        add_path(command, "--save-state", "FILE", job.save_state, "Save the world at the end");
+    add_path(command, "--latents", "FILE", job.latents, "Also save the latents, as safetensors");
     add_device_options(command, model_);
-    command.callback([this] { generate(generate_, model_); });
+    add_schedule(command, generate_.schedule, "throughput");
+
+    CLI::Option* jobs = add_path(command, "--jobs", "FILE", generate_.jobs,
+                                 "Run a list of jobs in batches, and skip the finished ones")
+                            ->excludes(output, save);
+    add_number(command, "--batch", generate_.batch, 1, 1024, "Jobs in each step (default: 4)")
+        ->needs(jobs);
+    command
+        .add_option_function<std::string>(
+            "--part", [this](const std::string& text) { read_part(text, generate_); },
+            "Run only the Ith of N shares of the list")
+        ->type_name("I/N")
+        ->needs(jobs);
+    command.callback([this] { (generate_.jobs ? generate_jobs : generate)(generate_, model_); });
+  }
+
+  void add_world_options(CLI::App& command) {
+    add_model_and_image(command, serve_.model, serve_.image);
+    add_seed(command, serve_.seed, "Picks the noise (default: 0)");
+    add_device_options(command, model_);
+    add_schedule(command, serve_.schedule, "latency for one world on a GPU");
+    add_number(command, "--quality", serve_.quality, 1, 100, "Of the JPEG frames (default: 85)");
+    add_number<uint16_t>(command, "--port", serve_.port, 0, 65535,
+                         fmt::format("0 is any free one (default: {})", kDefaultPort));
+  }
+
+  void add_play() {
+    CLI::App& command = add("play", "Play a world in your browser",
+                            "Only this computer can reach the page. Ctrl-C stops it.\n"
+                            "Example: quark play --model Overworld/Waypoint-1.5-1B --quant auto");
+    add_world_options(command);
+    command.callback([this] {
+      serve_.max_worlds = 1;
+      serve_.opens_browser = true;
+      serve(serve_, model_);
+    });
+  }
+
+  void add_serve() {
+    CLI::App& command = add("serve", "Serve worlds to many players",
+                            "Beyond loopback, players need a token. If none is given, one is made\n"
+                            "and printed in the address.\n"
+                            "Example: quark serve --host 0.0.0.0 --max-worlds 8 --quant auto");
+    add_world_options(command);
+    add_number(command, "--max-worlds", serve_.max_worlds, 1, 1024, "Players at once (default: 4)");
+    command.add_option("--host", serve_.host, "The address to listen on (default: 127.0.0.1)")
+        ->type_name("ADDRESS");
+    command
+        .add_option("--allow-host", serve_.allowed_hosts,
+                    "A name by which players or a proxy reach it. It may be repeated")
+        ->type_name("NAME");
+    command
+        .add_option("--token", serve_.token,
+                    "What players must know. The variable hides it from other users")
+        ->type_name("TEXT")
+        ->envname("QUARK_TOKEN");
+    command.callback([this] { serve(serve_, model_); });
   }
 
   void add_pull() {
@@ -231,6 +324,7 @@ class CommandLine {
   CLI::App app_{"", "quark"};
   ModelOptions model_{.progress = show_progress};
   GenerateOptions generate_;
+  ServeOptions serve_;
   PullOptions pull_;
   SynthOptions synth_;
   std::string case_folder_;

@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <string>
 #include <system_error>
+#include <utility>
 
 #include "core/check.h"
 #include "platform/console.h"
@@ -65,6 +66,7 @@ class ProgressLine {
 };
 
 ProgressLine progress_line;
+Progress watcher;
 
 void print_aside(std::string_view kind, std::string_view text) {
   // A file's name may hold line breaks, or codes that drive the terminal.
@@ -77,8 +79,13 @@ void print_aside(std::string_view kind, std::string_view text) {
 }  // namespace
 
 void show_progress(std::string_view task, int64_t done, int64_t total) {
+  if (watcher) watcher(task, done, total);
   progress_line.update(task, done, total);
 }
+
+ProgressWatcher::ProgressWatcher(Progress watch) { watcher = std::move(watch); }
+
+ProgressWatcher::~ProgressWatcher() { watcher = nullptr; }
 
 void print_result(std::string_view text) {
   progress_line.erase();

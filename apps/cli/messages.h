@@ -4,10 +4,21 @@
 #include <cstdint>
 #include <string_view>
 
+#include "quark/core/progress.h"
+
 namespace quark::cli {
 
 /// A `Progress` that redraws one line on the terminal. It is silent if there is no terminal.
 void show_progress(std::string_view task, int64_t done, int64_t total);
+
+/// While it lives, sees all progress too, and may throw to end the work. There is one at a time.
+class ProgressWatcher {
+ public:
+  explicit ProgressWatcher(Progress watch);
+  ProgressWatcher(const ProgressWatcher&) = delete;
+  ProgressWatcher& operator=(const ProgressWatcher&) = delete;
+  ~ProgressWatcher();
+};
 
 /// Each of these takes the progress line's place, and adds the line break.
 void print_result(std::string_view text);

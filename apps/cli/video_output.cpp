@@ -46,7 +46,7 @@ VideoOutput::Opener VideoOutput::choose_encoder(const fs::path& path) {
   insist(is_folder || extension.empty(),
          "the output must be an .mp4 file, a .y4m file or a folder (end a folder's name with /)");
   // Frames left from a longer run would pass for part of this one.
-  insist(is_folder ? fs::is_empty(path, ignored) : !fs::exists(path, ignored),
+  insist(is_folder ? platform::is_empty_folder(path) : !fs::exists(path, ignored),
          "it exists already: name a new or empty folder");
   return open_png_folder;
 }
@@ -65,10 +65,9 @@ void VideoOutput::write(Frames frames) {
   });
 }
 
-void VideoOutput::finish() {
+void VideoOutput::close() {
   if (writing_.valid()) writing_.get();
   writing(path_, [&] { encoder_->finish(); });
-  staged_.publish();
 }
 
 }  // namespace quark::cli

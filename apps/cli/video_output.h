@@ -9,7 +9,7 @@
 
 namespace quark::cli {
 
-/// An .mp4 file, a .y4m file or a folder of PNGs, which appears whole on `finish` or not at all.
+/// An .mp4 file, a .y4m file or a folder of PNGs, which appears whole on `publish` or not at all.
 class VideoOutput {
  public:
   /// Refuses a path that cannot be written, so make it before the slow work.
@@ -18,7 +18,8 @@ class VideoOutput {
   void start(const VideoFormat& format);
   /// Returns once the frames before these are written, so the caller can make the next meanwhile.
   void write(Frames frames);
-  void finish();
+  void close();
+  void publish() { staged_.publish(); }
 
  private:
   using Opener = std::unique_ptr<VideoEncoder> (*)(const std::filesystem::path&,

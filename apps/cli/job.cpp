@@ -1,0 +1,129 @@
+#include "job.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <nlohmann/json.hpp>
+#include <sstream>
+#include <utility>
+
+#include "core/check.h"
+#include "io/controls.h"
+#include "platform/files.h"
+
+namespace quark::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+using Json = nlohmann::json;
+
+constexpr size_t kMaxListBytes = size_t{256} << 20;
+
+constexpr auto kPathFields = std::to_array<std::pair<std::string_view, Job::Path Job::*>>({
+    {"output", &Job::output},
+    {"latents", &Job::latents},
+    {"save_state", &Job::save_state},
+    {"image", &Job::image},
+    {"controls", &Job::controls},
+    {"load_state", &Job::load_state},
+});
+
+Json parse(const std::string& text, const std::string& origin) {
+  try {
+    return Json::parse(text, nullptr, true, /*ignore_comments=*/true);
+  } catch (const Json::exception& error) {
+    const std::string_view cause = error.what();
+    const size_t start = cause.find("] ") + 2;
+    fail("{} is not valid JSON: {}", origin,
+         cause.substr(start, cause.find("; last read") - start));
+  }
+}
+
+Json entries_of(const fs::path& file) {
+  const std::string text = platform::read_file(file, kMaxListBytes);
+  const size_t first = text.find_first_of("[{");
+  if (first != std::string::npos && text[first] == '[') return parse(text, file.string());
+  Json entries = Json::array();
+  std::istringstream lines(text);
+  int number = 1;
+  for (std::string line; std::getline(lines, line); ++number) {
+    if (line.find_first_not_of(" \t\r") == std::string::npos) continue;
+    entries.push_back(parse(line, fmt::format("line {} of {}", number, file.string())));
+  }
+  return entries;
+}
+
+fs::path spelled_alike(const fs::path& path) { return fs::absolute(path / "").lexically_normal(); }
+
+Job job_of(const Json& entry, const fs::path& folder, Job job) {
+  require(entry.is_object(), "it must be an object, such as {{\"output\": \"a.mp4\"}}");
+  for (const auto& item : entry.items()) {
+    const std::string& key = item.key();
+    const Json& value = item.value();
+    const auto* field =
+        std::ranges::find(kPathFields, key, [](const auto& pair) { return pair.first; });
+    if (field != kPathFields.end()) {
+      require(value.is_string() && value != "", "{} must be a path", key);
+      job.*field->second = folder / value.get<std::string>();
+    } else if (key == "steps") {
+      require(value.is_number_unsigned() && value >= 1 && value <= io::kMaxScriptSteps,
+              "steps must be a whole number from 1 to {}", io::kMaxScriptSteps);
+      job.steps = value.get<int>();
+    } else if (key == "seed") {
+      require(value.is_number_unsigned(), "seed must be a whole number from 0 to {}", UINT64_MAX);
+      job.seed = value.get<uint64_t>();
+    } else {
+      fail(
+          "unknown field {:.40}: a job has output, latents, save_state, image, controls, "
+          "load_state, steps and seed",
+          Json(key).dump());
+    }
+  }
+  require(!job.outputs().empty(), "it needs an output, latents or save_state");
+  job.name = entry.value("output", entry.value("latents", entry.value("save_state", "")));
+  return job;
+}
+
+}  // namespace
+
+std::vector<fs::path> Job::outputs() const {
+  std::vector<fs::path> paths;
+  for (const Path& path : {output, latents, save_state}) {
+    if (path) paths.push_back(*path);
+  }
+  return paths;
+}
+
+std::vector<Job> read_jobs(const fs::path& file, const Job& defaults) {
+  Job inputs = defaults;
+  std::map<fs::path, std::string> writers;
+  if (const Job::Path gathered = std::exchange(inputs.latents, std::nullopt))
+    writers[spelled_alike(*gathered)] = "--latents";
+
+  std::vector<Job> jobs;
+  for (const Json& entry : entries_of(file)) {
+    const std::string job = fmt::format("job {}", jobs.size() + 1);
+    try {
+      jobs.push_back(job_of(entry, file.parent_path(), inputs));
+      for (const fs::path& path : jobs.back().outputs()) {
+        const auto [writer, is_first] = writers.emplace(spelled_alike(path), job);
+        require(is_first, "{} writes {} too", writer->second, path.string());
+      }
+    } catch (const InputError& error) {
+      fail("{}: {}: {}", file.string(), job, error.what());
+    }
+  }
+  require(!jobs.empty(), "{} has no jobs", file.string());
+
+  for (size_t index = 0; index < jobs.size(); ++index) {
+    const Job::Path& state = jobs[index].load_state;
+    const auto writer = state ? writers.find(spelled_alike(*state)) : writers.end();
+    if (writer == writers.end()) continue;
+    fail("{}: job {} loads {}, which {} writes: jobs run in any order, so use two lists",
+         file.string(), index + 1, state->string(), writer->second);
+  }
+  return jobs;
+}
+
+}  // namespace quark::cli

@@ -1,0 +1,33 @@
+#include "model_choice.h"
+
+#include <system_error>
+
+#include "commands.h"
+#include "io/image.h"
+#include "messages.h"
+#include "quark/core/error.h"
+
+namespace quark::cli {
+
+namespace fs = std::filesystem;
+
+ModelChoice::ModelChoice(const std::optional<std::string>& folder_or_name)
+    : folder(folder_or_name ? model_folder(*folder_or_name) : demo_model_folder()) {
+  std::error_code ignored;
+  if (fs::exists(folder / kSeedPicture, ignored))
+    seed_picture = io::read_image(folder / kSeedPicture);
+  try {
+    is_demo = fs::equivalent(folder, demo_model_folder(), ignored);
+  } catch (const InputError&) {
+    is_demo = false;  // Other models work without it.
+  }
+}
+
+void ModelChoice::note_if_demo() const {
+  if (!is_demo) return;
+  print_note(
+      "the demo model is a small stand-in that knows one place, and cannot continue your own "
+      "picture. Overworld/Waypoint-1.5-1B can: give that name to --model");
+}
+
+}  // namespace quark::cli

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "quark/core/frames.h"
+
+namespace quark::cli {
+
+/// What `--model` names.
+struct ModelChoice {
+  /// Nothing means the demo. A name on the Hub is fetched, which may take long.
+  explicit ModelChoice(const std::optional<std::string>& folder_or_name);
+
+  std::filesystem::path folder;
+  std::optional<Frames> seed_picture;
+  bool is_demo = false;
+
+  /// For when the user gives a picture.
+  void note_if_demo() const;
+};
+
+}  // namespace quark::cli

@@ -1,0 +1,34 @@
+#include "crew.h"
+
+#include <algorithm>
+#include <boost/asio/post.hpp>
+#include <boost/asio/thread_pool.hpp>
+#include <utility>
+
+#include "core/parallel.h"
+
+namespace quark::server {
+
+struct Crew::Pools {
+  static constexpr size_t kHelpers = 4;  // Each may hold a decoded picture, of half a gigabyte.
+
+  explicit Pools(size_t encoder_count) : encoders(encoder_count) {}
+
+  boost::asio::thread_pool encoders;
+  boost::asio::thread_pool helpers{kHelpers};
+};
+
+Crew::Crew(size_t max_worlds)
+    : pools_(std::make_unique<Pools>(std::min<size_t>(max_worlds, thread_count()))) {}
+
+Crew::~Crew() = default;
+
+void Crew::encode(std::function<void()> work) {
+  boost::asio::post(pools_->encoders, std::move(work));
+}
+
+void Crew::do_chore(std::function<void()> work) {
+  boost::asio::post(pools_->helpers, std::move(work));
+}
+
+}  // namespace quark::server

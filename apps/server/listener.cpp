@@ -1,0 +1,288 @@
+// Beast is slow to compile, so only this file includes it.
+#include "listener.h"
+
+#include <boost/asio/ip/host_name.hpp>
+#include <boost/asio/ip/tcp.hpp>
+#include <boost/asio/steady_timer.hpp>
+#include <boost/beast/core/flat_buffer.hpp>
+#include <boost/beast/http/empty_body.hpp>
+#include <boost/beast/http/read.hpp>
+#include <boost/beast/http/string_body.hpp>
+#include <boost/beast/http/write.hpp>
+#include <boost/beast/websocket/stream.hpp>
+#include <cctype>
+#include <deque>
+#include <future>
+#include <utility>
+
+#include "core/check.h"
+
+namespace quark::server {
+namespace {
+
+namespace asio = boost::asio;
+namespace http = boost::beast::http;
+namespace websocket = boost::beast::websocket;
+using namespace std::chrono_literals;
+
+using Tcp = asio::ip::tcp;
+using ErrorCode = boost::system::error_code;
+using HttpRequest = http::request<http::empty_body>;
+
+constexpr size_t kMaxHeaderBytes = 16 << 10;
+constexpr size_t kMaxVisits = 256;  // Connections that are not players'.
+constexpr auto kRequestTime = 10s;
+constexpr auto kSilenceTime = 20s;  // A ping goes out halfway.
+constexpr auto kFarewellTime = 1s;
+
+/// A WebSocket, and the session whose messages it carries.
+class Player : public std::enable_shared_from_this<Player> {
+ public:
+  explicit Player(Tcp::socket socket)
+      : stream_(std::move(socket)), farewell_(stream_.get_executor()) {}
+  ~Player() {
+    if (session_) session_->leave();
+  }
+
+  void accept(const HttpRequest& request, const Reply& reply, Lobby& lobby) {
+    stream_.set_option(
+        websocket::stream_base::timeout{kRequestTime, kSilenceTime, /*keep_alive_pings=*/true});
+    stream_.set_option(websocket::stream_base::decorator(
+        [headers = reply.headers](websocket::response_type& response) {
+          response.set(http::field::server, "quark");
+          for (const auto& [name, value] : headers) response.set(name, value);
+        }));
+    stream_.read_message_max(kMaxChunkBytes);
+    stream_.auto_fragment(false);
+    stream_.async_accept(request, [self = shared_from_this(), &lobby](ErrorCode error) {
+      if (!error) self->join(lobby);
+    });
+  }
+
+ private:
+  void join(Lobby& lobby) {
+    session_ = lobby.join([weak = weak_from_this(), executor = stream_.get_executor()] {
+      asio::post(executor, [weak] {
+        if (const std::shared_ptr<Player> self = weak.lock()) self->write();
+      });
+    });
+    read();
+    write();
+  }
+
+  void read() {
+    stream_.async_read(incoming_, [self = shared_from_this()](ErrorCode error, size_t bytes) {
+      if (error) return self->hang_up();
+      self->session_->receive({static_cast<const char*>(self->incoming_.data().data()), bytes},
+                              self->stream_.got_binary());
+      self->incoming_.clear();
+      self->read();
+    });
+  }
+
+  void write() {
+    if (!is_leaving_ && session_->is_over()) {
+      // One who does not read never gets the closing message.
+      is_leaving_ = true;
+      farewell_.expires_after(kFarewellTime);
+      farewell_.async_wait([self = shared_from_this()](ErrorCode) { self->hang_up(); });
+    }
+    if (outgoing_ || !(outgoing_ = session_->next_message())) return;
+    if (outgoing_->kind == Message::kClose) {
+      const websocket::close_reason reason(static_cast<websocket::close_code>(outgoing_->status),
+                                           outgoing_->bytes);
+      return stream_.async_close(reason,
+                                 [self = shared_from_this()](ErrorCode) { self->hang_up(); });
+    }
+    stream_.binary(outgoing_->kind == Message::kBinary);
+    stream_.async_write(asio::buffer(outgoing_->bytes),
+                        [self = shared_from_this()](ErrorCode error, size_t) {
+                          if (error) return self->hang_up();
+                          self->outgoing_.reset();
+                          self->write();
+                        });
+  }
+
+  void hang_up() {
+    is_leaving_ = true;
+    session_->leave();
+    farewell_.cancel();
+    ErrorCode ignored;
+    stream_.next_layer().close(ignored);
+  }
+
+  websocket::stream<Tcp::socket, /*deflateSupported=*/false> stream_;
+  asio::steady_timer farewell_;
+  std::shared_ptr<Session> session_;
+  boost::beast::flat_buffer incoming_;
+  std::optional<Message> outgoing_;
+  bool is_leaving_ = false;
+};
+
+Request request_of(const HttpRequest& from) {
+  Request request{std::string(from.method_string()), std::string(from.target())};
+  for (const auto& field : from) {
+    std::string name(field.name_string());
+    for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+    std::string& value = request.headers[name];
+    value += (value.empty() ? "" : ",") + std::string(field.value());
+  }
+  return request;
+}
+
+/// One HTTP request, which is answered or else becomes a player's connection.
+class Visit : public std::enable_shared_from_this<Visit> {
+ public:
+  Visit(Tcp::socket socket, const Site& site, Lobby& lobby)
+      : socket_(std::move(socket)),
+        deadline_(socket_.get_executor(), kRequestTime),
+        site_(site),
+        lobby_(lobby) {
+    parser_.header_limit(kMaxHeaderBytes);
+  }
+
+  void read() {
+    deadline_.async_wait([weak = weak_from_this()](ErrorCode) {
+      if (const std::shared_ptr<Visit> self = weak.lock()) self->hang_up();
+    });
+    http::async_read_header(
+        socket_, incoming_, parser_, [self = shared_from_this()](ErrorCode error, size_t) {
+          if (error == http::error::header_limit)
+            return self->write(text_reply(431, "The request's headers are too long."));
+          if (error) return self->write(text_reply(400, "This is not an HTTP request."));
+          self->respond();
+        });
+  }
+
+  void hang_up() {
+    ErrorCode ignored;
+    socket_.close(ignored);
+  }
+
+ private:
+  void respond() {
+    const Reply reply = site_.respond(request_of(parser_.get()));
+    switch (reply.kind) {
+      case Reply::kComplete: return write(reply);
+      case Reply::kMetrics: return write(text_reply(200, lobby_.metrics().text()));
+      case Reply::kHealth:
+        return write(lobby_.is_ready()
+                         ? text_reply(200, "ok")
+                         : text_reply(503, lobby_.is_closed() ? "stopping" : "loading"));
+      case Reply::kWorld:
+        return std::make_shared<Player>(std::move(socket_))->accept(parser_.get(), reply, lobby_);
+    }
+  }
+
+  void write(const Reply& reply) {
+    response_.result(reply.status);
+    for (const auto& [name, value] : reply.headers) response_.set(name, value);
+    response_.keep_alive(false);
+    response_.content_length(reply.body.size());
+    if (parser_.get().method() != http::verb::head) response_.body() = reply.body;
+    http::async_write(socket_, response_, [self = shared_from_this()](ErrorCode, size_t) {
+      ErrorCode ignored;
+      self->socket_.shutdown(Tcp::socket::shutdown_send, ignored);
+    });
+  }
+
+  Tcp::socket socket_;
+  asio::steady_timer deadline_;
+  const Site& site_;
+  Lobby& lobby_;
+  boost::beast::flat_buffer incoming_;
+  http::request_parser<http::empty_body> parser_;
+  http::response<http::string_body> response_;
+};
+
+}  // namespace
+
+class Listener::Impl {
+ public:
+  Impl(const std::string& host, uint16_t port) {
+    try {
+      const Tcp::endpoint wanted =
+          *Tcp::resolver(context_).resolve(host, std::to_string(port)).begin();
+      acceptor_ = Tcp::acceptor(context_, wanted);
+      endpoint = acceptor_.local_endpoint();
+    } catch (const boost::system::system_error& error) {
+      fail("cannot listen on port {} of {}: {}", port, host, error.code().message());
+    }
+  }
+
+  ~Impl() {
+    if (!running_.valid()) return;
+    asio::post(context_, [this] {
+      acceptor_.close();
+      while (!visits_.empty()) end_oldest_visit();
+    });
+    running_.wait_for(2 * kFarewellTime);
+    context_.stop();
+    running_.wait();
+  }
+
+  void start(Site site, Lobby& lobby) {
+    site_ = std::move(site);
+    accept(lobby);
+    running_ = std::async(std::launch::async, [this, &lobby] {
+      try {
+        context_.run();
+      } catch (const std::exception& error) {
+        lobby.close(Refusal::kFailed, error.what());
+      }
+    });
+  }
+
+  Tcp::endpoint endpoint;
+
+ private:
+  void accept(Lobby& lobby) {
+    acceptor_.async_accept([this, &lobby](ErrorCode error, Tcp::socket socket) {
+      if (!acceptor_.is_open()) return;
+      if (error) {
+        // Most often the process is out of descriptors, and trying at once would spin.
+        retry_.expires_after(100ms);
+        return retry_.async_wait([this, &lobby](ErrorCode) { accept(lobby); });
+      }
+      socket.set_option(Tcp::no_delay(true), error);
+      const auto visit = std::make_shared<Visit>(std::move(socket), *site_, lobby);
+      // Silent connections give way, so that they cannot keep players out.
+      std::erase_if(visits_, [](const std::weak_ptr<Visit>& other) { return other.expired(); });
+      if (visits_.size() == kMaxVisits) end_oldest_visit();
+      visits_.push_back(visit);
+      visit->read();
+      accept(lobby);
+    });
+  }
+
+  void end_oldest_visit() {
+    if (const std::shared_ptr<Visit> visit = visits_.front().lock()) visit->hang_up();
+    visits_.pop_front();
+  }
+
+  std::optional<Site> site_;
+  asio::io_context context_{1};
+  Tcp::acceptor acceptor_{context_};
+  asio::steady_timer retry_{context_};
+  std::deque<std::weak_ptr<Visit>> visits_;
+  std::future<void> running_;
+};
+
+Listener::Listener(const std::string& host, uint16_t port)
+    : impl_(std::make_unique<Impl>(host, port)) {}
+
+Listener::~Listener() = default;
+
+bool Listener::is_loopback() const { return impl_->endpoint.address().is_loopback(); }
+
+std::string Listener::authority() const {
+  const asio::ip::address address = impl_->endpoint.address();
+  const uint16_t port = impl_->endpoint.port();
+  if (address.is_unspecified()) return fmt::format("{}:{}", asio::ip::host_name(), port);
+  return address.is_v6() ? fmt::format("[{}]:{}", address.to_string(), port)
+                         : fmt::format("{}:{}", address.to_string(), port);
+}
+
+void Listener::start(Site site, Lobby& lobby) { impl_->start(std::move(site), lobby); }
+
+}  // namespace quark::server

@@ -1,0 +1,37 @@
+// The overlay: means over the last second of play.
+
+const INTERVAL_MS = 1000;
+
+export class Figures {
+  #since = null;
+  #frames = 0;
+  #stepTimes = [];
+  #delays = [];
+
+  notePause() {
+    this.#since = null;
+  }
+
+  /** The last two are null where the frame has none. */
+  countFrame(now, stepTime, delay) {
+    if (this.#since === null) return this.#begin(now);
+    this.#frames += 1;
+    if (stepTime !== null) this.#stepTimes.push(stepTime);
+    if (delay !== null) this.#delays.push(delay);
+    if (now - this.#since < INTERVAL_MS) return;
+    show("fps", [(1000 * this.#frames) / (now - this.#since)]);
+    show("step-time", this.#stepTimes);
+    show("delay", this.#delays);
+    this.#begin(now);
+  }
+
+  #begin(now) {
+    [this.#since, this.#frames, this.#stepTimes, this.#delays] = [now, 0, [], []];
+  }
+}
+
+function show(id, values) {
+  if (values.length === 0) return;
+  const mean = values.reduce((sum, value) => sum + value) / values.length;
+  document.getElementById(id).textContent = mean.toFixed(mean < 10 ? 1 : 0);
+}

@@ -1,0 +1,171 @@
+#include "site/site.h"
+
+#include <algorithm>
+#include <array>
+#include <random>
+#include <utility>
+
+#include "core/check.h"
+#include "site/page.h"
+
+namespace quark::server {
+namespace {
+
+constexpr size_t kShortestToken = 16;
+constexpr std::string_view kTokenCharacters =
+    "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-._~";
+
+constexpr const char* kContentPolicy =
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+
+constexpr auto kContentTypes = std::to_array<std::pair<std::string_view, const char*>>({
+    {".html", "text/html; charset=utf-8"},
+    {".css", "text/css; charset=utf-8"},
+    {".js", "text/javascript; charset=utf-8"},
+    {".svg", "image/svg+xml"},
+});
+
+std::string lower_case(std::string_view text) {
+  std::string lowered(text);
+  for (char& c : lowered) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  return lowered;
+}
+
+std::string_view header(const Request& request, const std::string& name) {
+  const auto found = request.headers.find(name);
+  return found == request.headers.end() ? std::string_view() : found->second;
+}
+
+bool consists_of(std::string_view text, std::string_view characters) {
+  return !text.empty() && text.find_first_not_of(characters) == std::string_view::npos;
+}
+
+std::string_view without_port(std::string_view authority) {
+  const size_t colon = authority.rfind(':');
+  const bool has_port =
+      colon != std::string_view::npos && consists_of(authority.substr(colon + 1), "0123456789");
+  return has_port ? authority.substr(0, colon) : authority;
+}
+
+/// The words of a header's value.
+std::vector<std::string_view> words_of(std::string_view list) {
+  std::vector<std::string_view> words;
+  for (size_t start = 0; (start = list.find_first_not_of(", ", start)) != std::string_view::npos;
+       start += words.back().size()) {
+    words.push_back(list.substr(start, list.find_first_of(", ", start) - start));
+  }
+  return words;
+}
+
+/// Its time does not tell how much of a guess is right.
+bool is_secret(std::string_view guess, std::string_view secret) {
+  size_t difference = guess.size() ^ secret.size();
+  for (size_t i = 0; i < guess.size(); ++i) difference |= guess[i] ^ secret[i % secret.size()];
+  return difference == 0;
+}
+
+/// Programs send no Origin. Browsers do, and let any page open a WebSocket to any server.
+bool is_from_own_page(const Request& request) {
+  if (!request.headers.contains("origin")) return true;
+  const std::string origin = lower_case(header(request, "origin"));
+  const std::string host = lower_case(header(request, "host"));
+  return origin == "http://" + host || origin == "https://" + host;
+}
+
+Reply page_reply(std::string_view name) {
+  const std::optional<std::string_view> contents = page_file(name);
+  if (!contents)
+    return text_reply(404, "There is nothing at this address. Worlds are at /v1/world.");
+  Reply reply = text_reply(200, {});
+  reply.body = *contents;
+  for (const auto& [ending, type] : kContentTypes) {
+    if (name.ends_with(ending)) reply.headers["Content-Type"] = type;
+  }
+  return reply;
+}
+
+}  // namespace
+
+Site::Site(std::optional<std::string> token, const std::vector<std::string>& hosts)
+    : token_(std::move(token)), hosts_{"localhost"} {
+  require(!token_ || (token_->size() >= kShortestToken && consists_of(*token_, kTokenCharacters)),
+          "a token must have {} or more characters, from letters, digits and -._~", kShortestToken);
+  for (const std::string& host : hosts) {
+    require(consists_of(without_port(host), kTokenCharacters),
+            "'{}' is not a host's name, such as play.example.com", host);
+    hosts_.push_back(lower_case(without_port(host)));
+  }
+}
+
+Reply Site::respond(const Request& request) const {
+  if (!knows_host(header(request, "host"))) {
+    return text_reply(403,
+                      "The server is not known by this name. Start it with --allow-host NAME.");
+  }
+  if (!is_from_own_page(request))
+    return text_reply(403, "Pages of other sites may not use this server.");
+  if (request.method != "GET" && request.method != "HEAD") {
+    Reply reply = text_reply(405, "Only GET and HEAD are allowed.");
+    reply.headers["Allow"] = "GET, HEAD";
+    return reply;
+  }
+
+  const std::string_view path =
+      std::string_view(request.target).substr(0, request.target.find('?'));
+  if (path == "/healthz") return {Reply::kHealth};
+  if (path != "/metrics" && path != "/v1/access" && path != "/v1/world") {
+    // The page is no secret, and has to load before it can offer the token.
+    return page_reply(path.size() > 1 ? path.substr(1) : "index.html");
+  }
+  if (!has_token(request)) {
+    Reply reply = text_reply(401, "This server needs its token.");
+    reply.headers["WWW-Authenticate"] = "Bearer";
+    return reply;
+  }
+  if (path == "/metrics") return {Reply::kMetrics};
+  if (path == "/v1/access") return text_reply(200, "ok");
+  if (lower_case(header(request, "upgrade")) != "websocket")
+    return text_reply(426, "Open this address as a WebSocket.");
+  Reply reply{Reply::kWorld};
+  if (std::ranges::count(words_of(header(request, "sec-websocket-protocol")), kSubprotocol) > 0) {
+    reply.headers["Sec-WebSocket-Protocol"] = kSubprotocol;
+  }
+  return reply;
+}
+
+/// A stranger's name can be made to resolve to this machine. A numeric address cannot.
+bool Site::knows_host(std::string_view authority) const {
+  const std::string host = lower_case(without_port(authority));
+  return consists_of(host, "0123456789.") ||
+         (host.starts_with('[') && consists_of(host, "[]0123456789abcdef:.")) ||
+         std::ranges::count(hosts_, host) > 0;
+}
+
+bool Site::has_token(const Request& request) const {
+  if (!token_) return true;
+  const std::vector<std::string_view> bearer = words_of(header(request, "authorization"));
+  if (bearer.size() == 2 && lower_case(bearer[0]) == "bearer" && is_secret(bearer[1], *token_))
+    return true;
+  return std::ranges::any_of(
+      words_of(header(request, "sec-websocket-protocol")),
+      [&](std::string_view word) { return is_secret(word, "token." + *token_); });
+}
+
+Reply text_reply(int status, std::string text) {
+  if (!text.ends_with('\n')) text += '\n';
+  return {.status = status,
+          .headers = {{"Content-Type", "text/plain; charset=utf-8"},
+                      {"Cache-Control", "no-store"},
+                      {"Content-Security-Policy", kContentPolicy},
+                      {"Referrer-Policy", "no-referrer"},
+                      {"X-Content-Type-Options", "nosniff"}},
+          .body = std::move(text)};
+}
+
+std::string make_token() {
+  std::random_device entropy;
+  return fmt::format("{:08x}{:08x}{:08x}{:08x}", entropy(), entropy(), entropy(), entropy());
+}
+
+}  // namespace quark::server

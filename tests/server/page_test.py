@@ -1,0 +1,284 @@
+"""The page in headless Chromium, with real key and mouse events.
+
+With QUARK_SCREENSHOTS set to a folder, it leaves a picture of each state there.
+"""
+
+import base64
+import json
+import os
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from harness import DEMO, PATIENCE, QUARK, pixels, wait_until
+from playwright.sync_api import expect, sync_playwright
+
+expect.set_options(timeout=1000 * PATIENCE)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        # Without the system's, Playwright takes the one that tools/setup has it fetch.
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+class Tab:
+    def __init__(self, page, address):
+        self.page, self.steps = page, []
+        page.on("websocket", lambda socket: socket.on("framereceived", self._note))
+        page.goto(address)
+
+    def _note(self, data):
+        if isinstance(data, str) and (message := json.loads(data))["type"] == "step":
+            self.steps.append(message)
+
+    def reach(self, state):
+        expect(self.page.locator("body")).to_have_attribute("data-state", state)
+        expect(self.page.locator("main")).to_be_visible(visible=state != "playing")
+
+    def says(self, text):
+        expect(self.page.locator("main")).to_contain_text(text, use_inner_text=True)
+
+    def click(self, name):
+        self.page.get_by_role("button", name=name, exact=True).click()
+
+    def play(self):
+        self.page.mouse.click(480, 110)
+        self.reach("playing")
+        expect(self.page.locator("body")).to_contain_class("captured")
+
+    def pause(self):
+        self.page.keyboard.press("Escape")
+        self.reach("paused")
+        expect(self.page.locator("body")).not_to_contain_class("captured")
+
+    def wait_for_steps(self, count):
+        wanted = len(self.steps) + count
+        wait_until(lambda: self.page.wait_for_timeout(10) or len(self.steps) >= wanted)
+
+    def actions(self):
+        return [action for step in self.steps for action in step["actions"]]
+
+    def picture(self):
+        data = self.page.evaluate("document.querySelector('canvas').toDataURL()")
+        return pixels(base64.b64decode(data.partition(",")[2]))
+
+    def notice(self, text):
+        notice = self.page.locator(".notice", has_text=text).last
+        expect(notice).to_be_visible()
+        return notice
+
+    def choose(self, button, file):
+        with self.page.expect_file_chooser() as chooser:
+            self.click(button)
+        chooser.value.set_files(file)
+
+    def shoot(self, name):
+        if folder := os.environ.get("QUARK_SCREENSHOTS"):
+            self.page.wait_for_timeout(400)
+            self.page.screenshot(path=Path(folder) / f"{name}.png")
+
+
+@pytest.fixture
+def visit(browser):
+    context = browser.new_context(viewport={"width": 960, "height": 540})
+    errors = []
+    context.on("weberror", lambda error: errors.append(error.error))
+    yield lambda address: Tab(context.new_page(), address)
+    context.close()
+    assert errors == []
+
+
+def shift_between(before, after):
+    """How many pixels the view has moved to the left, and how many up."""
+    middle = before[60:-60:3, 160:-160:3]
+
+    def distance(shift):
+        moved = np.roll(after, shift, (1, 0))
+        return np.abs(moved[60:-60:3, 160:-160:3] - middle).mean()
+
+    return min(((x, y) for x in range(-150, 151, 15) for y in range(-60, 61, 15)), key=distance)
+
+
+def test_the_demo_follows_the_keys_and_the_mouse(start, visit):
+    tab = visit(start("--max-worlds", "1").address)
+    tab.reach("paused")
+    wait_until(lambda: tab.picture().std() > 10)
+    assert tab.page.locator("canvas").bounding_box() == {
+        "x": 0,
+        "y": 0,
+        "width": 960,
+        "height": 540,
+    }
+    tab.says("knows only its own place")
+    tab.shoot("paused")
+    tab.play()
+
+    def moved_by(act):
+        before = tab.picture()
+        act()
+        tab.wait_for_steps(4)
+        return shift_between(before, tab.picture())
+
+    assert moved_by(lambda: tab.page.mouse.move(600, 110, steps=3))[0] >= 45
+    assert moved_by(lambda: tab.page.mouse.move(480, 110, steps=3))[0] <= -45
+    assert moved_by(lambda: tab.page.mouse.move(480, 190))[1] >= 15
+
+    def step_aside(key):
+        tab.page.keyboard.down(key)
+        tab.wait_for_steps(3)
+        tab.page.keyboard.up(key)
+
+    assert moved_by(lambda: step_aside("d"))[0] >= 15
+    assert moved_by(lambda: step_aside("a"))[0] <= -15
+    for figure in ("fps", "step-time", "delay"):
+        assert float(tab.page.locator(f"#{figure}").inner_text()) > 0
+    tab.shoot("playing")
+
+
+def test_taps_arrive_and_pausing_lets_go_of_the_keys(server, visit):
+    tab = visit(server.address)
+    tab.reach("paused")
+    tab.play()
+    tab.page.keyboard.press("Space")
+    tab.page.mouse.down(button="right")
+    tab.page.mouse.up(button="right")
+    tab.page.mouse.wheel(0, -100)
+    tab.page.keyboard.down("w")
+    tab.wait_for_steps(5)
+    assert {code for action in tab.actions() for code in action.get("buttons", [])} == {2, 32, 87}
+    assert any(action.get("scroll_wheel") == 1 for action in tab.actions())
+
+    tab.pause()
+    tab.page.wait_for_timeout(300)
+    steps = server.metric("world_steps_total")
+    tab.page.wait_for_timeout(200)
+    assert server.metric("world_steps_total") == steps
+    tab.click("Play")
+    tab.wait_for_steps(2)
+    assert tab.actions()[-1].get("buttons") is None
+
+
+def test_save_load_reset_and_a_recording_that_generate_replays(
+    server, small_model, visit, tmp_path
+):
+    tab = visit(server.address)
+    tab.reach("paused")
+    wait_until(lambda: tab.picture().max() > 0)
+    first = tab.picture()
+    downloads = []
+    tab.page.on("download", lambda download: downloads.append(download))
+
+    def fetch(count):
+        wait_until(lambda: tab.page.wait_for_timeout(10) or len(downloads) == count)
+        paths = [tmp_path / download.suggested_filename for download in downloads]
+        for path in paths:
+            downloads.pop(0).save_as(path)
+        return sorted(paths)
+
+    tab.click("Save")
+    start = fetch(1)[0].rename(tmp_path / "it's saved.safetensors")
+    tab.choose("Load…", start)
+    tab.notice(f"Opened {start.name}")
+    tab.click("Record")
+    tab.page.keyboard.down("w")
+    tab.wait_for_steps(20)
+    tab.pause()
+    tab.click("Save")
+    (end,) = fetch(1)
+    tab.click("Stop recording")
+    script, video = fetch(2)
+    tab.shoot("recorded")
+
+    assert {"buttons": [87]} in (
+        {"buttons": a.get("buttons")} for a in json.loads(script.read_text())
+    )
+    command = tab.notice("Recorded").locator("code").inner_text().replace("MODEL", str(small_model))
+    replay = [QUARK, *shlex.split(command)[1:], "--device", "cpu", "--save-state", "replayed"]
+    subprocess.run(replay, cwd=tmp_path, check=True)
+    assert (tmp_path / "replayed").read_bytes() == end.read_bytes()
+    decode = ["ffmpeg", "-v", "error", "-i", video, "-f", "rawvideo", "-pix_fmt", "gray", "-"]
+    assert len(subprocess.run(decode, capture_output=True, check=True).stdout) >= 5 * 80 * 48
+
+    assert not np.array_equal(tab.picture(), first)
+    tab.click("Reset")
+    wait_until(lambda: np.array_equal(tab.picture(), first))
+
+
+def test_pictures_are_picked_or_dropped_and_their_names_stay_text(start, visit):
+    tab = visit(start("--max-worlds", "1").address)
+    tab.reach("paused")
+    name, other = "<img src=x onerror=alert(1)>.png", (DEMO / "seed-2.png").read_bytes()
+    tab.choose("Picture…", {"name": name, "mimeType": "image/png", "buffer": other})
+    expect(tab.notice(f"Opened {name}")).to_contain_text("knows only its own place")
+    wait_until(lambda: np.abs(tab.picture() - pixels(other)).mean() < 10)
+
+    def record_until(button):
+        tab.click("Record")
+        tab.wait_for_steps(1)
+        tab.pause()
+        tab.click(button)
+
+    record_until("Reset")
+    earlier = tab.notice("Recorded").element_handle()
+    record_until("Stop recording")
+    earlier.wait_for_element_state("hidden")
+    expect(tab.notice("Recorded")).to_contain_text(f"--image '{name}'")
+
+    tab.choose("Load…", {"name": "<b>.safetensors", "mimeType": "text/plain", "buffer": other})
+    tab.notice("Opening <b>.safetensors failed: the data is not a saved world")
+    assert tab.page.locator("#notices img, #notices b").count() == 0
+    tab.shoot("notices")
+
+    drag = {"x": 300, "y": 100, "data": {"items": [], "dragOperationsMask": 1}}
+    drag["data"]["files"] = [str(DEMO / "seed.png")]
+    devtools = tab.page.context.new_cdp_session(tab.page)
+    for type in ("dragEnter", "dragOver", "drop"):
+        devtools.send("Input.dispatchDragEvent", {"type": type, **drag})
+    tab.notice("Opened seed.png")
+    first = pixels((DEMO / "seed.png").read_bytes())
+    wait_until(lambda: np.abs(tab.picture() - first).mean() < 10)
+
+
+def test_locked_full_and_disconnected(start, small_model, visit):
+    server = start("--model", small_model, "--max-worlds", "1", "--allow-host", "example.com")
+    bare, _, token = server.address.partition("#token=")
+    first = visit(server.address)
+    first.reach("paused")
+    assert first.page.url == bare
+
+    second = visit(bare)
+    second.reach("locked")
+    second.shoot("locked")
+    for guess in ("naïve", token):
+        second.page.get_by_label("Token").fill(guess)
+        second.click("Enter")
+        if guess != token:
+            second.says("not this server's token")
+    second.reach("full")
+    second.shoot("full")
+
+    first.page.close()
+    second.reach("paused")
+    server.stop()
+    second.reach("disconnected")
+    second.says("The server is stopping.")
+    second.shoot("disconnected")
+    second.click("Start a new world")
+    second.says("cannot be reached")
+
+
+def test_loading_shows_its_progress(server, visit):
+    """A small model loads too quickly to be seen, so the test speaks for a slow server."""
+    tab = visit("about:blank")
+    loading = {"type": "loading", "task": "Loading weights", "done": 10, "total": 25}
+    tab.page.route_web_socket("**/v1/world", lambda socket: socket.send(json.dumps(loading)))
+    tab.page.goto(server.address)
+    tab.reach("loading")
+    tab.says("Loading weights")
+    expect(tab.page.locator("#progress")).to_have_js_property("position", 0.4)
+    tab.shoot("loading")
