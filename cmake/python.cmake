@@ -7,7 +7,7 @@ find_package(nanobind CONFIG REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS python/native/*.cpp)
 nanobind_add_module(_native NB_SUPPRESS_WARNINGS ${sources})
 target_compile_definitions(_native PRIVATE QUARK_VERSION="${PROJECT_VERSION}")
-target_link_libraries(_native PRIVATE quark_engine)
+target_link_libraries(_native PRIVATE quark_engine quark_site)
 # Other modules in the process have their own copies of the libraries inside this one.
 target_link_options(_native PRIVATE LINKER:--exclude-libs,ALL)
 

@@ -31,6 +31,7 @@ nb::capsule keeping(T value) {
 std::pair<int, int> dlpack_device(std::string_view id);
 
 void bind_engine(nb::module_& module);
+void bind_site(nb::module_& module);
 void bind_tensors(nb::module_& module);
 void bind_ops(nb::module_& module);
 

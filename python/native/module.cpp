@@ -44,6 +44,7 @@ NB_MODULE(_native, module) {
   nb::register_exception_translator(translate);
   module.attr("version") = QUARK_VERSION;
   bind_engine(module);
+  bind_site(module);
   bind_tensors(module);
   bind_ops(module);
 }

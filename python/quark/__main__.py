@@ -1,17 +1,12 @@
 """The `quark` command: the native program that comes in this package."""
 
-import os
-import signal
 import sys
-from pathlib import Path
+
+from quark._program import become_program
 
 
 def main() -> None:
-    program = Path(__file__).parent / "bin" / "quark"
-    # Python ignores these, and the program would inherit that.
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(number, signal.SIG_DFL)
-    os.execv(program, ["quark", *sys.argv[1:]])
+    become_program(sys.argv[1:])
 
 
 if __name__ == "__main__":
