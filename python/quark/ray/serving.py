@@ -1,8 +1,8 @@
 """The Ray Serve application.
 
-A `Worlds` replica runs `quark serve` on one GPU. Each player holds one of its `max_ongoing_requests`,
-so Serve's router is what finds a free world. `Gateway` serves the page, checks who asks, and passes
-messages between a player and the replica that it was given.
+A `Worlds` replica runs `quark serve` on one GPU. Each player holds one of its
+`max_ongoing_requests`, so Serve's router is what finds a free world. `Gateway` serves the page,
+checks who asks, and passes messages between a player and the replica that it was given.
 """
 
 from __future__ import annotations
