@@ -6,7 +6,7 @@ if(NOT TARGET quark::quark)
   find_package(quark 0.1 REQUIRED)
 endif()
 
-foreach(source walk.c one_world.cpp two_worlds.cpp new_kernel.cpp)
+foreach(source walk.c one_world.cpp two_worlds.cpp new_kernel.cpp library_ops.cpp)
   cmake_path(GET source STEM name)
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE quark::quark)

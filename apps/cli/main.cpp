@@ -310,7 +310,7 @@ class CommandLine {
                             "It needs no GPU.\n"
                             "Example: quark compile --target sm_90a --emit ptx -o kernels");
     add_path(command, "-o,--output", "DIR", compile_.output, "The folder to write to")->required();
-    command.add_option("--target", model_.target, "sm_80, sm_86, sm_89, sm_90a or sm_120")
+    command.add_option("--target", model_.target, "sm_80, sm_86, sm_89, sm_90a, sm_120 or sm_120a")
         ->type_name("NAME")
         ->required();
     command.add_option("--emit", compile_.emit, "ptx (default), or ir: quark's own form")

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <optional>
 
 #include "bindings.h"
@@ -75,19 +76,30 @@ struct Lent {
   Tensor tensor;
 };
 
-Tensor borrow(const Runtime& runtime, const nb::ndarray<>& array) {
-  const DType dtype = type_of(array.dtype());
-  Shape shape(array.shape_ptr(), array.shape_ptr() + array.ndim());
-  Shape strides(array.stride_ptr(), array.stride_ptr() + array.ndim());
+Tensor view_of(const Runtime& runtime, void* address, DType dtype, Shape shape, Shape strides,
+               std::shared_ptr<const void> owner) {
   require(std::ranges::none_of(strides, [](int64_t stride) { return stride < 0; }),
           "a tensor's strides cannot be negative, but are {}", to_string(strides));
-  require(reinterpret_cast<uintptr_t>(array.data()) % size_of(dtype) == 0,
+  require(reinterpret_cast<uintptr_t>(address) % size_of(dtype) == 0,
           "a tensor's address must be a multiple of its elements' size");
   const int64_t count = element_count(shape);
   const int64_t span = count == 0 ? 0 : offset_of(count - 1, shape, strides) + 1;
-  return Tensor::wrap(*runtime.impl().device, dtype, {span}, array.data(),
-                      std::make_shared<Borrowed>(runtime, array))
+  return Tensor::wrap(*runtime.impl().device, dtype, {span}, address, std::move(owner))
       .strided(std::move(shape), std::move(strides));
+}
+
+Tensor borrow(const Runtime& runtime, const nb::ndarray<>& array) {
+  return view_of(runtime, array.data(), type_of(array.dtype()),
+                 {array.shape_ptr(), array.shape_ptr() + array.ndim()},
+                 {array.stride_ptr(), array.stride_ptr() + array.ndim()},
+                 std::make_shared<Borrowed>(runtime, array));
+}
+
+/// The caller keeps the memory alive, and orders the work on it.
+Tensor wrap(const Runtime& runtime, uintptr_t address, std::string_view dtype, Shape shape,
+            Shape strides) {
+  return view_of(runtime, std::bit_cast<void*>(address), type_named(dtype), std::move(shape),
+                 std::move(strides), {});
 }
 
 nb::ndarray<> lend(const Tensor& tensor) {
@@ -140,6 +152,7 @@ void bind_tensors(nb::module_& module) {
           },
           WithoutGil())
       .def("borrow", borrow)
+      .def("wrap", wrap)
       .def("upload",
            [](const Runtime& runtime, const Tensor& to,
               const nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>& from) {

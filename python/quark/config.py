@@ -29,7 +29,7 @@ class QuantConfig:
     kv_cache: str = "bf16"
     attn_compute: str = "bf16"
     moe: str = "bf16"
-    """Of expert layers, which a dense model has none of."""
+    """Of expert layers, if there are any. The mode "int8" leaves them in bf16."""
     accumulate: str = "f32"
     """Or "f16", for short runs of products of halves, which GeForce cards sum twice as fast."""
 
@@ -59,10 +59,11 @@ class QuantConfig:
     def native(self) -> str:
         """By its mode's name where it can, since a mode adapts to the model's shapes."""
         parts = {part: getattr(self, part) for part in _parts_of("bf16")}
-        mode = "auto" if "auto" in parts.values() else "bf16"
+        mode = "auto" if "auto" in (*parts.values(), self.moe) else "bf16"
         if parts == _parts_of(self.linear):
             mode = self.linear
         others = [f"{part}={own}" for part, own in parts.items() if own != _parts_of(mode)[part]]
+        others += [f"moe={self.moe}"] * (self.moe != mode)
         return ",".join([mode, *others, f"accumulate={self.accumulate}"])
 
 

@@ -90,7 +90,8 @@ class Model:
         self.frame_shape: tuple[int, int, int] = (info.frame_height, info.frame_width, 3)
         self.latent_shape = (info.latent_channels, info.latent_height, info.latent_width)
         self.frames_per_second: int = info.frames_per_second
-        chosen = replace(QuantConfig.parse(info.quant), moe=precision.moe)
+        chosen = QuantConfig.parse(info.quant)
+        chosen = chosen if "moe=" in info.quant else replace(chosen, moe=precision.moe)
         self.model_cfg = Waypoint15Config(**json.loads(info.config_json) | {"quant": chosen})
         self._uses_torch = _arrays.is_torch(device) or _arrays.is_torch(dtype)
         self._worker = Worker(threaded=not self.device.startswith("cuda"))  # A GPU has a queue.

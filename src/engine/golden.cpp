@@ -10,9 +10,9 @@ namespace quark::engine {
 
 Tolerances tolerances_for(const Device& device, const waypoint::Precision& precision) {
   const bool rounds = is_half(device.activation_type(DType::kBf16));
-  const double latent = precision.has(DType::kE4m3) ? 5e-2
-                        : precision.has(DType::kI8) ? 2e-2
-                                                    : 1e-2;
+  const double latent = precision.has(DType::kE4m3)                  ? 5e-2
+                        : precision.has(DType::kI8) || precision.moe ? 2e-2  // Routing can flip.
+                                                                     : 1e-2;
   return rounds ? Tolerances{.latent = latent, .worst_pixel = 3, .mean_pixel = 0.5}
                 : Tolerances{.latent = 1e-4, .worst_pixel = 1, .mean_pixel = 0.5};
 }

@@ -48,30 +48,26 @@ bool agrees(const std::vector<float>& found, const std::vector<float>& expected,
   return std::sqrt(error) <= (dtype == DType::kE4m3 ? 5e-2 : 1e-2) * std::sqrt(size);
 }
 
-}  // namespace
+using Submit = std::function<void(Queue&)>;
 
-std::string lone_problem(const ops::SearchSpace& space) { return "lone " + space.problem; }
+std::vector<Command> record(Device& device, const Submit& submit,
+                            const ops::Chooser::Function& choose) {
+  const ops::Chooser chooser(choose);
+  Recording recording(device.shared_from_this());
+  submit(recording);
+  return recording.commands();
+}
 
-ops::Choices tune_op(Stream& stream, const std::function<void(Queue&)>& submit,
-                     std::span<const Tensor> outputs) {
-  const auto record = [&](const ops::Chooser::Function& choose) {
-    const ops::Chooser chooser(choose);
-    Recording recording(stream.device().shared_from_this());
-    submit(recording);
-    return recording.commands();
-  };
-  std::string problem;
-  std::vector<std::string> candidates;
-  record([&](const ops::SearchSpace& space) {
-    problem = lone_problem(space);
-    candidates = space.candidates();
-  });
-  if (candidates.empty()) return {};
+/// The best candidate for one of the op's kernels, or nothing if that is the first.
+std::string fastest(Stream& stream, const Submit& submit, std::span<const Tensor> outputs,
+                    const std::string& problem, std::vector<std::string> candidates) {
   candidates.resize(std::min<size_t>(candidates.size(), TuneOptions().candidates));
 
   std::vector<std::vector<Command>> kernels(candidates.size());
   parallel_for(std::ssize(candidates), [&](int64_t i) {
-    kernels[i] = record([&](const ops::SearchSpace& space) { space.apply(candidates[i]); });
+    kernels[i] = record(stream.device(), submit, [&](const ops::SearchSpace& space) {
+      if (lone_problem(space) == problem) space.apply(candidates[i]);
+    });
     Recording compiled(stream.device().shared_from_this());
     for (const Command& command : kernels[i]) compiled.submit(command);
     stream.device().instantiate(compiled, {});
@@ -88,13 +84,29 @@ ops::Choices tune_op(Stream& stream, const std::function<void(Queue&)>& submit,
       if (i == 0) expected.push_back(found);
       is_right = is_right && agrees(found, expected[j], outputs[j].dtype());
     }
-    if (is_right) seconds.push_back(ops::seconds_per_command(stream, kernels[i]));
+    if (is_right)
+      seconds.push_back(ops::seconds_per_command(stream, kernels[i]) *
+                        static_cast<double>(kernels[i].size()));
     backup.restore();
     require<KernelError>(is_right, "{} is wrong as '{}'", problem, candidates[i]);
   }
   const auto best = std::ranges::min_element(seconds);
   const bool wins = *best < seconds.front() * (1 - kLeastGain);
-  return {{problem, wins ? candidates[best - seconds.begin()] : ""}};
+  return wins ? candidates[best - seconds.begin()] : "";
+}
+
+}  // namespace
+
+std::string lone_problem(const ops::SearchSpace& space) { return "lone " + space.problem; }
+
+ops::Choices tune_op(Stream& stream, const Submit& submit, std::span<const Tensor> outputs) {
+  std::map<std::string, std::vector<std::string>> offers;
+  record(stream.device(), submit,
+         [&](const ops::SearchSpace& space) { offers[lone_problem(space)] = space.candidates(); });
+  ops::Choices choices;
+  for (const auto& [problem, candidates] : offers)
+    choices[problem] = fastest(stream, submit, outputs, problem, candidates);
+  return choices;
 }
 
 }  // namespace quark::engine

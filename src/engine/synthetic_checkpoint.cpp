@@ -61,7 +61,8 @@ Distribution distribution_of(const std::string& name, const Shape& shape) {
   // The last layer is quiet and grey, so that few pixels are clamped.
   const bool makes_pixels = name.starts_with("decoder.22.");
   if (shape.size() == 1) return {0.25F, makes_pixels ? 0.5F : 0};
-  const int64_t fan_in = name == "unpatchify.weight" ? shape[0] : element_count(shape) / shape[0];
+  int64_t fan_in = name == "unpatchify.weight" ? shape[0] : element_count(shape) / shape[0];
+  if (name.find(".expert_") != std::string::npos) fan_in = shape.back();
   return {
       static_cast<float>((makes_pixels ? 0.25 : 1) * std::sqrt(3 / static_cast<double>(fan_in)))};
 }

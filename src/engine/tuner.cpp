@@ -22,20 +22,23 @@ struct Offer {
   std::vector<std::string> candidates;
 };
 
-/// Empty if the case's kernel has nothing to choose.
+/// That of the case's last kernel that has something to choose, if any has.
 Offer offer_of(const ops::Case& offering, const ir::Target& target) {
   const std::unique_ptr<Stream> stream = open_offline_device(target)->create_stream();
   ops::Operands operands(*stream, 1);
   Offer offer;
-  const ops::Chooser observer(
-      [&](const ops::SearchSpace& space) { offer = {space.problem, space.candidates()}; });
+  const ops::Chooser observer([&](const ops::SearchSpace& space) {
+    offer = {space.problem, space.candidates()};
+  });
   offering.launch(*stream, offering.build(operands));
   return offer;
 }
 
-ops::Launcher configured(const ops::Case& tried, const std::string& configuration) {
-  return [&tried, configuration](Queue& queue, const std::any& op) {
-    const ops::Chooser chooser([&](const ops::SearchSpace& space) { space.apply(configuration); });
+ops::Launcher configured(const ops::Case& tried, const Offer& offer, const Trial& trial) {
+  return [&](Queue& queue, const std::any& op) {
+    const ops::Chooser chooser([&](const ops::SearchSpace& space) {
+      if (space.problem == offer.problem) space.apply(trial.configuration);
+    });
     tried.launch(queue, op);
   };
 }
@@ -90,21 +93,21 @@ ops::Choices Tuning::departures() const {
 
 std::vector<Trial> try_candidates(const ops::Case& tried, Device& device, int candidates) {
   std::vector<Trial> trials;
-  for (const std::string& configuration :
-       offer_of(tried, device.info().target.value()).candidates) {
+  const Offer offer = offer_of(tried, device.info().target.value());
+  for (const std::string& configuration : offer.candidates) {
     if (std::ssize(trials) < candidates)
       trials.push_back({configuration, static_cast<int>(trials.size())});
   }
   const ops::Reference reference(tried);
   parallel_for(std::ssize(trials), [&](int64_t i) {
     const ops::Comparison comparison =
-        reference.compare(device, configured(tried, trials[i].configuration));
+        reference.compare(device, configured(tried, offer, trials[i]));
     require<KernelError>(comparison.passed(), "{} is wrong as '{}': {}", tried.name,
                          trials[i].configuration, comparison.report());
   });
   ops::CaseTimer timer(tried, device);
   for (Trial& trial : trials)
-    trial.microseconds = timer.time(configured(tried, trial.configuration)).microseconds;
+    trial.microseconds = timer.time(configured(tried, offer, trial)).microseconds;
   std::ranges::stable_sort(trials, {}, &Trial::microseconds);
   return trials;
 }

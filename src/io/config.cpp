@@ -20,6 +20,8 @@ global_attn_offset: 0
 inference_fps: ${base_fps}
 model_type: waypoint-1
 moe: false
+moe_n_experts: 8
+moe_top_k: 2
 n_kv_heads: ${n_heads}
 noise_conditioning: wan
 patch: [1, 1]
@@ -36,6 +38,7 @@ value_residual: false
 // Far above any model's, and low enough that no product of them overflows.
 constexpr int64_t kMaxCount = 1024;
 constexpr int64_t kMaxWidth = 65536;
+constexpr int64_t kMaxExperts = 512;
 constexpr int64_t kMaxPatch = 16;
 constexpr int64_t kWidthMultiple = 8;  // What the matrix products and convolutions take.
 
@@ -47,7 +50,6 @@ void refuse_unimplemented(const Keys& keys) {
     keys.unsupported("prompt_conditioning", "models without prompts");
   }
   if (keys.flag("gated_attn")) keys.unsupported("gated_attn", "ungated attention");
-  if (keys.flag("moe")) keys.unsupported("moe", "dense models");
   if (keys.text("rope_impl") != "ortho") keys.unsupported("rope_impl", "'ortho'");
   if (keys.text("noise_conditioning") != "wan") keys.unsupported("noise_conditioning", "'wan'");
 }
@@ -74,6 +76,17 @@ void read_widths(const Keys& keys, Config& config) {
                             kWidthMultiple, 16 * kMaxWidth, mlp_width));
   }
   config.mlp_width = static_cast<int64_t>(mlp_width);
+}
+
+void read_experts(const Keys& keys, Config& config) {
+  if (!keys.flag("moe")) return;
+  config.moe_n_experts = keys.whole("moe_n_experts", 1, kMaxExperts);
+  config.moe_top_k = keys.whole("moe_top_k", 1, config.moe_n_experts);
+  if (config.expert_width() == 0 || config.expert_width() % kWidthMultiple != 0) {
+    keys.refuse(
+        fmt::format("d_model * mlp_ratio / moe_top_k must be a positive multiple of {}, but is {}",
+                    kWidthMultiple, config.expert_width()));
+  }
 }
 
 void read_geometry(const Keys& keys, Config& config) {
@@ -142,6 +155,7 @@ Config parse_config(const std::string& yaml, const std::string& origin,
   Config config;
   refuse_unimplemented(keys);
   read_widths(keys, config);
+  read_experts(keys, config);
   read_geometry(keys, config);
   read_attention(keys, config);
   read_conditioning(keys, config);

@@ -15,6 +15,8 @@ struct Config {
   int64_t n_kv_heads = 0;
   int64_t mlp_width = 0;  // d_model * mlp_ratio
   bool value_residual = false;
+  int64_t moe_n_experts = 0;  // These two are 0 in a dense model.
+  int64_t moe_top_k = 0;
 
   int64_t channels = 0;
   int64_t patch_height = 1;
@@ -42,6 +44,8 @@ struct Config {
 
   int64_t head_size() const { return d_model / n_heads; }
   int64_t kv_width() const { return n_kv_heads * head_size(); }
+  bool has_experts() const { return moe_n_experts > 0; }
+  int64_t expert_width() const { return mlp_width / moe_top_k; }
   int64_t tokens() const { return height * width; }
   int64_t patch_size() const { return channels * patch_height * patch_width; }
   int64_t latent_height() const { return height * patch_height; }

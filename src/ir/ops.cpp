@@ -40,6 +40,7 @@ constexpr std::array<OpInfo, kOpCodeCount> kOps = {{
     {kMax,           "max",            "T T -> T", kNumbers},
     {kMulHigh,       "mul_high",       "T T -> T", set_of(Type::kU32)},
     {kFma,           "fma",            "f32 f32 f32 -> f32"},
+    {kMulPairs,      "mul_pairs",      "T T -> T", kPairs},
     {kAnd,           "and",            "T T -> T", kBits},
     {kOr,            "or",             "T T -> T", kBits},
     {kXor,           "xor",            "T T -> T", kBits},
@@ -77,11 +78,13 @@ constexpr std::array<OpInfo, kOpCodeCount> kOps = {{
     {kBarrier,       "barrier",        "->", 0, "id threads", kOrdered},
     {kBarrierArrive, "barrier_arrive", "->", 0, "id threads", kOrdered},
 
-    {kCopyAsync,  "copy_async",  "shared global bool ->", 0, "", kOrdered, kWarpMatrix},
+    {kCopyAsync,  "copy_async",  "shared global bool ->", 0, "retained", kOrdered, kWarpMatrix},
     {kCopyCommit, "copy_commit", "->", 0, "", kOrdered, kWarpMatrix},
     {kCopyWait,   "copy_wait",   "->", 0, "pending", kOrdered, kWarpMatrix},
     {kLoadMatrix, "load_matrix", "shared -> T*", kPackable, "transposed", kReads, kWarpMatrix},
     {kMma,        "mma",         "T T T T any any any* -> any*", kPacked, "", kReads, kWarpMatrix},
+    {kMmaScaled,  "mma_scaled",  "T T T T T T f32 f32 f32 f32 u32 u32 -> f32 f32 f32 f32", set_of(Type::kI8x4), "",
+                                 kReads, kBlockScaledMatrix},
 
     {kMbarrierInit,         "mbarrier_init",          "shared ->", 0, "arrivals", kOrdered, kClusters},
     {kMbarrierInitFence,    "mbarrier_init_fence",    "->", 0, "", kOrdered, kClusters},

@@ -32,6 +32,7 @@ enum class OpCode : uint8_t {
   kMax,
   kMulHigh,  // The upper half of the 64-bit product.
   kFma,
+  kMulPairs,  // Of halves, rounded as kConvert does. It keeps subnormals.
   kAnd,
   kOr,
   kXor,
@@ -74,7 +75,9 @@ enum class OpCode : uint8_t {
   kBarrier,        // Arrives and waits until that many threads have arrived. [id, threads]
   kBarrierArrive,  // Arrives and goes on. [id, threads]
 
-  kCopyAsync,   // to, from, guard. 16 bytes from global to shared; zeros where the guard is false.
+  // to, from, guard. 16 bytes from global to shared; zeros where the guard is false. The L2 cache
+  // evicts what a retained copy reads after anything else.
+  kCopyAsync,   // [retained]
   kCopyCommit,  // Closes this thread's group of copies.
   kCopyWait,    // Waits until at most so many of this thread's groups are unfinished. [pending]
   kLoadMatrix,  // row pointer -> 1, 2 or 4 fragments, as ldmatrix.m8n8.b16 [transposed]
@@ -82,6 +85,10 @@ enum class OpCode : uint8_t {
   // or for i8 4 of i32, and for f16 they may be 2 of f16x2. Where `a` is e5m2, `b` is e4m3. Sums of
   // fp8 are cut off as a wgmma's are.
   kMma,
+  // a x4, b x2, c x4, a's scales, b's scales -> d x4. As kMma, where each nibble is an e2m1 and
+  // each 16 of them have an unsigned e4m3 scale. A word holds a row's four: lane 4 r has those of
+  // row r in both operands, and lane 4 r + 1 those of a's row r + 8.
+  kMmaScaled,
 
   // An mbarrier is 8 bytes of shared memory. Each thread that runs an op performs it.
   kMbarrierInit,          // barrier [arrivals]

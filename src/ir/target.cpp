@@ -8,12 +8,13 @@ namespace quark::ir {
 namespace {
 
 // Sized as an A100, an RTX 3090, an RTX 4090, an H100 and an RTX 5090.
-constexpr std::array<Target, 5> kTargets = {{
+constexpr std::array<Target, 6> kTargets = {{
     {.sm = 80, .multiprocessors = 108, .max_shared_bytes = 166912},
     {.sm = 86, .multiprocessors = 82, .max_shared_bytes = 101376},
     {.sm = 89, .multiprocessors = 128, .max_shared_bytes = 101376},
     {.sm = 90, .arch_specific = true, .multiprocessors = 132, .max_shared_bytes = 232448},
     {.sm = 120, .multiprocessors = 170, .max_shared_bytes = 101376},
+    {.sm = 120, .arch_specific = true, .multiprocessors = 170, .max_shared_bytes = 101376},
 }};
 
 }  // namespace
@@ -36,6 +37,7 @@ bool Target::has(Capability capability) const {
     case Capability::kFp8: return sm >= 89 && driver_has_fp8;
     case Capability::kClusters: return sm >= 90;
     case Capability::kWarpgroupMatrix: return sm == 90 && arch_specific;
+    case Capability::kBlockScaledMatrix: return sm == 120 && arch_specific;
   }
   return false;
 }

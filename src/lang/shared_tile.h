@@ -6,7 +6,7 @@ namespace quark::lang {
 
 inline constexpr int kChunkBytes = 16;
 
-/// Rows of 32 to 256 bytes in shared memory. The 16-byte chunks of a row are permuted by its
+/// Rows of 32 to 1024 bytes in shared memory. The 16-byte chunks of a row are permuted by its
 /// number, so that a column of chunks touches every bank. For 128 bytes this is the swizzle that
 /// tensor copies write and `wgmma` reads.
 struct SharedTile {

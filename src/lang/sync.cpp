@@ -12,12 +12,22 @@ using ir::OpCode;
 
 constexpr int64_t kMbarrierBytes = 8;
 
-F32 sum_over_lanes(F32 x, int lanes, Location where) {
+static F32 over_lanes(F32 x, int lanes, F32 (*combine)(F32, F32), Location where) {
   require<KernelError>(lanes <= ir::kWarpSize && std::has_single_bit(static_cast<unsigned>(lanes)),
-                       "kernel '{}' ({}:{}): cannot sum over {} lanes", builder().kernel().name,
+                       "kernel '{}' ({}:{}): cannot reduce over {} lanes", builder().kernel().name,
                        where.file_name(), where.line(), lanes);
-  for (int mask = 1; mask < lanes; mask *= 2) x = x + shuffle_xor(x, mask, where);
+  for (int mask = 1; mask < lanes; mask *= 2) x = combine(x, shuffle_xor(x, mask, where));
   return x;
+}
+
+F32 sum_over_lanes(F32 x, int lanes, Location where) {
+  return over_lanes(
+      x, lanes, [](F32 a, F32 b) { return a + b; }, where);
+}
+
+F32 max_over_lanes(F32 x, int lanes, Location where) {
+  return over_lanes(
+      x, lanes, [](F32 a, F32 b) { return max(a, b); }, where);
 }
 
 void sync_block(Location where) { barrier_wait(0, geometry().threads, where); }

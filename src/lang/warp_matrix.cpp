@@ -48,12 +48,27 @@ PackedTile load_slice(const SharedTile& from, I32 slice, Order order, Location w
 
 /// Adds to the sums of the fragment at `row` and `column`, and of the one below it.
 ir::Values mma(const ir::Values& sums, const PackedTile& left, int row, const PackedTile& right,
-               int column, Location where) {
+               int column, Location where, const ir::Values& scales = {}) {
   ir::Values operands = left.left_operand(row, 0);
   operands.insert(operands.end(), {right.fragment(column, 0), right.fragment(column, 1)});
   operands.insert(operands.end(), sums.begin(), sums.end());
-  return emit(ir::OpCode::kMma, std::move(operands), std::vector(sums.size(), sums[0].type), {},
-              where);
+  operands.insert(operands.end(), scales.begin(), scales.end());
+  return emit(scales.empty() ? ir::OpCode::kMma : ir::OpCode::kMmaScaled, std::move(operands),
+              std::vector(sums.size(), sums[0].type), {}, where);
+}
+
+void update_sums(Tile& sum,
+                 const std::function<ir::Values(const ir::Values&, int row, int column)>& next) {
+  for (int column = 0; column < sum.window().column_fragments(); ++column) {
+    for (int row = 0; row < sum.window().row_fragments(); row += 2) {
+      Tile::Neighbours& upper = sum.fragment(row, column);
+      Tile::Neighbours& lower = sum.fragment(row + 1, column);
+      const ir::Values results =
+          next({upper[0].ir(), upper[1].ir(), lower[0].ir(), lower[1].ir()}, row, column);
+      upper = {F32(results[0]), F32(results[1])};
+      lower = {F32(results[2]), F32(results[3])};
+    }
+  }
 }
 
 ir::Values zero_sums(DType operands) {
@@ -73,26 +88,34 @@ PackedTile load_right(const SharedTile& from, I32 slice, Location where) {
 }
 
 PackedTile load_right_transposed(const SharedTile& from, I32 slice, Location where) {
-  PackedTile tile(from.columns, kBlockRows);
-  for (int column = 0; column < from.columns; column += kBlockRows) {
+  return load_right_transposed(from, slice, 0, from.columns, where);
+}
+
+PackedTile load_right_transposed(const SharedTile& from, I32 slice, I32 first, int columns,
+                                 Location where) {
+  PackedTile tile(columns, kBlockRows);
+  for (int column = 0; column < columns; column += kBlockRows) {
     const ir::Values block =
-        load_block(from, slice * kBlockRows, column / kBlockRows, Order::kDown, true, where);
+        load_block(from, slice * kBlockRows, first / kBlockRows + column / kBlockRows, Order::kDown,
+                   true, where);
     place_block(tile, column, block, Order::kAlong);
   }
   return tile;
 }
 
 void multiply_add(Tile& sum, const PackedTile& left, const PackedTile& right, Location where) {
-  for (int column = 0; column < sum.window().column_fragments(); ++column) {
-    for (int row = 0; row < sum.window().row_fragments(); row += 2) {
-      Tile::Neighbours& upper = sum.fragment(row, column);
-      Tile::Neighbours& lower = sum.fragment(row + 1, column);
-      const ir::Values results = mma({upper[0].ir(), upper[1].ir(), lower[0].ir(), lower[1].ir()},
-                                     left, row, right, column, where);
-      upper = {F32(results[0]), F32(results[1])};
-      lower = {F32(results[2]), F32(results[3])};
-    }
-  }
+  update_sums(sum, [&](const ir::Values& sums, int row, int column) {
+    return mma(sums, left, row, right, column, where);
+  });
+}
+
+void multiply_add_scaled(Tile& sum, const PackedTile& left, U32 left_scales,
+                         const PackedTile& right, const std::vector<U32>& right_scales,
+                         Location where) {
+  update_sums(sum, [&](const ir::Values& sums, int row, int column) {
+    return mma(sums, left, row, right, column, where,
+               {left_scales.ir(), right_scales.at(column).ir()});
+  });
 }
 
 Run::Run(const Window& window, DType operands)

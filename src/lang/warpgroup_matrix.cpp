@@ -43,15 +43,23 @@ Instruction from_registers(const PackedTile& left, const SharedTile& right, bool
           }};
 }
 
+Instruction from_shared(const SharedTile& left, const SharedTile& right) {
+  return {OpCode::kWgmmaShared, right, false, [&left, &right](int k) {
+            return ir::Values{(left.base + k).address, (right.base + k).address};
+          }};
+}
+
 }  // namespace
 
 void start_multiply_add(Tile& sum, const SharedTile& left, const SharedTile& right,
                         Location where) {
-  const auto operands_at = [&](int k) {
-    return ir::Values{(left.base + k).address, (right.base + k).address};
-  };
-  sum = start({OpCode::kWgmmaShared, right, false, operands_at}, left.columns, sum.window(),
-              values_of(sum.registers()), where);
+  sum = start(from_shared(left, right), left.columns, sum.window(), values_of(sum.registers()),
+              where);
+}
+
+Tile start_multiply(const Window& window, const SharedTile& left, const SharedTile& right,
+                    Location where) {
+  return start(from_shared(left, right), left.columns, window, {}, where);
 }
 
 Tile start_multiply(const Window& window, const PackedTile& left, const SharedTile& right,

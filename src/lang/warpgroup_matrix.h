@@ -20,6 +20,8 @@ void start_multiply_add(Tile& sum, const SharedTile& left, const SharedTile& rig
 /// left right^T
 Tile start_multiply(const Window& window, const PackedTile& left, const SharedTile& right,
                     Location where = Location::current());
+Tile start_multiply(const Window& window, const SharedTile& left, const SharedTile& right,
+                    Location where = Location::current());
 /// sum += left right
 void start_multiply_add_untransposed(Tile& sum, const PackedTile& left, const SharedTile& right,
                                      Location where = Location::current());

@@ -21,6 +21,9 @@ class Arena {
     return take_tensors(arena);
   }
 
+  /// Divides bytes that exist already.
+  explicit Arena(const Tensor& memory) : Arena(memory.device(), memory) {}
+
   const Device& device() const { return device_; }
   /// As `Tensor::empty`.
   Tensor take(DType dtype, const Shape& shape);

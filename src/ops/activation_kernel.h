@@ -7,8 +7,11 @@ namespace quark::ops {
 
 lang::F32 activate(lang::F32 x, Activation activation);
 
-/// For the tile of a product. Its SiLU is one special function in place of two, as those bound the
-/// epilogue, and is only as exact as the hardware's tanh.
+/// SiLU and GELU take one special function in place of two, and are only as exact as the hardware's
+/// tanh.
+lang::F32 activate_roughly(lang::F32 x, Activation activation);
+
+/// For the tile of a product. It is rough, as special functions bound the epilogue.
 lang::Tile activate(const lang::Tile& x, Activation activation);
 
 }  // namespace quark::ops

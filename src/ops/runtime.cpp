@@ -71,6 +71,12 @@ void Runtime::launch(std::string_view name, Kernel kernel, NamedTensors tensors)
   ops::launch_variant(*impl_->stream, name, std::bit_cast<intptr_t>(kernel), tensors, {}, kernel);
 }
 
+void Runtime::submit(const std::function<void(Queue&)>& work) {
+  const std::scoped_lock lock(impl_->mutex);
+  QueueWithScratch queue = impl_->pooled(*impl_->stream);
+  work(queue);
+}
+
 void Runtime::synchronize() {
   const std::scoped_lock lock(impl_->mutex);
   impl_->stream->synchronize();

@@ -17,6 +17,11 @@ struct Runtime::Impl {
   /// Throws an `InputError` if the tensor is present and not this runtime's.
   void require_own(std::string_view name, const Tensor& tensor) const;
 
+  /// `queue`, with scratch memory from the pool.
+  QueueWithScratch pooled(Queue& queue) const {
+    return {queue, std::bind_front(&Pool::empty, pool)};
+  }
+
   const std::shared_ptr<Device> device;
   const std::shared_ptr<Pool> pool;
   std::mutex mutex;  // Guards the stream.

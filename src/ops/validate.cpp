@@ -1,14 +1,13 @@
 #include "ops/validate.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "ops/block_scales.h"
 #include "runtime/device.h"
 
 namespace quark::ops {
 namespace {
-
-constexpr int kAlignment = 16;
 
 uintptr_t start_of(const Tensor& tensor) { return reinterpret_cast<uintptr_t>(tensor.address()); }
 
@@ -30,7 +29,16 @@ Operand& Operand::type(DType dtype) {
 Operand& Operand::any_float() {
   if (tensor_ && !is_float(tensor_.dtype()))
     refuse("be f32, f16, bf16 or e4m3", to_string(tensor_));
+  if (!tensor_ || tensor_.dtype() != DType::kE4m3 || !runs_kernels(tensor_)) return *this;
+  if (const ir::Target& target = *tensor_.device().info().target; !target.has(ir::Capability::kFp8))
+    refuse(fmt::format("be f32, f16 or bf16, as {} has no fp8", target.name()), to_string(tensor_));
   return *this;
+}
+
+Operand& Operand::narrow_float() {
+  if (tensor_ && runs_kernels(tensor_) && !is_narrow_float(tensor_.dtype()))
+    refuse("be f16, bf16 or e4m3", to_string(tensor_));
+  return any_float();
 }
 
 Operand& Operand::activation_type() {
@@ -81,6 +89,13 @@ Operand& Operand::shape(const Shape& extents) {
   refuse(fmt::format("have the shape [{}]", wanted), to_string(tensor_));
 }
 
+Operand& Operand::broadcasts_to(const Shape& extents) {
+  const auto matches = [](int64_t wanted, int64_t got) { return got == 1 || got == wanted; };
+  if (!tensor_ || std::ranges::equal(extents, tensor_.shape(), matches)) return *this;
+  refuse(fmt::format("have the shape {}, or 1 in place of any of those", to_string(extents)),
+         to_string(tensor_));
+}
+
 Operand& Operand::extent_multiple(int axis, int64_t multiple) {
   if (tensor_ && tensor_.extent(axis) % multiple != 0) {
     refuse(fmt::format("have a multiple of {} along axis {}", multiple, axis), to_string(tensor_));
@@ -88,12 +103,15 @@ Operand& Operand::extent_multiple(int axis, int64_t multiple) {
   return *this;
 }
 
-Operand& Operand::row_groups(int64_t rows, int64_t columns) {
-  type(DType::kF32).shape({kAny, columns});
-  if (tensor_ && rows % tensor_.extent(0) != 0) {
+Operand& Operand::divides_rows(int64_t rows) {
+  if (tensor_ && rows > 0 && (tensor_.extent(0) == 0 || rows % tensor_.extent(0) != 0)) {
     refuse(fmt::format("split {} rows into equal groups", rows), to_string(tensor_));
   }
-  return aligned_rows();
+  return *this;
+}
+
+Operand& Operand::row_groups(int64_t rows, int64_t columns) {
+  return type(DType::kF32).shape({kAny, columns}).divides_rows(rows).aligned_rows();
 }
 
 Operand& Operand::contiguous(int first_axis) {
@@ -105,16 +123,17 @@ Operand& Operand::contiguous(int first_axis) {
   return *this;
 }
 
-Operand& Operand::aligned(int first_axis) {
-  if (!tensor_) return *this;
+Operand& Operand::aligned(int first_axis, int bytes) {
+  if (!tensor_ || tensor_.element_count() == 0) return *this;
   contiguous(first_axis);
-  if (const uintptr_t excess = start_of(tensor_) % kAlignment; excess != 0) {
-    refuse("start at a multiple of 16 bytes", fmt::format("an address {} past one", excess));
+  if (const uintptr_t excess = start_of(tensor_) % bytes; excess != 0) {
+    refuse(fmt::format("start at a multiple of {} bytes", bytes),
+           fmt::format("an address {} past one", excess));
   }
   for (int axis = 0; axis < first_axis; ++axis) {
     const int64_t stride_bytes = tensor_.stride(axis) * size_of(tensor_.dtype());
-    if (tensor_.extent(axis) > 1 && stride_bytes % kAlignment != 0) {
-      refuse(fmt::format("step by a multiple of 16 bytes along axis {}", axis),
+    if (tensor_.extent(axis) > 1 && stride_bytes % bytes != 0) {
+      refuse(fmt::format("step by a multiple of {} bytes along axis {}", bytes, axis),
              describe_layout(tensor_));
     }
   }
@@ -143,7 +162,7 @@ Operand Validator::optional(std::string_view name, const Tensor& tensor) const {
     that(&tensor.device() == &device_,
          "'{}' must be on the queue's device ({}), but got a tensor on another ({})", name,
          device_.info().id, tensor.device().info().id);
-    if (tensor.element_count() == 0) {
+    if (tensor.element_count() == 0 && !allows_empty_) {
       fail("{}: '{}' must have elements, but got {}", op_, name, to_string(tensor));
     }
   }
@@ -153,6 +172,14 @@ Operand Validator::optional(std::string_view name, const Tensor& tensor) const {
 void Validator::half_sums(bool asked, const Tensor& input) const {
   that(!asked || !runs_kernels(input) || input.dtype() == DType::kF16,
        "'half_sums' needs operands of f16, but got {}", name_of(input.dtype()));
+}
+
+void Validator::epsilon(float epsilon) const {
+  that(epsilon > 0 && std::isfinite(epsilon), "'epsilon' must be positive, but got {}", epsilon);
+}
+
+void Validator::scalar(std::string_view name, const Tensor& tensor) const {
+  optional(name, tensor).type(DType::kF32).shape({1});
 }
 
 void Validator::head_size(int64_t size) const {

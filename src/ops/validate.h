@@ -29,6 +29,8 @@ class Operand {
   Operand& activation_type();
   /// Likewise, or i8, or e4m3 from sm_89 on.
   Operand& product_type();
+  /// For a product of floats: f16, bf16 or e4m3 in kernels, and any float on the host.
+  Operand& narrow_float();
   /// For a matrix of that shape. f32, or in kernels also bf16.
   Operand& square_sums_of(int64_t rows, int64_t columns);
   /// For a matrix that is i8 in kernels.
@@ -40,13 +42,16 @@ class Operand {
   Operand& weight_for(const Tensor& input);
 
   Operand& shape(const Shape& extents);
+  /// Each extent is that one, or 1.
+  Operand& broadcasts_to(const Shape& extents);
   Operand& extent_multiple(int axis, int64_t multiple);
+  Operand& divides_rows(int64_t rows);
   /// f32 [G, columns] with aligned rows, where G divides `rows`.
   Operand& row_groups(int64_t rows, int64_t columns);
 
   Operand& contiguous(int first_axis = 0);
-  /// Contiguous from `first_axis` on, with each such part starting at a multiple of 16 bytes.
-  Operand& aligned(int first_axis = 0);
+  /// Contiguous from `first_axis` on, with each such part starting at a multiple of `bytes`.
+  Operand& aligned(int first_axis = 0, int bytes = 16);
   Operand& aligned_rows() { return aligned(1); }
   Operand& apart_from(std::string_view other_name, const Tensor& other);
 
@@ -60,9 +65,10 @@ class Operand {
 
 class Validator {
  public:
-  Validator(std::string_view op, const Device& device) : op_(op), device_(device) {}
+  Validator(std::string_view op, const Device& device, bool allows_empty = false)
+      : op_(op), device_(device), allows_empty_(allows_empty) {}
 
-  /// Both require that the tensor has elements, and is on the device.
+  /// Both require that the tensor is on the device, and unless it may be empty has elements.
   Operand required(std::string_view name, const Tensor& tensor) const;
   Operand optional(std::string_view name, const Tensor& tensor) const;
 
@@ -92,10 +98,14 @@ class Validator {
 
   void half_sums(bool asked, const Tensor& input) const;
   void head_size(int64_t size) const;
+  void epsilon(float epsilon) const;
+  /// Optional f32 [1].
+  void scalar(std::string_view name, const Tensor& tensor) const;
 
  private:
   std::string_view op_;
   const Device& device_;
+  bool allows_empty_;
 };
 
 }  // namespace quark::ops

@@ -46,6 +46,10 @@ class Device : public std::enable_shared_from_this<Device> {
   virtual void synchronize() {}
 
   virtual std::unique_ptr<Stream> create_stream() = 0;
+  /// Submits to another library's stream, which may be capturing a graph.
+  virtual std::unique_ptr<Queue> adopt_stream(uintptr_t /*native_handle*/) {
+    return create_stream();
+  }
   /// Compiles what the recording needs and this device has not compiled yet.
   virtual std::unique_ptr<Graph> instantiate(const Recording& recording,
                                              const Progress& progress) = 0;
@@ -57,6 +61,22 @@ class Device : public std::enable_shared_from_this<Device> {
 /// `id` is "cpu", "cuda", "cuda:N", "sim", or "auto": the first usable GPU, or else the CPU. A
 /// `target` such as "sm_80" makes a GPU or the simulator use that target's kernels.
 std::shared_ptr<Device> open_device(std::string_view id, std::string_view target = {});
+
+/// Passes commands on, and takes scratch memory from a source that is quicker than the device.
+class QueueWithScratch final : public Queue {
+ public:
+  using Source = std::function<Tensor(DType, Shape)>;
+
+  QueueWithScratch(Queue& queue, Source source)
+      : Queue(queue.device().shared_from_this()), queue_(queue), source_(std::move(source)) {}
+
+  void submit(Command command) override { queue_.submit(std::move(command)); }
+  Tensor scratch(DType dtype, Shape shape) override { return source_(dtype, std::move(shape)); }
+
+ private:
+  Queue& queue_;
+  Source source_;
+};
 
 struct DeviceList {
   std::vector<DeviceInfo> devices;

@@ -56,6 +56,10 @@ class Queue {
 
   Device& device() const { return *device_; }
   virtual void submit(Command command) = 0;
+  /// Contiguous memory for what an op's commands hand to each other.
+  virtual Tensor scratch(DType dtype, Shape shape) {
+    return Tensor::empty(device(), dtype, std::move(shape));
+  }
 
  private:
   std::shared_ptr<Device> device_;

@@ -91,12 +91,40 @@ void mma_into_halves(Warp& warp, const Instruction& instruction) {
   }
 }
 
+void scaled_mma(Warp& warp, const Instruction& instruction) {
+  constexpr std::array<float, 8> kMagnitudes = {0, 0.5, 1, 1.5, 2, 3, 4, 6};
+  warp.require_all_lanes();
+  const auto operand = [&](int index, int lane) {
+    return warp.words[instruction.operands[index]][lane];
+  };
+  const auto element = [&](int fragment, int row, int k, uint32_t scales) {
+    const uint32_t code = operand(fragment, row * kPairsPerRow + k % 32 / 8) >> (k % 8 * 4);
+    return ((code & 8) != 0 ? -1.0F : 1.0F) * kMagnitudes[code & 7] *
+           from_e4m3(scales >> (k / 16 * 8) & 0x7F);
+  };
+  std::array<Words, 4> sums;
+  for (int i = 0; i < 4; ++i) {
+    for (int lane = 0; lane < kWarpSize; ++lane) {
+      const int row = lane / kPairsPerRow;
+      const int column = lane % kPairsPerRow * 2 + i % 2;
+      auto sum = std::bit_cast<float>(operand(kFirstSum + i, lane));
+      for (int k = 0; k < 64; ++k) {
+        sum += element(k / 32 * 2 + i / 2, row, k, operand(10, row * kPairsPerRow + i / 2)) *
+               element(4 + k / 32, column, k, operand(11, column * kPairsPerRow));
+      }
+      sums[i][lane] = std::bit_cast<uint32_t>(sum);
+    }
+  }
+  for (int i = 0; i < 4; ++i) warp.words[instruction.results[i]] = sums[i];
+}
+
 }  // namespace
 
 Handler matrix_handler(const ir::Op& op) {
   switch (op.code) {
     case ir::OpCode::kLoadMatrix: return load_matrix;
     case ir::OpCode::kMma: return op.results.size() == 2 ? mma_into_halves : mma;
+    case ir::OpCode::kMmaScaled: return scaled_mma;
     default: return nullptr;
   }
 }

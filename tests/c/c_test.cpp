@@ -142,7 +142,7 @@ TEST_F(CApi, NamesTheCauseOfAFailure) {
   quark_frames* frames = nullptr;
   const quark_model_options unsized = {};
   const quark_model_options overridden = {.size = sizeof overridden,
-                                          .config_overrides = "{moe: true}"};
+                                          .config_overrides = "{gated_attn: true}"};
   const quark_control no_buttons = {.button_count = 1};
   const std::array twice = {world, world};
   std::array<quark_frames*, 2> two{};
@@ -150,7 +150,7 @@ TEST_F(CApi, NamesTheCauseOfAFailure) {
   EXPECT_TRUE(refuses(quark_model_load("/no/such", nullptr, &other), "/no/such does not exist"));
   EXPECT_EQ(other, nullptr);
   EXPECT_TRUE(refuses(quark_model_load(nullptr, &unsized, &other), "sizeof(quark_model_options)"));
-  EXPECT_TRUE(refuses(quark_model_load(nullptr, &overridden, &other), "only dense models"));
+  EXPECT_TRUE(refuses(quark_model_load(nullptr, &overridden, &other), "only ungated attention"));
   EXPECT_TRUE(refuses(quark_model_load(nullptr, nullptr, nullptr), "'model' must not be NULL"));
   EXPECT_TRUE(refuses(quark_executor_create(nullptr, 1, QUARK_LATENCY, &none), "'model'"));
   EXPECT_TRUE(refuses(quark_executor_create(model, 0, QUARK_LATENCY, &none), "number of worlds"));

@@ -213,9 +213,10 @@ class HubTest(unittest.TestCase):
         self.assert_whole(self.pull())
 
     def test_an_unsupported_model_is_refused_before_its_weights(self):
-        moe = (ROOT / "tests" / "golden" / "tiny-moe" / CONFIG).read_bytes()
-        self.hub.publish("org/world", NEEDED | {CONFIG: moe})
-        self.assert_fails(2, "moe")
+        config = (ROOT / "tests" / "golden" / "tiny" / CONFIG).read_bytes()
+        gated = config.replace(b"gated_attn: false", b"gated_attn: true")
+        self.hub.publish("org/world", NEEDED | {CONFIG: gated})
+        self.assert_fails(2, "gated_attn")
         self.assertEqual(self.hub.downloads(), [])
 
 

@@ -42,7 +42,7 @@ TEST_P(Golden, Passes) {
 
 INSTANTIATE_TEST_SUITE_P(Cpu, Golden,
                          Combine(Values("tiny", "tiny-sharp", "tiny-outliers", "odd-narrow",
-                                        "odd-wide", "taehv"),
+                                        "odd-wide", "tiny-moe", "taehv"),
                                  Values(Place{"cpu"})),
                          Golden::name);
 INSTANTIATE_TEST_SUITE_P(Sim, Golden,
@@ -67,9 +67,13 @@ INSTANTIATE_TEST_SUITE_P(
            std::tuple{"tiny-outliers", Place{"sim", "sm_89", "fp8"}},
            std::tuple{"tiny-sharp", Place{"sim", "sm_120", "int8,accumulate=f16"}}),
     Golden::name);
+INSTANTIATE_TEST_SUITE_P(SimExperts, Golden,
+                         Combine(Values("tiny-moe"),
+                                 Values(Place{"sim", "sm_90a", "fp8"}, Place{"sim", "sm_86"})),
+                         Golden::name);
 INSTANTIATE_TEST_SUITE_P(Gpu, Golden,
                          Combine(Values("tiny", "tiny-sharp", "tiny-outliers", "odd-narrow",
-                                        "odd-wide", "taehv", "full-360p", "full-720p"),
+                                        "odd-wide", "tiny-moe", "taehv", "full-360p", "full-720p"),
                                  Values(Place{"cuda"}, Place{"cuda", "sm_80"})),
                          Golden::name);
 
@@ -87,7 +91,8 @@ TEST(GoldenCase, FailsWithOtherWeights) {
 
 TEST(GoldenCase, RefusesBadCases) {
   EXPECT_REFUSED(play_golden_case(golden_case("absent"), {}), "is not a folder");
-  EXPECT_REFUSED(play_golden_case(golden_case("tiny-moe"), {}), "moe is 'true'");
+  EXPECT_REFUSED(play_golden_case(golden_case("tiny-moe"), {.device = "sim", .quant = "moe=int8"}),
+                 "moe is bf16 or fp8");
   EXPECT_REFUSED(play_with_case("{"), "case.json is not a golden case");
   EXPECT_REFUSED(play_with_case(R"({"seed": 4, "generate": []})"), "lists no frame");
   EXPECT_REFUSED(play_with_case(R"({"seed": 4, "generate": [-1]})"), "'generate'");

@@ -127,8 +127,8 @@ TEST_F(Ptxas, TakesEveryKernelForSm89) {
   expect_clean_assembly(sample(of_presets("sm_89", {{"360p", "kv_cache=fp8"}})), "sm_89");
 }
 
-TEST_F(Ptxas, TakesEveryKernelForSm120) {
-  expect_clean_presets("sm_120", {{"720p", "bf16"}, {"720p", "int8"}, {"720p", "fp8"}});
+TEST_F(Ptxas, TakesEveryKernelForSm120a) {
+  expect_clean_presets("sm_120a", {{"720p", "bf16"}, {"720p", "int8"}, {"720p", "fp8"}});
 }
 
 TEST_F(Ptxas, TakesEveryKernelForHopper) {
@@ -139,6 +139,17 @@ TEST_F(Ptxas, TakesEveryKernelForHopper) {
 TEST_F(Ptxas, TakesASampleOfPlainSm90ForAB200) {
   const ir::Target b200{.sm = 90, .multiprocessors = 148, .max_shared_bytes = 232448};
   expect_clean_assembly(sample(of_small_cases(b200)), "sm_100");
+}
+
+TEST_F(Ptxas, TakesEachKindOfKernelForTheOldestCard) {
+  expect_clean_assembly(sample(of_small_cases(ir::Target::parse("sm_80"))), "sm_80");
+}
+
+TEST_F(Ptxas, TakesTheBlockScaledProductForSm120a) {
+  Kernels kernels = of_small_cases(ir::Target::parse("sm_120a"));
+  std::erase_if(kernels,
+                [](const auto& kernel) { return !has(kernel.first, "block_scale.scale_vec"); });
+  expect_clean_assembly(kernels, "sm_120a");
 }
 
 TEST_F(Ptxas, TakesTheSmallCases) {

@@ -87,13 +87,21 @@ TEST(Config, TheControlPathFollowsItsPeriodAlone) {
 TEST(Config, RefusesByNameWhatIsNotImplemented) {
   for (const auto& [key, value] : Lines{{"prompt_conditioning", "cross_attention"},
                                         {"gated_attn", "true"},
-                                        {"moe", "true"},
                                         {"taehv_ae", "false"},
                                         {"rope_impl", "motion"},
                                         {"noise_conditioning", "dit"},
                                         {"model_type", "llama"}}) {
     EXPECT_REFUSED(with({{key, value}}), "my.yaml: " + key + " is '" + value + "', but quark runs");
   }
+}
+
+TEST(Config, ReadsExpertsOnlyIfAskedTo) {
+  EXPECT_FALSE(with({{"moe_top_k", "99"}}).has_experts());
+  const Config config = with({{"moe", "true"}, {"moe_top_k", "4"}});
+  EXPECT_EQ(config.moe_n_experts, 8);
+  EXPECT_EQ(config.expert_width(), config.mlp_width / 4);
+  EXPECT_REFUSED(with({{"moe", "true"}, {"moe_top_k", "9"}}), "moe_top_k");
+  EXPECT_REFUSED(with({{"moe", "true"}, {"moe_top_k", "3"}}), "a positive multiple of 8");
 }
 
 TEST(Config, NamesTheKeyOfABadValue) {

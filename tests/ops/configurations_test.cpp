@@ -28,7 +28,8 @@ using Settings = std::set<std::string>;
 
 struct Offer {
   const Case* test_case;
-  std::string knobs;  // Their names, which tell one kind of search space from another.
+  std::string problem;  // An op of several kernels has one for each.
+  std::string knobs;    // Their names, which tell one kind of search space from another.
   Settings choices;
   std::vector<std::string> candidates;  // In a random but repeatable order.
 };
@@ -47,7 +48,8 @@ std::vector<Offer> offers_for(const ir::Target& target) {
   for (const Case& test_case : all_cases()) {
     if (test_case.size != CaseSize::kSmall || !test_case.runs_on(target)) continue;
     const Chooser observer([&](const SearchSpace& space) {
-      Offer& offer = offers.emplace_back(Offer{&test_case, "", {}, space.candidates()});
+      Offer& offer =
+          offers.emplace_back(Offer{&test_case, space.problem, "", {}, space.candidates()});
       std::ranges::shuffle(offer.candidates, random);
       for (const Knob& knob : space.knobs) {
         offer.knobs.append(knob.name).append(" ");
@@ -82,6 +84,7 @@ std::vector<std::string> cover(const Offer& offer, Settings& used) {
 
 struct Trial {
   const Case* test_case;
+  std::string problem;
   std::string configuration;
 };
 
@@ -93,7 +96,9 @@ void expect_all_match_host(const std::vector<Trial>& trials, Device& device) {
     const Trial& trial = trials[i];
     SCOPED_TRACE(trial.test_case->name + " as " + trial.configuration);
     const Launcher configured = [&](Queue& queue, const std::any& op) {
-      const Chooser chooser([&](const SearchSpace& space) { space.apply(trial.configuration); });
+      const Chooser chooser([&](const SearchSpace& space) {
+        if (space.problem == trial.problem) space.apply(trial.configuration);
+      });
       trial.test_case->launch(queue, op);
     };
     try {
@@ -119,10 +124,10 @@ void check_in_simulator(std::string_view target, std::string_view name_part = ""
     if (offer.test_case->name.find(name_part) == std::string::npos) continue;
     Settings used;
     for (const std::string& chosen : cover(offer, used))
-      trials.push_back({offer.test_case, chosen});
+      trials.push_back({offer.test_case, offer.problem, chosen});
     const size_t count = offer.candidates.size();
     for (size_t i = count - std::min(count, kRandomTrials); i < count; ++i) {
-      trials.push_back({offer.test_case, offer.candidates[i]});
+      trials.push_back({offer.test_case, offer.problem, offer.candidates[i]});
     }
     for (const std::string& setting : used) never_valid[offer.knobs].erase(setting);
   }
@@ -141,7 +146,7 @@ void check_on_gpu(std::string_view target) {
     const std::string& name = offer.test_case->name;
     for (const std::string& chosen :
          cover(offer, used[name.substr(0, name.find('/')) + offer.knobs])) {
-      trials.push_back({offer.test_case, chosen});
+      trials.push_back({offer.test_case, offer.problem, chosen});
     }
   }
   expect_all_match_host(trials, *device);

@@ -119,7 +119,7 @@ TEST(Cases, HaveDistinctNamesAndKnowTheirWork) {
   std::set<std::string> names;
   for (const Case& listed : all_cases()) {
     EXPECT_TRUE(names.insert(listed.name).second) << listed.name;
-    EXPECT_GT(listed.work.bytes, 0) << listed.name;
+    EXPECT_TRUE(listed.work.bytes > 0 || listed.size == CaseSize::kSmall) << listed.name;
   }
   EXPECT_EQ(find_case("gemm/fc1_720p").work.flops, 2.0 * 512 * 8192 * 2048);
   EXPECT_REFUSED(find_case("gemm/nonesuch"), "no case named 'gemm/nonesuch'");

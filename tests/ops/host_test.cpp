@@ -1,4 +1,5 @@
-// The host forms, on every small case, against each op's definition in double precision.
+// The host forms of the engine's ops, on every small case, against each op's definition in double
+// precision. The other ops are compared with torch, in tests/python/library.
 #include <gtest/gtest.h>
 #include <hwy/targets.h>
 
@@ -6,6 +7,7 @@
 #include <cmath>
 #include <numbers>
 #include <numeric>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -17,7 +19,6 @@
 #include "ops/copy/copy.h"
 #include "ops/gemm/gemm.h"
 #include "ops/noise/noise.h"
-#include "ops/norm/norm.h"
 #include "ops/pages/pages.h"
 #include "ops/pixels/pixels.h"
 #include "ops/qkv/qkv.h"
@@ -295,20 +296,6 @@ Expected define(const Conv& op) {
   return {{op.out, out}};
 }
 
-Expected define(const RmsNorm& op) {
-  const int64_t m = op.x.extent(0);
-  const int64_t n = op.x.extent(1);
-  const Doubles x = read(op.x);
-  const Doubles scale = by_row(op.scale, m, n, 1);
-  Doubles out = by_row(op.shift, m, n, 0);
-  for (int64_t first = 0; first < m * n; first += n) {
-    const double r = inverse_rms(dot(&x[first], &x[first], n), n);
-    for (int64_t i = first; i < first + n; ++i)
-      out[i] = activated(r * x[i] * scale[i] + out[i], op.activation);
-  }
-  return {{op.out, out}};
-}
-
 Expected define(const Copy& op) {
   Doubles values = read(op.from);
   for (double& value : values) value = activated(value, op.activation);
@@ -439,9 +426,13 @@ void expect_close(const Tensor& tensor, const Doubles& expected) {
 }
 
 std::vector<std::string> small_cases() {
+  const std::set<std::string> defined = {
+      "gemm",    "qkv",       "attention", "convert_pages",   "conv",           "copy",
+      "combine", "copy_rows", "noise",     "pixels_to_cells", "cells_to_pixels"};
   std::vector<std::string> names;
   for (const Case& candidate : all_cases()) {
-    if (candidate.size == CaseSize::kSmall) names.push_back(candidate.name);
+    const std::string op = candidate.name.substr(0, candidate.name.find('/'));
+    if (candidate.size == CaseSize::kSmall && defined.contains(op)) names.push_back(candidate.name);
   }
   return names;
 }
@@ -454,8 +445,8 @@ TEST_P(HostForm, MatchesDefinitionOnEveryInstructionSet) {
   const Case& test_case = find_case(GetParam());
   Operands operands(cpu(), 7);
   const std::any op = test_case.build(operands);
-  const Expected expected = define_any<Gemm, Qkv, Attention, ConvertPages, Conv, RmsNorm, Copy,
-                                       Combine, CopyRows, Noise, PixelsToCells, CellsToPixels>(op);
+  const Expected expected = define_any<Gemm, Qkv, Attention, ConvertPages, Conv, Copy, Combine,
+                                       CopyRows, Noise, PixelsToCells, CellsToPixels>(op);
   ASSERT_FALSE(expected.empty()) << "the op has no definition here";
 
   std::vector<std::vector<float>> initial;

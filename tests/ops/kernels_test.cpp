@@ -70,7 +70,7 @@ INSTANTIATE_TEST_SUITE_P(sim_sm_86, Kernel, testing::ValuesIn(trials("sim", "sm_
                          name_of_trial);
 INSTANTIATE_TEST_SUITE_P(sim_sm_89, Kernel, testing::ValuesIn(trials("sim", "sm_89")),
                          name_of_trial);
-INSTANTIATE_TEST_SUITE_P(sim_sm_120, Kernel, testing::ValuesIn(trials("sim", "sm_120")),
+INSTANTIATE_TEST_SUITE_P(sim_sm_120a, Kernel, testing::ValuesIn(trials("sim", "sm_120a")),
                          name_of_trial);
 INSTANTIATE_TEST_SUITE_P(sim_sm_90a, Kernel, testing::ValuesIn(trials("sim", "sm_90a")),
                          name_of_trial);

@@ -39,7 +39,7 @@ class Breaker {
   }
 
   template <class Field>
-  testing::AssertionResult refuses(Field Op::* field, const Field& value,
+  testing::AssertionResult refuses(Field Op::*field, const Field& value,
                                    std::string_view message) const {
     Op broken = op_;
     broken.*field = value;
@@ -151,13 +151,24 @@ TEST(Validation, Copies) {
   EXPECT_TRUE(op.refuses("copy_rows: a row must be below 6, but got -1"));
 }
 
+TEST(Validation, ACopyOfBillionsIsCutIntoKernels) {
+  const std::shared_ptr<Device> device = open_offline_device(ir::Target::parse("sm_80"));
+  const Tensor video = Tensor::empty(*device, kBf16, {128, 81, 480, 833});
+  Recording recording(device);
+  run(recording, Copy{.from = video, .to = video});
+  int64_t copied = 0;
+  for (const Command& command : recording.commands())
+    copied += std::get<Launch>(command).arguments[0].element_count();
+  EXPECT_EQ(copied, video.element_count());
+}
+
 TEST(Validation, NoiseNormAndPixels) {
   const Breaker<Noise> noise("cpu", "noise/worlds");
   EXPECT_TRUE(
       noise.refuses(&Noise::out, noise->out.slice(1, 0, 8), "noise: 'out' must be contiguous"));
-  const Breaker<RmsNorm> norm("cpu", "rms_norm/head");
-  EXPECT_TRUE(
-      norm.refuses(&RmsNorm::shift, norm.empty(kBf16, {1, 256}), "rms_norm: 'shift' must be f32"));
+  const Breaker<Norm> norm("cpu", "norm/head");
+  EXPECT_TRUE(norm.refuses(&Norm::shift, norm.empty(kBf16, {5, 256}),
+                           "norm: 'shift' must split 32 rows into equal groups"));
   const Breaker<CellsToPixels> pixels("cpu", "cells_to_pixels/same_size");
   EXPECT_TRUE(pixels.refuses(&CellsToPixels::cells, pixels.empty(kF32, {2, 8, 16, 12}),
                              "cells_to_pixels: 'cells' must have the shape [2, *, *, 16]"));

@@ -53,6 +53,9 @@ class InstalledPackageTest(unittest.TestCase):
         self.assertIn("row 2: the squares sum to 625", lines)
         self.assertEqual(lines[-3:], ["norm 0: 5", "norm 1: 15", "norm 2: 25"])
 
+    def test_the_example_of_ops_runs(self):
+        self.assertEqual(run(self.programs / "library_ops"), "0.881 0.119\n0.119 0.881\n")
+
     def test_the_command_finds_the_demo(self):
         run(self.prefix / "bin/quark", "generate", "--steps=1", "-o", "out.y4m", cwd=self.home)
         self.assertGreater((self.home / "out.y4m").stat().st_size, 640 * 360)

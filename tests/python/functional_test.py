@@ -49,11 +49,15 @@ def rms(x):
 def test_every_op_is_offered_and_tested():
     here = Path(__file__)
     root = here.parents[2]
-    headers = "".join(path.read_text() for path in root.glob("src/ops/*/*.h"))
+    headers = "".join(path.read_text() for path in root.glob("include/quark/ops/*.h"))
     structs = set(re.findall(r"^void run\(Queue& queue, const (\w+)&", headers, re.M))
-    bound = re.findall(r"bind_op<(\w+)>", (root / "python/native/ops.cpp").read_text())
-    assert structs and structs == set(bound)
-    assert set(qf.__all__) <= set(re.findall(r"qf\.(\w+)", here.read_text()))
+    makers = (root / "python/native/op_makers.cpp").read_text()
+    # `frame_attention` takes the engine's own op, which has fp8 too.
+    assert {name for name in structs if not re.search(rf"\b{name}\b", makers)} == {"FrameAttention"}
+    tests = "".join(path.read_text() for path in here.parent.glob("*.py"))
+    assert set(qf.__all__) <= set(re.findall(r'(?:qf\.|call\(\s*")(\w+)', tests))
+    docs = (root / "docs/ops.md").read_text() + (root / "docs/python.md").read_text()
+    assert set(qf.__all__) | structs <= set(re.findall(r"`(\w+)`", docs))
 
 
 @pytest.mark.parametrize(("m", "n", "k"), [(64, 128, 192), (33, 21, 70), (1, 8, 8)])
@@ -102,13 +106,6 @@ def test_gemm_takes_views_and_empty_shapes(make):
     assert_close(qf.gemm(b, b, out=b), w @ w.T)
     assert qf.gemm(b[:0], b).shape == (0, 16)
     assert not read(qf.gemm(b[:, :0], b[:, :0])).any()
-
-
-def test_rmsnorm(make):
-    (a, x), (scale, gain), (shift, bias) = make(2, 5, 200, scale=9), make(200), make(2, 200)
-    assert_close(qf.rmsnorm(a), rms(x))
-    ours = qf.rmsnorm(a, scale, shift, activation="silu", out_dtype="f32")
-    assert_close(ours, F.silu(rms(x) * gain + bias[:, None]), 1e-3)
 
 
 def test_elementwise(make):
@@ -269,7 +266,6 @@ def test_names_what_is_wrong():
         (lambda: qf.gemm(a, a, activation="gelu!"), "no activation 'gelu!'"),
         (lambda: qf.gemm(a, a, bias=a[0]), r"'bias' must be \[16\]"),
         (lambda: qf.gemm(a, a, out=a), r"'out' must be \[16, 16\]"),
-        (lambda: qf.rmsnorm(a[:, :5]), "multiple of 8"),
         (lambda: qf.conv2d(cache, cache, stride=0), "'stride' must be positive"),
         (lambda: qf.frame_attention(a, cache, cache, [[2]]), "pages below 2"),
         (lambda: qf.copy_rows(a, a, source_rows=[16], out_rows=[0]), "must lie below 16"),

@@ -99,7 +99,7 @@ def test_takes_a_revision_and_the_larger_models_autoencoder(hub):
 
 
 def test_fetches_no_weights_that_it_will_not_use(hub):
-    assert "only dense models" in load(more=", config_overrides={'moe': True}")
+    assert "only ungated attention" in load(more=", config_overrides={'gated_attn': True}")
     assert load(more=", load_weights=False") == "256"
     assert fetched(hub) == []
     assert "model.safetensors of org/world is not in the cache" in load(HF_HUB_OFFLINE="1")

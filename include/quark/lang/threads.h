@@ -29,5 +29,6 @@ void sync_block(Location where = Location::current());
 
 /// The sum over each group of `lanes` neighbouring lanes, a power of two. The whole warp must ask.
 F32 sum_over_lanes(F32 x, int lanes, Location where = Location::current());
+F32 max_over_lanes(F32 x, int lanes, Location where = Location::current());
 
 }  // namespace quark::lang

@@ -1,7 +1,8 @@
-// Running kernels of your own. This header brings the whole public kernel language.
+// Running ops, and kernels of your own. This header brings the whole public kernel language.
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -14,9 +15,17 @@
 #include "quark/lang/math.h"
 #include "quark/lang/print.h"
 #include "quark/lang/threads.h"
-#include "quark/runtime/tensor.h"
+#include "quark/ops/op.h"
 
 namespace quark {
+
+namespace ops {
+/// Finds the op's own `run`, which a member of that name would hide.
+template <class Op>
+void submit(Queue& queue, const Op& op) {
+  run(queue, op);
+}
+}  // namespace ops
 
 /// A device, and work on it in order. Any thread may call it. Copies are the same runtime.
 class Runtime {
@@ -39,6 +48,11 @@ class Runtime {
   /// Waits for the elements of any view, with the last axis running fastest.
   std::vector<float> download(const Tensor& tensor);
 
+  /// Queues an op from one of the other headers in this folder.
+  template <class Op>
+  void run(const Op& op) {
+    submit([&](Queue& queue) { ops::submit(queue, op); });
+  }
   /// Queues the kernel, which is built and compiled once for each layout of the tensors. Names are
   /// C identifiers. A mistake in the kernel is a `KernelError`.
   void launch(std::string_view name, Kernel kernel, NamedTensors tensors);
@@ -49,6 +63,8 @@ class Runtime {
   Impl& impl() const { return *impl_; }
 
  private:
+  void submit(const std::function<void(Queue&)>& work);
+
   std::shared_ptr<Impl> impl_;
 };
 

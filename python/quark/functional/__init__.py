@@ -3,7 +3,6 @@
 Tensors may have any strides: one that a kernel cannot take is copied first.
 """
 
-from quark.functional.attention import convert_pages, frame_attention, qkv_projection
 from quark.functional.elementwise import (
     add,
     copy,
@@ -16,26 +15,133 @@ from quark.functional.elementwise import (
     silu,
     subtract,
 )
+from quark.functional.frames import convert_pages, frame_attention, qkv_projection
+from quark.functional.fused import (
+    ada_gate_residual,
+    gated_residuals,
+    gelu,
+    glu,
+    modulate,
+    quantize_e4m3,
+    split_qkv,
+)
 from quark.functional.images import cells_to_pixels, conv2d, pixels_to_cells
-from quark.functional.matrices import gemm, rmsnorm
+from quark.functional.layers import linear, mlp
+from quark.functional.matrices import gemm
+from quark.functional.mixture import (
+    experts,
+    moe,
+    moe_groups,
+    moe_inproj,
+    moe_outproj,
+    moe_reduce,
+    moe_router,
+)
+from quark.functional.norms import (
+    ada_rmsnorm,
+    head_rmsnorm,
+    layernorm,
+    norm_backward,
+    residual_norm,
+    rmsnorm,
+)
+from quark.functional.probabilities import (
+    cross_entropy,
+    cross_entropy_backward,
+    cross_entropy_with_log_sums,
+    softmax,
+    softmax_backward,
+)
+from quark.functional.quantized import (
+    Nvfp4,
+    dequantize_int4,
+    dequantize_int8,
+    dequantize_nvfp4,
+    nvfp4_linear,
+    quantize_int8,
+    quantize_nvfp4,
+    swizzle_nvfp4_scales,
+)
+from quark.functional.sequences import attention, decode_attention
+from quark.functional.video import (
+    add_channel_bias,
+    control_embedding,
+    euler_step,
+    keep_last_frames,
+    kv_cache_update,
+    patchify,
+    temporal_unshuffle,
+    unpatchify,
+    value_residual,
+    video_to_tokens,
+)
+
+owl_attn = frame_attention
 
 __all__ = [
+    "Nvfp4",
+    "ada_gate_residual",
+    "ada_rmsnorm",
     "add",
+    "add_channel_bias",
+    "attention",
     "cells_to_pixels",
+    "control_embedding",
     "conv2d",
     "convert_pages",
     "copy",
     "copy_rows",
+    "cross_entropy",
+    "cross_entropy_backward",
+    "cross_entropy_with_log_sums",
+    "decode_attention",
+    "dequantize_int4",
+    "dequantize_int8",
+    "dequantize_nvfp4",
     "divide",
+    "euler_step",
+    "experts",
     "frame_attention",
+    "gated_residuals",
+    "gelu",
     "gemm",
+    "glu",
+    "head_rmsnorm",
+    "keep_last_frames",
+    "kv_cache_update",
+    "layernorm",
+    "linear",
+    "mlp",
+    "modulate",
+    "moe",
+    "moe_groups",
+    "moe_inproj",
+    "moe_outproj",
+    "moe_reduce",
+    "moe_router",
     "multiply",
     "noise",
+    "norm_backward",
+    "nvfp4_linear",
+    "owl_attn",
+    "patchify",
     "pixels_to_cells",
     "qkv_projection",
+    "quantize_e4m3",
+    "quantize_int8",
+    "quantize_nvfp4",
     "randn",
     "relu",
+    "residual_norm",
     "rmsnorm",
     "silu",
+    "softmax",
+    "softmax_backward",
+    "split_qkv",
     "subtract",
+    "swizzle_nvfp4_scales",
+    "temporal_unshuffle",
+    "unpatchify",
+    "value_residual",
+    "video_to_tokens",
 ]

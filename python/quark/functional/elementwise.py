@@ -32,7 +32,7 @@ def copy(
     """activation(x), in the type and layout of `out` if that is given."""
     call = Call("copy", x=(x, None), out=(out, None))
     out = call.result(x.shape, x.dtype, out)
-    x._run("copy", [out], source=out._apart(x), activation=call.activation(activation), to=out)
+    x._run("copy", [out], from_=out._apart(x), activation=call.activation(activation), to=out)
     return out
 
 
@@ -66,8 +66,8 @@ def copy_rows(
     ):
         call.run(
             "copy_rows",
-            source=call.input(source),
-            source_rows=source_rows,
+            from_=call.input(source),
+            from_rows=source_rows,
             to=call.output(out, keep=True),
             to_rows=out_rows,
         )

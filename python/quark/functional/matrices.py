@@ -3,11 +3,8 @@ from __future__ import annotations
 import math
 
 from quark.functional._call import Activation, Call
+from quark.functional._rows import as_rows
 from quark.runtime.tensor import QuarkTensor
-
-
-def _rows(tensor: QuarkTensor) -> QuarkTensor:
-    return tensor.reshape(math.prod(tensor.shape[:-1]), tensor.shape[-1])
 
 
 def _padded(matrix: QuarkTensor, rows: int, columns: int) -> QuarkTensor:
@@ -71,10 +68,10 @@ def gemm(
             tensor.ndim in (1, 2) and tensor.shape[-1] == n,
             f"'{key}' must be [{n}] or [G, {n}], but is {tensor}",
         )
-        return call.table(_padded(_rows(tensor), math.prod(tensor.shape[:-1]), wide))
+        return call.table(_padded(as_rows(tensor), math.prod(tensor.shape[:-1]), wide))
 
     operands: dict[str, object] = {
-        "a": call.input(_padded(_rows(a), m, deep)),
+        "a": call.input(_padded(as_rows(a), m, deep)),
         "weight": call.input(_padded(b, wide, deep)),
         "a_scales": None if a_scales is None else call.input(a_scales.reshape(-1), "f32"),
         "weight_scales": table("b_scales", b_scales),
@@ -87,40 +84,13 @@ def gemm(
         operands["a_block_scales"] = QuarkTensor.zeros(*blocks, device=a.device) + 1
     if residual is not None:
         call.check(residual.shape == shape, f"'residual' must be {list(shape)}, but is {residual}")
-        operands["residual"] = call.input(_padded(_rows(residual), m, wide))
+        operands["residual"] = call.input(_padded(as_rows(residual), m, wide))
     whole = result if wide == n else result._like(result.dtype, (*shape[:-1], wide))
     if result.size:
         call.run(
             "gemm",
             activation=call.activation(activation),
-            out=_rows(call.output(whole)),
+            out=as_rows(call.output(whole)),
             **operands,
         )
     return result if whole is result else result.copy_(whole[..., :n])
-
-
-def rmsnorm(
-    x: QuarkTensor,
-    scale: QuarkTensor | None = None,
-    shift: QuarkTensor | None = None,
-    *,
-    activation: Activation = None,
-    out_dtype: object = None,
-    out: QuarkTensor | None = None,
-) -> QuarkTensor:
-    """activation(x / sqrt(mean(x²) + 2⁻²³) * scale + shift), over a last axis of a multiple of 8.
-
-    `scale` and `shift` are [N], or [G, N] for G equal groups of rows.
-    """
-    call = Call("rmsnorm", x=(x, None), scale=(scale, None), shift=(shift, None), out=(out, None))
-    call.check(x.ndim > 0, "'x' must have an axis")
-    result = call.result(x.shape, out_dtype or x.dtype, out)
-    call.run(
-        "rms_norm",
-        x=_rows(call.input(x)),
-        scale=call.table(scale),
-        shift=call.table(shift),
-        activation=call.activation(activation),
-        out=_rows(call.output(result)),
-    )
-    return result

@@ -36,6 +36,9 @@ class Device:
                 cls._opened[name] = cls(name)
             return cls._opened[name]
 
+    def empty(self, dtype: str, shape: Sequence[int]) -> _native.Tensor:
+        return self.runtime.empty(dtype, shape)
+
     def submit(
         self, name: str, operands: dict[str, object], outputs: Sequence[_native.Tensor]
     ) -> None:

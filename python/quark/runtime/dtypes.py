@@ -14,6 +14,7 @@ NUMPY: dict[str, np.dtype[Any]] = {
     "u8": np.dtype(np.uint8),
 }
 """Those that numpy has too."""
+SIZES = {"bf16": 2, "e4m3": 1} | {name: dtype.itemsize for name, dtype in NUMPY.items()}
 FLOATS = ("f32", "f16", "bf16", "e4m3")
 _NAMES = {
     **{name: name for name in (*NUMPY, *FLOATS)},

@@ -6,7 +6,7 @@ import math
 import numbers
 import operator
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from types import EllipsisType
 from typing import Any
 
@@ -257,7 +257,7 @@ class QuarkTensor:
         if not isinstance(source, QuarkTensor):
             source = QuarkTensor.from_numpy(source, device=self.device)
         self._run(
-            "copy", source=self._apart(source.broadcast_to(self.shape)), to=self, _writes=[self]
+            "copy", from_=self._apart(source.broadcast_to(self.shape)), to=self, _writes=[self]
         )
         return self
 
@@ -317,7 +317,7 @@ class QuarkTensor:
 
     def _like(self, dtype: object, shape: Sequence[int] | None = None) -> QuarkTensor:
         extents = self.shape if shape is None else shape
-        return self._viewing(self._device.runtime.empty(dtype_name(dtype), extents))
+        return self._viewing(self._device.empty(dtype_name(dtype), extents))
 
     def _overlaps(self, other: QuarkTensor) -> bool:
         start, other_start = self.data_ptr(), other.data_ptr()
@@ -328,19 +328,26 @@ class QuarkTensor:
 
     def _apart(self, source: QuarkTensor) -> QuarkTensor:
         """`source`, or a copy if writing this one element by element could spoil it."""
-        layouts = {
-            (each.data_ptr(), each.dtype, each.shape, each.strides) for each in (self, source)
-        }
-        return source.clone() if len(layouts) > 1 and self._overlaps(source) else source
+        return source.clone() if self._overlaps(source) and not self._is_same(source) else source
 
-    def _run(self, name: str, _writes: Sequence[QuarkTensor], **operands: object) -> None:
-        """Submits an op on this tensor's device."""
+    def _is_same(self, other: QuarkTensor) -> bool:
+        return (
+            len({(each.data_ptr(), each.dtype, each.shape, each.strides) for each in (self, other)})
+            == 1
+        )
+
+    def _native_operands(self, name: str, operands: Mapping[str, object]) -> dict[str, object]:
         native = {key: value for key, value in operands.items() if value is not None}
         for key, value in native.items():
             if isinstance(value, QuarkTensor):
                 if value._device is not self._device:
                     raise InputError(f"{name}: '{key}' is on {value.device}, not on {self.device}")
                 native[key] = value._view
+        return native
+
+    def _run(self, name: str, _writes: Sequence[QuarkTensor], **operands: object) -> None:
+        """Submits an op on this tensor's device."""
+        native = self._native_operands(name, operands)
         for out in _writes:
             if (
                 any(extent > 1 and stride == 0 for extent, stride in zip(out.shape, out.strides))

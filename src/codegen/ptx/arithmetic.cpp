@@ -99,6 +99,14 @@ bool lower_arithmetic(Writer& out, const ir::Op& op) {
       out.line("mov.u32 {}, %ctaid.{}", result(), "xyz"[op.attributes[0]]);
       break;
     case OpCode::kClusterRank: out.line("mov.u32 {}, %cluster_ctarank", result()); break;
+    case OpCode::kMulPairs: {
+      // bf16 has no `mul` before sm_90. Adding -0 changes nothing.
+      const std::string zeros = out.temporary(Type::kU32);
+      out.line("mov.b32 {}, 0x80008000", zeros);
+      out.line("fma.rn.{} {}, {}, {}, {}", arithmetic_suffix(op.results[0].type), result(),
+               out.source_register(op.operands[0]), out.source_register(op.operands[1]), zeros);
+      break;
+    }
     case OpCode::kSelect:
       out.line("selp.{} {}, {}, {}, {}", register_suffix(op.results[0].type), result(), operand(1),
                operand(2), out.source_register(op.operands[0]));

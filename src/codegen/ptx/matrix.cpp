@@ -52,6 +52,16 @@ void lower_mma(Writer& out, const ir::Op& op) {
            out.sources(operands.subspan(6)));
 }
 
+void lower_scaled_mma(Writer& out, const ir::Op& op) {
+  const Span operands = op.operands;
+  out.line(
+      "mma.sync.aligned.m16n8k64.row.col.kind::mxf4nvf4.block_scale.scale_vec::4X"
+      ".f32.e2m1.e2m1.f32.ue4m3 {}, {}, {}, {}, {}, {{0, 0}}, {}, {{0, 0}}",
+      out.destinations(op.results), out.sources(operands.first(4)),
+      out.sources(operands.subspan(4, 2)), out.sources(operands.subspan(6, 4)),
+      out.source_register(operands[10]), out.source_register(operands[11]));
+}
+
 }  // namespace
 
 bool lower_matrix(Writer& out, const ir::Op& op) {
@@ -62,6 +72,7 @@ bool lower_matrix(Writer& out, const ir::Op& op) {
                out.address(op.operands[0]));
       break;
     case OpCode::kMma: lower_mma(out, op); break;
+    case OpCode::kMmaScaled: lower_scaled_mma(out, op); break;
     case OpCode::kWgmmaShared:
     case OpCode::kWgmmaRegisters: lower_wgmma(out, op); break;
     case OpCode::kWgmmaFence: out.line("wgmma.fence.sync.aligned"); break;

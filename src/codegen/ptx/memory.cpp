@@ -58,6 +58,14 @@ void lower_load(Writer& out, const ir::Op& op) {
            loaded(out, op.results), out.address(op.operands[0]));
 }
 
+/// The last operand of an access with a cache hint, or nothing.
+std::string cache_policy(Writer& out, bool is_wanted, std::string_view priority) {
+  if (!is_wanted) return "";
+  const std::string name = out.temporary(Type::kGlobalPtr);
+  out.line("createpolicy.fractional.L2::{}.b64 {}", priority, name);
+  return ", " + name;
+}
+
 void lower_async_copy(Writer& out, const ir::Op& op) {
   std::string source_bytes;
   if (out.constant(op.operands[2]) != 1U) {
@@ -65,8 +73,9 @@ void lower_async_copy(Writer& out, const ir::Op& op) {
     out.line("selp.b32 {}, 16, 0, {}", bytes, out.source_register(op.operands[2]));
     source_bytes = ", " + bytes;
   }
-  out.line("cp.async.cg.shared.global {}, {}, 16{}", out.address(op.operands[0]),
-           out.address(op.operands[1]), source_bytes);
+  const std::string policy = cache_policy(out, op.attributes[0] != 0, "evict_last");
+  out.line("cp.async.cg.shared.global{} {}, {}, 16{}{}", policy.empty() ? "" : ".L2::cache_hint",
+           out.address(op.operands[0]), out.address(op.operands[1]), source_bytes, policy);
 }
 
 void lower_tensor_copy(Writer& out, const ir::Op& op) {
@@ -78,12 +87,7 @@ void lower_tensor_copy(Writer& out, const ir::Op& op) {
     out.line("cvt.u16.u32 {}, {}", mask, out.source_register(op.operands[3]));
     receivers = ", " + mask;
   }
-  std::string policy;
-  if (op.attributes[1] != 0) {
-    const std::string name = out.temporary(Type::kGlobalPtr);
-    out.line("createpolicy.fractional.L2::evict_first.b64 {}", name);
-    policy = ", " + name;
-  }
+  const std::string policy = cache_policy(out, op.attributes[1] != 0, "evict_first");
   out.line(
       "cp.async.bulk.tensor.{}d.shared::cluster.global.mbarrier::complete_tx::bytes{}{} "
       "{}, [{}, {}], {}{}{}",

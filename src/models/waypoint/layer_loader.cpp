@@ -62,7 +62,7 @@ void LayerLoader::load(int64_t index) const {
   if (index == 0) load_qkv(0, {});
   Update update = load_attention_output(index);
   if (weights_.config.sees_controls(index)) update = load_control(index, update);
-  update = load_mlp(index, update);
+  update = weights_.config.has_experts() ? load_experts(index) : load_mlp(index, update);
   if (index + 1 < weights_.config.n_layers) load_qkv(index + 1, update);
 }
 
@@ -143,6 +143,34 @@ LayerLoader::Update LayerLoader::load_mlp(int64_t index, const Update& before) c
   load_output(branch, out, bounds);
   return branch.growth ? Update{scale_columns(modulation.gate, row_norms(out)), branch.growth}
                        : Update();
+}
+
+LayerLoader::Update LayerLoader::load_experts(int64_t index) const {
+  const ExpertBranch& branch = weights_.layers[index].experts;
+  const Modulation modulation = modulation_of(index, "mlp_cond_head");
+  uploader_.put(branch.scale, modulation.scale);
+  uploader_.put(branch.shift, modulation.shift);
+  uploader_.put(branch.gate, modulation.gate);
+  uploader_.put(branch.router, read(index, "dit_mlp.router.weight"));
+
+  const auto load_stack = [&](const Linear& to, std::string_view name) {
+    const Tensor stack = read(index, name);
+    Tensor matrix = stack.reshape({stack.extent(0) * stack.extent(1), stack.extent(2)});
+    const QuantizedRows rows =
+        to.scales ? quantize_rows(matrix, {}, DType::kE4m3) : QuantizedRows{matrix};
+    uploader_.put(to.matrix, rows.matrix);
+    put(to.scales, rows.scales);
+    return matrix;
+  };
+  const Tensor in = load_stack(branch.in, "dit_mlp.expert_in");
+  load_stack(branch.out, "dit_mlp.expert_out");
+  if (branch.input_unit) {
+    const Floats inputs = weighted_sum(root_of_width_, column_peaks(modulation.scale), 1,
+                                       column_peaks(modulation.shift));
+    put(branch.input_unit, {unit_for(std::ranges::max(inputs))});
+    put(branch.hidden_unit, {unit_for(std::ranges::max(bounds_of(in, modulation)))});
+  }
+  return {};
 }
 
 void LayerLoader::load_input(const Branch& branch, const Modulation& modulation,

@@ -40,6 +40,7 @@ class LayerLoader {
   Update load_attention_output(int64_t index) const;
   Update load_control(int64_t index, const Update& before) const;
   Update load_mlp(int64_t index, const Update& before) const;
+  Update load_experts(int64_t index) const;
 
   /// Stacks `parts` into the branch's first matrix.
   void load_input(const Branch& branch, const Modulation& modulation,

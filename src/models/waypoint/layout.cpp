@@ -22,9 +22,15 @@ Shapes block_shapes(const Config& config, int64_t layer) {
       {"attn.k_proj.weight", {config.kv_width(), d}},
       {"attn.v_proj.weight", {config.kv_width(), d}},
       {"attn.out_proj.weight", {d, d}},
-      {"dit_mlp.fc1.weight", {config.mlp_width, d}},
-      {"dit_mlp.fc2.weight", {d, config.mlp_width}},
   };
+  if (config.has_experts()) {
+    shapes["dit_mlp.router.weight"] = {config.moe_n_experts, d};
+    shapes["dit_mlp.expert_in"] = {config.moe_n_experts, config.expert_width(), d};
+    shapes["dit_mlp.expert_out"] = {config.moe_n_experts, d, config.expert_width()};
+  } else {
+    shapes["dit_mlp.fc1.weight"] = {config.mlp_width, d};
+    shapes["dit_mlp.fc2.weight"] = {d, config.mlp_width};
+  }
   if (config.value_residual) shapes["attn.v_lamb"] = {};
   for (const char* head : {"attn_cond_head", "mlp_cond_head"}) {
     shapes[fmt::format("{}.bias_in", head)] = {d};

@@ -26,6 +26,10 @@ bool suits_fp8_attention(const io::Config& config) {
   return ops::suits_fp8_attention(config.tokens(), config.head_size());
 }
 
+bool suits_fp8_experts(const io::Config& config) {
+  return config.has_experts() && config.expert_width() % 16 == 0;
+}
+
 std::optional<Precision> mode_named(std::string_view name, const Device& device,
                                     const io::Config& config) {
   if (name == "auto") {
@@ -47,6 +51,7 @@ bool apply(std::string_view setting, Precision& precision) {
     return true;
   }
   for (const auto& [name, part] : {std::pair{"linear", &precision.linear},
+                                   {"moe", &*precision.moe},
                                    {"kv_cache", &precision.kv_cache},
                                    {"attn_compute", &precision.attn_compute}}) {
     for (const DType dtype : {kBf16, kE4m3, kI8}) {
@@ -59,7 +64,7 @@ bool apply(std::string_view setting, Precision& precision) {
 }
 
 void require_support(const Precision& precision, const Device& device, const io::Config& config) {
-  if (precision == Precision()) return;
+  if (!precision.has(kE4m3) && !precision.has(kI8) && !precision.half_sums) return;
   const std::optional<ir::Target>& target = device.info().target;
   if (!target) {
     fail("the CPU computes in f32, and cannot run quant {}: use bf16 or auto there, or a GPU",
@@ -77,6 +82,10 @@ void require_support(const Precision& precision, const Device& device, const io:
           "attn_compute=fp8 needs heads of 64 and a multiple of 16 tokens, but this model has {} "
           "and {}: use quant linear=fp8,kv_cache=fp8",
           config.head_size(), config.tokens());
+  require(precision.moe != kI8, "moe is bf16 or fp8");
+  require(precision.moe != kE4m3 || suits_fp8_experts(config),
+          "moe=fp8 needs experts whose width is a multiple of 16, but this model's is {}",
+          config.has_experts() ? config.expert_width() : 0);
   require(precision.kv_cache != kI8,
           "kv_cache is bf16 or fp8: for keys in int8, use attn_compute=int8");
   require(precision.attn_compute != kI8 || precision.kv_cache == kBf16,
@@ -87,22 +96,26 @@ void require_support(const Precision& precision, const Device& device, const io:
 }  // namespace
 
 Precision Precision::choose(std::string_view text, const Device& device, const io::Config& config) {
-  Precision precision;
+  Precision precision{.moe = kBf16};
   std::set<std::string_view> named;
   for (size_t start = 0; start <= text.size();) {
     const size_t end = std::min(text.find(',', start), text.size());
     const std::string_view item = text.substr(start, end - start);
     const std::optional<Precision> mode =
         start == 0 ? mode_named(item, device, config) : std::nullopt;
-    if (mode) precision = *mode;
+    if (mode) {
+      precision = *mode;
+      precision.moe = mode->linear == kE4m3 && suits_fp8_experts(config) ? kE4m3 : kBf16;
+    }
     require(
         mode || (apply(item, precision) && named.insert(item.substr(0, item.find('='))).second),
         "unknown quant '{}': give a mode (bf16, fp8, int8 or auto), then or instead parts such as "
-        "linear=fp8,kv_cache=bf16 that set linear, kv_cache, attn_compute and accumulate at most "
-        "once each",
+        "linear=fp8,kv_cache=bf16 that set linear, kv_cache, attn_compute, moe and accumulate at "
+        "most once each",
         text);
     start = end + 1;
   }
+  if (!config.has_experts()) precision.moe.reset();
   require_support(precision, device, config);
   return precision;
 }
@@ -113,7 +126,7 @@ std::string Precision::to_string() const {
   return (is_mode ? std::string(word_for(linear))
                   : fmt::format("linear={},kv_cache={},attn_compute={}", word_for(linear),
                                 word_for(kv_cache), word_for(attn_compute))) +
-         (half_sums ? ",accumulate=f16" : "");
+         (moe ? fmt::format(",moe={}", word_for(*moe)) : "") + (half_sums ? ",accumulate=f16" : "");
 }
 
 OperandTypes::OperandTypes(const Precision& precision, const io::Config& config) {

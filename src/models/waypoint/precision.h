@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -15,6 +16,7 @@ struct Precision {
   DType attn_compute = DType::kBf16;
   /// Products of halves are of f16, and sum short runs in f16. `OperandTypes` has the exceptions.
   bool half_sums = false;
+  std::optional<DType> moe;  // Of the experts, if the model has any: bf16 or e4m3.
 
   bool operator==(const Precision&) const = default;
 
@@ -26,7 +28,7 @@ struct Precision {
   /// As `choose` takes it: the mode, if it is one, and otherwise every part.
   std::string to_string() const;
   bool has(DType dtype) const {
-    return linear == dtype || kv_cache == dtype || attn_compute == dtype;
+    return linear == dtype || kv_cache == dtype || attn_compute == dtype || moe == dtype;
   }
 };
 

@@ -7,6 +7,8 @@
 #include "ops/attention/attention.h"
 #include "ops/copy/copy.h"
 #include "ops/gemm/gemm.h"
+#include "ops/moe/moe.h"
+#include "ops/norm/begin_norm.h"
 #include "ops/norm/norm.h"
 #include "ops/pages/pages.h"
 #include "ops/qkv/qkv.h"
@@ -39,8 +41,8 @@ bool sums_in_halves(const Linear& linear) {
 
 /// The passes over a batch of frames.
 ///
-/// No norm in a layer has a kernel of its own. Each product that writes the residual stream `x`
-/// also writes `scaled` and `squares` for the branch that follows, as `Branch` explains.
+/// No norm in a dense layer has a kernel of its own. Each product that writes the residual stream
+/// `x` also writes `scaled` and `squares` for the branch that follows, as `Branch` explains.
 class Passes {
  public:
   Passes(Queue& queue, const Weights& weights, const Workspace& workspace, const StepInputs& inputs,
@@ -153,17 +155,46 @@ class Passes {
   void finish_layer(int64_t index) {
     const LayerWeights& layer = weights_.layers[index];
     const bool sees_controls = config_.sees_controls(index);
+    const Branch* const mlp = config_.has_experts() ? nullptr : &layer.mlp;
+    const Branch* const next =
+        index + 1 < config_.n_layers ? &weights_.layers[index + 1].attention : nullptr;
     attend(index);
-    close(layer.attention, act_.attended, sees_controls ? &layer.control : &layer.mlp);
+    close(layer.attention, act_.attended, sees_controls ? &layer.control : mlp);
     if (sees_controls) {
       const int64_t first = index / config_.ctrl_conditioning_period * config_.d_model;
       open(layer.control, act_.control_biases.slice(1, first, first + config_.d_model),
            act_.controlled);
-      close(layer.control, act_.controlled, &layer.mlp);
+      close(layer.control, act_.controlled, mlp);
     }
-    open(layer.mlp, this_pass(layer.mlp.bias), act_.hidden);
-    close(layer.mlp, act_.hidden,
-          index + 1 < config_.n_layers ? &weights_.layers[index + 1].attention : nullptr);
+    if (mlp == nullptr) return add_experts(layer.experts, next);
+    open(*mlp, this_pass(mlp->bias), act_.hidden);
+    close(*mlp, act_.hidden, next);
+  }
+
+  void add_experts(const ExpertBranch& branch, const Branch* next) {
+    ops::run(queue_, ops::Norm{.x = act_.x,
+                               .weight = this_pass(branch.scale),
+                               .bias = this_pass(branch.shift),
+                               .epsilon = ops::kRmsEpsilon,
+                               .out = act_.scaled_half});
+    Arena room(act_.expert_room);
+    QueueWithScratch within_room(queue_, std::bind_front(&Arena::take, &room));
+    ops::run(within_room, ops::Moe{{.x = act_.scaled_half,
+                                    .x_scale = branch.input_unit,
+                                    .up_weight = branch.in.matrix,
+                                    .up_scale = branch.in.scales,
+                                    .activation = Activation::kSilu,
+                                    .hidden_scale = branch.hidden_unit,
+                                    .down_weight = branch.out.matrix,
+                                    .down_scale = branch.out.scales,
+                                    .gate = this_pass(branch.gate),
+                                    .residual = act_.x,
+                                    .constant_weights = true,
+                                    .out = act_.x},
+                                   branch.router,
+                                   static_cast<int>(config_.moe_top_k)});
+    if (next != nullptr)
+      ops::run(queue_, ops::BeginNorm{act_.x, this_pass(next->scale), act_.scaled_half, squares()});
   }
 
   void attend(int64_t index) {
@@ -236,11 +267,12 @@ class Passes {
 
   /// The output head, with Euler's step as its product's gate and residual.
   void step_along_velocity() {
-    ops::run(queue_, ops::RmsNorm{.x = act_.x,
-                                  .scale = this_pass(weights_.head_scale),
-                                  .shift = this_pass(weights_.head_shift),
-                                  .activation = Activation::kSilu,
-                                  .out = act_.scaled_half});
+    ops::run(queue_, ops::Norm{.x = act_.x,
+                               .weight = this_pass(weights_.head_scale),
+                               .bias = this_pass(weights_.head_shift),
+                               .epsilon = ops::kRmsEpsilon,
+                               .activation = Activation::kSilu,
+                               .out = act_.scaled_half});
     product({.a = act_.scaled_half,
              .weight = weights_.unpatchify,
              .bias = weights_.unpatchify_bias,

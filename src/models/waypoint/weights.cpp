@@ -16,6 +16,29 @@ namespace {
 
 using ops::Activation;
 
+ExpertBranch take_experts(Arena& arena, const Weights& weights) {
+  const Config& config = weights.config;
+  const int64_t d = config.d_model;
+  const bool is_fp8 = weights.precision.moe == DType::kE4m3;
+  const auto table = [&] { return arena.take(DType::kF32, {config.denoising_passes() + 1, d}); };
+  const auto for_fp8 = [&](const Shape& shape) {
+    return is_fp8 ? arena.take(DType::kF32, shape) : Tensor();
+  };
+  const auto stack = [&](int64_t rows, int64_t columns) {
+    const DType dtype = is_fp8 ? DType::kE4m3 : weights.patchify.dtype();
+    return Linear{arena.take(dtype, {config.moe_n_experts, rows, columns}),
+                  for_fp8({config.moe_n_experts, rows})};
+  };
+  return {.scale = table(),
+          .shift = table(),
+          .router = arena.take(weights.patchify.dtype(), {config.moe_n_experts, d}),
+          .in = stack(config.expert_width(), d),
+          .out = stack(d, config.expert_width()),
+          .input_unit = for_fp8({1}),
+          .hidden_unit = for_fp8({1}),
+          .gate = table()};
+}
+
 LayerWeights take_layer(Arena& arena, const Weights& weights, int64_t index) {
   const Config& config = weights.config;
   const int64_t d = config.d_model;
@@ -42,12 +65,18 @@ LayerWeights take_layer(Arena& arena, const Weights& weights, int64_t index) {
     taken.gate = arena.take(DType::kF32, {passes, d});
     return taken;
   };
-  // Nothing bounds the first layer's input, so that stays in bf16.
-  const Linear qkv = linear(d + 2 * config.kv_width(), d, index > 0 ? types.linear : DType::kBf16);
+  // Nothing bounds the first layer's input, or what experts add, so those stay in bf16.
+  const bool follows_mlp = index > 0 && !config.has_experts();
+  const Linear qkv =
+      linear(d + 2 * config.kv_width(), d, follows_mlp ? types.linear : DType::kBf16);
   const bool scales_values = bounded || is_bounded(types.values) || is_bounded(types.cached_values);
   LayerWeights layer{.attention = modulated(branch(qkv, linear(d, d, types.attended),
-                                                   scales_values ? config.kv_width() : 0)),
-                     .mlp = modulated(mlp(config.mlp_width))};
+                                                   scales_values ? config.kv_width() : 0))};
+  if (config.has_experts()) {
+    layer.experts = take_experts(arena, weights);
+  } else {
+    layer.mlp = modulated(mlp(config.mlp_width));
+  }
   if (config.value_residual && index > 0) layer.value_mix = arena.take(DType::kF32, {1});
   if (config.sees_controls(index)) {
     layer.control = mlp(d);
@@ -170,7 +199,7 @@ Weights load_weights(Device& device, const Config& config, const Precision& prec
   // Kernels need the activations' type. The host takes any, so there nothing is rounded or widened.
   const DType activations = device.activation_type(DType::kBf16);
   const DType matrix_type =
-      is_half(activations) ? activations : source.type_of(in_block(0, "dit_mlp.fc1.weight"));
+      is_half(activations) ? activations : source.type_of(in_block(0, "attn.out_proj.weight"));
   Weights weights = allocate_weights(device, config, precision, matrix_type);
 
   const int64_t parts = config.n_layers + 1;

@@ -32,11 +32,25 @@ struct Branch {
   Tensor growth;  // As `StreamScales` has it, if `out` is bounded.
 };
 
+/// x += gate * experts(rms(x) scale + shift). Its tables are as a `Branch`'s, but its norm has a
+/// kernel of its own, since the router and each expert would need their own bias.
+struct ExpertBranch {
+  Tensor scale;
+  Tensor shift;
+  Tensor router;
+  Linear in;  // These two have a first axis for the experts, and so have their scales.
+  Linear out;
+  Tensor input_unit;  // For e4m3: powers of two that bring any input and hidden value within range.
+  Tensor hidden_unit;
+  Tensor gate;
+};
+
 struct LayerWeights {
   Branch attention;  // `in` is the three projections, stacked.
   Tensor value_mix;  // Absent in layer 0, and without a value residual.
   Branch control;    // Absent where the layer does not see the controls.
-  Branch mlp;
+  Branch mlp;        // A layer has one of these two.
+  ExpertBranch experts;
 };
 
 struct Weights {

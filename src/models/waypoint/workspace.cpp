@@ -4,6 +4,7 @@
 
 #include "models/waypoint/ring.h"
 #include "ops/block_scales.h"
+#include "ops/moe/moe.h"
 
 namespace quark::waypoint {
 namespace {
@@ -27,16 +28,21 @@ Activations take_activations(Arena& arena, const Weights& weights, int64_t frame
   const auto squares = [&](int64_t rows) {
     return arena.take(DType::kF32, ops::square_sums_shape(rows, d));
   };
-  Activations taken{
-      .patches = arena.take(DType::kF32, {tokens, config.patch_size()}),
-      .patches_half = arena.take(half, {tokens, config.patch_size()}),
-      .x = arena.take(DType::kF32, {tokens, d}),
-      .scaled = arena.take(stored_type(arena, types.linear), {tokens, d}),
-      .squares = {squares(tokens), squares(tokens)},
-      .queries = arena.take(stored_type(arena, types.keys), {tokens, d}),
-      .attended = take_inner(arena, types.attended, tokens, d, DType::kF32),
-      // Every block of a product reads its rows' sums, and these only feed a bound.
-      .hidden = take_inner(arena, types.linear, tokens, config.mlp_width, DType::kBf16)};
+  Activations taken{.patches = arena.take(DType::kF32, {tokens, config.patch_size()}),
+                    .patches_half = arena.take(half, {tokens, config.patch_size()}),
+                    .x = arena.take(DType::kF32, {tokens, d}),
+                    .scaled = arena.take(stored_type(arena, types.linear), {tokens, d}),
+                    .squares = {squares(tokens), squares(tokens)},
+                    .queries = arena.take(stored_type(arena, types.keys), {tokens, d}),
+                    .attended = take_inner(arena, types.attended, tokens, d, DType::kF32)};
+  if (config.has_experts()) {
+    taken.expert_room = arena.take(
+        DType::kU8, {ops::moe_scratch_bytes(arena.device(), tokens, d, config.expert_width(),
+                                            config.moe_n_experts, config.moe_top_k)});
+  } else {
+    // Every block of a product reads its rows' sums, and these only feed a bound.
+    taken.hidden = take_inner(arena, types.linear, tokens, config.mlp_width, DType::kBf16);
+  }
   taken.scaled_half = types.linear == DType::kBf16 ? taken.scaled : arena.take(half, {tokens, d});
   taken.controlled = types.attended == types.linear
                          ? taken.attended

@@ -40,8 +40,9 @@ struct Activations {
   Tensor queries;
   Tensor first_values;
   Inner attended;
-  Inner controlled;  // It may be `attended`.
-  Inner hidden;
+  Inner controlled;    // It may be `attended`.
+  Inner hidden;        // A model has one of these two.
+  Tensor expert_room;  // Bytes, for an expert layer's steps to divide.
 
   Tensor control_hidden;  // These have a row for each frame, and are absent without controls.
   Tensor control;

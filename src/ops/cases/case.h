@@ -62,17 +62,19 @@ class CaseList {
   /// needs more than sm_80, it also has `runs_on(const ir::Target&)`.
   template <class Spec>
   void add(CaseSize size, std::string_view name, const Spec& spec) {
-    using Op = decltype(spec.build(std::declval<Operands&>()));
-    cases_.push_back(
-        {.name = std::string(Spec::kOp).append("/").append(name),
-         .size = size,
-         .work = spec.work(),
-         .arithmetic_error = spec.arithmetic_error(),
-         .build = [spec](Operands& operands) { return spec.build(operands); },
-         .launch = launcher_for<Op>([](Queue& queue, const Op& op) { run(queue, op); })});
+    add(size, std::string(Spec::kOp).append("/").append(name), spec.work(), spec.arithmetic_error(),
+        [spec](Operands& operands) { return spec.build(operands); });
     if constexpr (requires { &Spec::runs_on; }) {
       cases_.back().runs_on = [spec](const ir::Target& target) { return spec.runs_on(target); };
     }
+  }
+
+  /// For an op too plain to need one. `name` is the case's whole name.
+  template <class Build>
+  void add(CaseSize size, std::string name, const Work& work, double error, const Build& build) {
+    using Op = decltype(build(std::declval<Operands&>()));
+    cases_.push_back({std::move(name), size, work, error, build,
+                      launcher_for<Op>([](Queue& queue, const Op& op) { run(queue, op); })});
   }
 
   std::vector<Case> take() && { return std::move(cases_); }

@@ -59,7 +59,10 @@ OutputError judge(const Operands::Output& output, std::span<const float> actual,
     squares += double{expected[i]} * expected[i];
     ++results;
   }
-  ensure(squares > 0, "the host form leaves nothing in '{}' to compare with", output.name);
+  const bool is_empty = size == 2 * Operands::kGuardElements;
+  ensure(squares > 0 || is_empty, "the host form leaves nothing in '{}' to compare with",
+         output.name);
+  if (is_empty) squares = static_cast<double>(++results);  // Then only stray writes count.
 
   const bool is_pixels = dtype == DType::kU8;
   const double typical = std::sqrt(squares / static_cast<double>(results));

@@ -65,6 +65,11 @@ Tensor Operands::floats(DType dtype, const Shape& shape,
   });
 }
 
+Tensor Operands::bytes(const Shape& shape) {
+  return random(DType::kU8, shape,
+                [](float sample) { return std::fmod(std::abs(sample) * 1e4F, 256.0F); });
+}
+
 Tensor Operands::integers(const Shape& shape, std::span<const int32_t> values) {
   return shared([&] {
     Tensor tensor = between_guards(poisoned(DType::kI32, shape), shape);

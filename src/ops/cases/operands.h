@@ -39,6 +39,8 @@ class Operands {
   Tensor random(DType dtype, const Shape& shape, const Distribution& distribution = bell(0, 1));
   Tensor floats(DType dtype, const Shape& shape,
                 const std::function<float(int64_t index, float sample)>& element);
+  /// u8, with all values about as likely.
+  Tensor bytes(const Shape& shape);
   Tensor integers(const Shape& shape, std::span<const int32_t> values);
   /// Random, with a deviation that keeps a product's size. Floats keep their type on the host.
   Tensor weight(DType dtype, const Shape& shape);

@@ -8,12 +8,22 @@
   X(attention)               \
   X(conv)                    \
   X(copy)                    \
+  X(frames)                  \
   X(gemm)                    \
+  X(layout)                  \
+  X(linear)                  \
+  X(modulate)                \
+  X(moe)                     \
   X(noise)                   \
   X(norm)                    \
+  X(nvfp4)                   \
   X(pages)                   \
   X(pixels)                  \
-  X(qkv)
+  X(qkv)                     \
+  X(sequence_attention)      \
+  X(quantize)                \
+  X(softmax)                 \
+  X(split_qkv)
 
 namespace quark::ops {
 

@@ -41,7 +41,9 @@ CaseTimer::CaseTimer(const Case& timed_case, Device& device)
 Timing CaseTimer::time(const Launcher& launch) {
   Recording recording(stream_->device().shared_from_this());
   for (const std::any& layer : layers_) (launch ? launch : default_launch_)(recording, layer);
-  const double seconds = seconds_per_command(*stream_, recording.commands());
+  const double seconds = seconds_per_command(*stream_, recording.commands()) *
+                         static_cast<double>(recording.commands().size()) /
+                         static_cast<double>(layers_.size());
   return {.microseconds = seconds * 1e6,
           .teraflops = work_.flops / seconds * 1e-12,
           .gigabytes = work_.bytes / seconds * 1e-9};

@@ -10,7 +10,7 @@
 namespace quark::ops {
 
 struct Timing {
-  double microseconds = 0;  // For one launch among many: the median.
+  double microseconds = 0;  // For one run of the op among many: the median.
   double teraflops = 0;     // For each second.
   double gigabytes = 0;     // Likewise.
 };

@@ -1,25 +1,47 @@
 #include "ops/copy/copy.h"
 
+#include <algorithm>
+
 #include "ops/dispatch.h"
 #include "ops/validate.h"
 
 namespace quark::ops {
+namespace {
+
+/// Kernels number their elements with 32 bits, so an op on more is cut along its longest axis.
+template <class Op>
+void dispatch_in_parts(Queue& queue, const Op& op, std::initializer_list<Tensor Op::*> operands) {
+  const Shape& shape = (op.*(*operands.begin())).shape();
+  if (element_count(shape) == 0) return;
+  if (element_count(shape) <= 1 << 30)
+    return dispatch(queue, op, detail::compute_on_host, detail::launch_kernel);
+  const auto axis = static_cast<int>(std::ranges::max_element(shape) - shape.begin());
+  for (const int half : {0, 1}) {
+    Op part = op;
+    for (const auto operand : operands)
+      part.*operand =
+          (op.*operand).slice(axis, shape[axis] * half / 2, shape[axis] * (half + 1) / 2);
+    dispatch_in_parts(queue, part, operands);
+  }
+}
+
+}  // namespace
 
 void run(Queue& queue, const Copy& op) {
-  const Validator check("copy", queue.device());
+  const Validator check("copy", queue.device(), /*allows_empty=*/true);
   check.required("from", op.from);
   check.required("to", op.to).shape(op.from.shape());
 
-  dispatch(queue, op, detail::compute_on_host, detail::launch_kernel);
+  dispatch_in_parts(queue, op, {&Copy::from, &Copy::to});
 }
 
 void run(Queue& queue, const Combine& op) {
-  const Validator check("combine", queue.device());
+  const Validator check("combine", queue.device(), /*allows_empty=*/true);
   check.required("a", op.a).any_float();
   check.required("b", op.b).any_float().shape(op.a.shape());
   check.required("out", op.out).any_float().shape(op.a.shape());
 
-  dispatch(queue, op, detail::compute_on_host, detail::launch_kernel);
+  dispatch_in_parts(queue, op, {&Combine::a, &Combine::b, &Combine::out});
 }
 
 void run(Queue& queue, const CopyRows& op) {

@@ -122,6 +122,9 @@ void activate(std::span<float> values, Activation activation) {
         return Div(x, Add(Set(d, 1.0F), hn::Exp(d, exponent)));
       });
       break;
+    case Activation::kGelu:
+      for (float& x : values) x /= 1 + std::exp(-x * (kGeluLinear + kGeluCubic * x * x));
+      break;
     case Activation::kSoftClamp:
       for (float& x : values) x = 3 * std::tanh(x / 3);
       break;

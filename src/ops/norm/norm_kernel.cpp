@@ -1,12 +1,8 @@
-#include <algorithm>
-
-#include "lang/kernel.h"
-#include "lang/matrix.h"
-#include "lang/sync.h"
-#include "ops/activation_kernel.h"
 #include "ops/launch.h"
 #include "ops/norm/norm.h"
-#include "quark/lang/math.h"
+#include "ops/rows/kernel.h"
+#include "ops/rows/output.h"
+#include "ops/rows/reduce.h"
 
 namespace quark::ops {
 
@@ -14,60 +10,133 @@ using namespace lang;
 
 namespace {
 
-constexpr int kRun = 8;
-constexpr int kMostThreads = 256;
+struct Options {
+  RowLayout layout;
+  bool centered;
+  float epsilon;
+  Activation activation = Activation::kNone;
 
-F32 sum_over_block(F32 x) {
-  const int warps = geometry().threads / ir::kWarpSize;
-  const Pointer partials = shared_buffer(DType::kF32, warps);
-  store_floats(partials + warp_index(), {sum_over_lanes(x, ir::kWarpSize)}, lane_index() == 0);
-  sync_block();
-  F32 total = 0;
-  for (const F32 partial : load_floats(partials, warps)) total = total + partial;
-  return total;
+  bool operator==(const Options&) const = default;
+};
+
+using Input = std::function<Elements(const RowPart&)>;
+
+/// The mean has a sweep of its own, since a variance from raw squares would cancel.
+Input centered(RowKernel& kernel, const Input& input, int columns) {
+  const F32 mean = kernel.sum(input) * (1.0 / columns);
+  return [=](const RowPart& part) { return part.masked(input(part) - mean, 0); };
 }
 
-/// A block takes a row. The passes merge the second load of each run with the first.
-void rms_norm_kernel(const Arguments& arguments, const Activation& activation) {
+void norm_kernel(const Arguments& arguments, const Options& options) {
   const Argument x = arguments["x"];
-  const int rows = x.extent(0);
+  const Argument gate = arguments["gate"];
+  const Argument residual = arguments["residual"];
+  const Argument weight = arguments["weight"];
+  const Argument bias = arguments["bias"];
+  const Argument scale = arguments["scale"];
+  const Argument shift = arguments["shift"];
+  const Argument out = arguments["out"];
   const int columns = x.extent(1);
-  const int threads = std::min(kMostThreads, round_up(columns / kRun, ir::kWarpSize));
-  set_geometry({.blocks = {rows, 1, 1}, .threads = threads});
-  let_next_kernel_start();
-  wait_for_previous_kernel();
-
-  const I32 row = block_index();
-  const auto run_of = [&](const Argument& operand, I32 column, float if_absent) {
-    if (!operand) return std::vector<F32>(kRun, if_absent);
-    return load_floats(grouped_matrix(operand, rows).start_of(row) + column, kRun,
-                       column < columns);
+  const Input sum = [&](const RowPart& part) {
+    const Elements term = gate ? part.load(x) * part.load(gate) : part.load(x);
+    return residual ? term + part.load(residual) : term;
   };
 
-  F32 squares = 0;
-  for (int first = 0; first < columns; first += threads * kRun) {
-    for (const F32 value : run_of(x, thread_index() * kRun + first, 0))
-      squares = fma(value, value, squares);
-  }
-  const F32 factor = rsqrt(sum_over_block(squares) * (1.0 / columns) + kRmsEpsilon);
+  RowKernel kernel(options.layout, {x, gate, residual, weight, bias, scale, shift});
+  const F32 out_factor = output_factor(arguments["out_scale"]);
+  kernel.for_each_row([&](I32) {
+    const Input input = options.centered ? centered(kernel, sum, columns) : sum;
+    const F32 squares = kernel.sum([&](const RowPart& part) {
+      const Elements values = input(part);
+      return values * values;
+    });
+    const F32 factor = rsqrt(squares * (1.0 / columns) + options.epsilon);
+    kernel.last_sweep([&](const RowPart& part) {
+      Elements y = input(part) * factor;
+      if (weight) y = y * part.load(weight);
+      if (bias) y = y + part.load(bias);
+      if (scale) y = y * (part.load(scale) + 1);
+      if (shift) y = y + part.load(shift);
+      if (const Argument to = arguments["sum"]) part.store(to, sum(part));
+      part.store(out, activate(y, options.activation, out.dtype) * out_factor);
+    });
+  });
+}
 
-  for (int first = 0; first < columns; first += threads * kRun) {
-    const I32 column = thread_index() * kRun + first;
-    std::vector<F32> values = run_of(x, column, 0);
-    const std::vector<F32> scales = run_of(arguments["scale"], column, 1);
-    const std::vector<F32> shifts = run_of(arguments["shift"], column, 0);
-    for (int i = 0; i < kRun; ++i) {
-      values[i] = activate(fma(values[i] * factor, scales[i], shifts[i]), activation);
-    }
-    store_floats(output_matrix(arguments["out"]).start_of(row) + column, values, column < columns);
-  }
+/// It finds the row's statistics again, which costs no traffic.
+void norm_gradient_kernel(const Arguments& arguments, const Options& options) {
+  const Argument x = arguments["x"];
+  const Argument out_gradient = arguments["out_gradient"];
+  const Argument weight = arguments["weight"];
+  const Argument weight_sums = arguments["weight_sums"];
+  const Argument bias_sums = arguments["bias_sums"];
+  const Input raw = [&](const RowPart& part) { return part.load(x); };
+  const Input weighted = [&](const RowPart& part) {
+    return weight ? part.load(out_gradient) * part.load(weight) : part.load(out_gradient);
+  };
+
+  RowKernel kernel(options.layout, {x, out_gradient, weight});
+  if (weight_sums) kernel.sum_columns_into(weight_sums);
+  if (bias_sums) kernel.sum_columns_into(bias_sums);
+  kernel.for_each_row([&](I32) {
+    const Input input = options.centered ? centered(kernel, raw, x.extent(1)) : raw;
+    const Elements means = kernel.sums(options.centered ? 3 : 2, [&](const RowPart& part) {
+      const Elements values = input(part);
+      const Elements gradient = weighted(part);
+      return std::vector{values * values, values * gradient, gradient};
+    }) * (1.0 / x.extent(1));
+    const F32 factor = rsqrt(means[0] + options.epsilon);
+    const F32 along = means[1] * factor * factor;
+    kernel.last_sweep([&](const RowPart& part) {
+      const Elements values = input(part);
+      const Elements incoming = part.load(out_gradient);
+      const Elements gradient = options.centered ? weighted(part) - means[2] : weighted(part);
+      if (weight_sums) kernel.add_to_columns(weight_sums, part, incoming * (values * factor));
+      if (bias_sums) kernel.add_to_columns(bias_sums, part, incoming);
+      part.store(arguments["x_gradient"], (gradient - values * along) * factor);
+    });
+  });
 }
 
 }  // namespace
 
-void detail::launch_kernel(Queue& queue, const RmsNorm& op) {
-  launch(queue, "rms_norm", rms_norm_kernel, op.activation,
-         {{"x", op.x}, {"scale", op.scale}, {"shift", op.shift}, {"out", op.out}});
+void detail::launch_kernel(Queue& queue, const Norm& op) {
+  const RowProblem problem("norm",
+                           {op.x, op.gate, op.residual, op.weight, op.bias, op.scale, op.shift},
+                           {op.sum, op.out});
+  launch(queue, "norm", norm_kernel,
+         {RowLayout::choose(problem, target_of(queue)), op.centered, op.epsilon, op.activation},
+         {{"x", op.x},
+          {"gate", op.gate},
+          {"residual", op.residual},
+          {"weight", op.weight},
+          {"bias", op.bias},
+          {"scale", op.scale},
+          {"shift", op.shift},
+          {"out_scale", op.out_scale},
+          {"sum", op.sum},
+          {"out", op.out}});
+}
+
+void detail::launch_kernel(Queue& queue, const NormGradient& op) {
+  RowProblem problem("norm_gradient", {op.x, op.out_gradient, op.weight}, {op.x_gradient});
+  problem.column_sums = (op.weight_gradient ? 1 : 0) + (op.bias_gradient ? 1 : 0);
+  const RowLayout layout = RowLayout::choose(problem, target_of(queue));
+  const auto sums_for = [&](const Tensor& gradient) {
+    return gradient ? queue.scratch(DType::kF32, {layout.teams(problem.rows), problem.columns})
+                    : Tensor();
+  };
+  const Tensor weight_sums = sums_for(op.weight_gradient);
+  const Tensor bias_sums = sums_for(op.bias_gradient);
+  launch(queue, "norm_gradient", norm_gradient_kernel, {layout, op.centered, op.epsilon},
+         {{"x", op.x},
+          {"out_gradient", op.out_gradient},
+          {"weight", op.weight},
+          {"x_gradient", op.x_gradient},
+          {"weight_sums", weight_sums},
+          {"bias_sums", bias_sums}});
+  if (weight_sums) run(queue, ColumnTotals{weight_sums, op.weight_gradient});
+  if (bias_sums) run(queue, ColumnTotals{bias_sums, op.bias_gradient});
 }
 
 }  // namespace quark::ops

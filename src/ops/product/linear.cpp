@@ -30,13 +30,18 @@ bool has_one_group(const Argument& operand, int rows, int window_rows) {
   return operand.extent(0) == 1 || rows / operand.extent(0) % window_rows == 0;
 }
 
+}  // namespace
+
 Feed feed_from(const Arguments& arguments, int tile_rows, bool constant_weight) {
   const Argument a = arguments["a"];
   const MappedTensor map = mapped_by_rows(a, tile_rows);
   const int depth = kStepBytes / size_of(a.dtype);
   return {.rows = a.extent(0),
           .steps = ceil_div(a.extent(1), depth),
-          .left = [=](I32 row, I32 step, const auto& copy) { copy({map, {step * depth, row}}); },
+          .left =
+              [=](I32 row, I32 step, const auto& copy) {
+                copy({map, {step * depth, row}});
+              },
           .left_maps = {map},
           .weight = arguments["weight"],
           .weight_column = [=](I32 step, int /*tap*/) { return step * depth; },
@@ -44,10 +49,9 @@ Feed feed_from(const Arguments& arguments, int tile_rows, bool constant_weight) 
           .upcoming = arguments["upcoming"]};
 }
 
-}  // namespace
-
 MainLoop choose_main_loop(const ProductProblem& problem, const ir::Target& target) {
-  if (target.has(ir::Capability::kWarpgroupMatrix) && !problem.has_runs())
+  if (target.has(ir::Capability::kWarpgroupMatrix) && !problem.has_runs() &&
+      problem.group_rows == 0)
     return WarpgroupLoop::choose(problem, target);
   return WarpLoop::choose(problem, target);
 }

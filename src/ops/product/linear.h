@@ -23,7 +23,10 @@ ProductProblem problem_of(std::string_view name, const Op& op, int epilogue_colu
           op.half_sums};
 }
 
-/// Only `mma.sync` sums in runs, even on Hopper.
+/// From the matrices "a" and "weight", and the optional "upcoming".
+Feed feed_from(const Arguments& arguments, int tile_rows, bool constant_weight);
+
+/// Only `mma.sync` sums in runs and gathers groups, even on Hopper.
 MainLoop choose_main_loop(const ProductProblem& problem, const ir::Target& target);
 
 /// Builds the kernel from the arguments "a", "weight", and those of `Gemm`'s "a_squares",

@@ -31,6 +31,7 @@ struct ProductProblem {
   /// Products in each step, on one left box, each `tap_rows` further down it: a window's column.
   int taps = 1;
   int tap_rows = 0;
+  int group_rows = 0;  // If its rows are gathered by a table of groups, a tile must be one group.
 
   int steps() const { return ceil_div(depth / taps, kStepBytes / size_of(dtype)); }
 

@@ -85,12 +85,14 @@ class Kernel {
   }
 
   void add_weights(Copies& copies, I32 step, const Stage& stage) const {
-    copies.add(stage.right, gather_from(input_matrix(feed_.weight)), block_column_,
-               step * step_columns_);
+    const Gather gather = [rows = gather_from(input_matrix(feed_.weight)), this](I32 column,
+                                                                                 I32 k) {
+      return rows(feed_.weight_rows.row_for(block_row_, column), k);
+    };
+    copies.add(stage.right, gather, block_column_, step * step_columns_);
   }
 
   void start() const {
-    let_next_kernel_start();
     const bool weights_first = feed_.constant_weight && target().has(ir::Capability::kClusters);
     Copies early;
     for (int step = 0; weights_first && step < pipeline_.ahead(); ++step)
@@ -182,9 +184,15 @@ class Kernel {
 }  // namespace
 
 void WarpLoop::build(const WarpFeed& feed, const Epilogue& epilogue) const {
-  set_grid({ceil_div(feed.rows, tile_rows), ceil_div(feed.weight.extent(0), tile_columns), 1},
+  const int columns = feed.weight_rows.columns(feed.weight.extent(0));
+  set_grid({ceil_div(feed.rows, tile_rows), ceil_div(columns, tile_columns), 1},
            warp_teams().warps() * ir::kWarpSize);
-  Kernel(*this, feed).run(epilogue);
+  Kernel kernel(*this, feed);
+  let_next_kernel_start();
+  if (!feed.skips_tiles) return kernel.run(epilogue);
+  wait_for_previous_kernel();
+  if_then(feed.weight_rows.matrix_of(block_index(0) * tile_rows) >= 0,
+          [&] { kernel.run(epilogue); });
 }
 
 }  // namespace quark::ops

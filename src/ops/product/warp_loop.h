@@ -6,6 +6,7 @@
 #include "lang/warp_teams.h"
 #include "ops/product/epilogue.h"
 #include "ops/product/problem.h"
+#include "ops/product/weight_rows.h"
 
 namespace quark::ops {
 
@@ -18,6 +19,8 @@ struct WarpFeed {
   /// Optional: what to multiply a window's rows by. It is found before the loop, and takes few
   /// registers.
   std::function<lang::Tile(const lang::Window&)> row_factors;
+  WeightRows weight_rows;
+  bool skips_tiles = false;  // Those whose matrix is negative.
 };
 
 struct WarpLoop {

@@ -14,8 +14,8 @@ bool suits(const WarpLoop& loop, const ProductProblem& problem, const ir::Target
   const bool has_warp_tile = teams.rows >= 16 && teams.rows <= 64 &&
                              teams.columns >= least_columns &&
                              teams.columns <= std::max(64, least_columns);
-  return has_warp_tile && teams.warps() >= 4 && teams.warps() <= 8 &&
-         loop.registers() <= kMostRegisters &&
+  return has_warp_tile && (problem.group_rows == 0 || loop.tile_rows == problem.group_rows) &&
+         teams.warps() >= 4 && teams.warps() <= 8 && loop.registers() <= kMostRegisters &&
          teams.rows * (teams.columns + problem.epilogue_columns) <= 64 * 128 &&
          loop.tile_columns < 2 * std::max(problem.columns, 16) + problem.epilogue_columns &&
          loop.stages <= problem.steps() + 1 && loop.shared_bytes() <= target.max_shared_bytes;
@@ -47,6 +47,16 @@ double estimated_cost(const WarpLoop& loop, const ProductProblem& problem,
   return turns * (step * problem.steps() + (kMemoryLatency + finishing) / resident);
 }
 
+/// Experts read each weight about once, so memory bounds them. It likes narrow tiles, for an even
+/// end, and two or three small blocks on a multiprocessor, so that one is always fetching.
+double streaming_cost(const WarpLoop& loop, const ir::Target& target) {
+  const auto distance = [](double a, double b) { return std::abs(std::log2(a / b)); };
+  const lang::WarpTeams teams = loop.warp_teams();
+  return distance(loop.tile_columns, 2 * loop.tile_rows) +
+         distance(loop.shared_bytes(), target.max_shared_bytes / 2.75) +
+         0.1 * (teams.warps() + teams.teams) + 0.01 * distance(teams.rows, teams.columns / 2.0);
+}
+
 }  // namespace
 
 int WarpLoop::registers() const {
@@ -59,6 +69,7 @@ int WarpLoop::registers() const {
 
 WarpLoop WarpLoop::choose(const ProductProblem& problem, const ir::Target& target) {
   WarpLoop loop{.dtype = problem.dtype, .has_runs = problem.has_runs(), .gathers = problem.gathers};
+  const bool streams = problem.group_rows > 0 && problem.group_rows < 128;
   const SearchSpace space{problem.name(),
                           {{"tile_rows", &loop.tile_rows, {32, 64, 128, 256}},
                            {"tile_columns", &loop.tile_columns, {16, 32, 64, 128, 256}},
@@ -67,7 +78,10 @@ WarpLoop WarpLoop::choose(const ProductProblem& problem, const ir::Target& targe
                            {"teams", &loop.teams, {1, 2}},
                            {"stages", &loop.stages, {2, 3, 4, 6, 8, 12}}},
                           [&] { return suits(loop, problem, target); },
-                          [&] { return estimated_cost(loop, problem, target); }};
+                          [&] {
+                            return streams ? streaming_cost(loop, target)
+                                           : estimated_cost(loop, problem, target);
+                          }};
   space.choose();
   return loop;
 }

@@ -1,6 +1,7 @@
 #include "ops/product/warpgroup_loop.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <utility>
 
@@ -58,7 +59,12 @@ struct Plan {
 };
 
 bool suits(const WarpgroupLoop& loop, const ProductProblem& problem, const ir::Target& target) {
-  return ceil_div(problem.rows, loop.tile_rows) % loop.sharers == 0 &&
+  // The widths in between are for products that the others would leave with a thin last wave.
+  const bool is_offered =
+      std::has_single_bit(static_cast<unsigned>(loop.tile_columns)) ||
+      (problem.columns > 256 && problem.columns % 256 != 0 && !problem.gathers && loop.taps == 1 &&
+       loop.tile_columns % (loop.splits * std::max(problem.epilogue_columns, 32)) == 0);
+  return is_offered && ceil_div(problem.rows, loop.tile_rows) % loop.sharers == 0 &&
          loop.tile_columns / loop.splits >= problem.epilogue_columns &&
          loop.tile_columns / cluster_size(loop) >= kFragmentSize &&
          problem.steps() % loop.splits == 0 && (loop.sharers == 1 || problem.streams_weights) &&
@@ -100,6 +106,15 @@ Tile sum_over_splits(const Tile& partial, const Window& share, const ClusterSum&
   return Tile::from_registers(share, exchange.reduce(shares));
 }
 
+Tile interleave_halves(const Tile& sum) {
+  constexpr int kRun = kGluRun / kFragmentSize;
+  const int half = sum.window().column_fragments() / 2;
+  return {sum.window(), [&](int row, int column) {
+            return sum.fragment(
+                row, column / kRun % 2 * half + column / (2 * kRun) * kRun + column % kRun);
+          }};
+}
+
 class Kernel {
  public:
   Kernel(const WarpgroupLoop& loop, const Plan& plan, const Feed& feed)
@@ -119,14 +134,21 @@ class Kernel {
   }
 
   void fetch_weights() const {
-    const MappedTensor map = mapped_by_rows(feed_.weight, loop_.tile_columns / loop_.sharers)
-                                 .streamed(loop_.streams_weights);
+    // A gated product's two halves come in a copy each, and are interleaved in registers.
+    const int halves = feed_.weight_rows.is_glu ? 2 : 1;
+    const int rows = loop_.tile_columns / halves;
+    const MappedTensor map =
+        mapped_by_rows(feed_.weight, rows / loop_.sharers).streamed(loop_.streams_weights);
     if (!feed_.constant_weight) wait_for_previous_kernel();
     for_each_step([&](const Tiling& tile, I32 step, const Place& place) {
       pipeline_.acquire(place, loop_.taps * rights_.front().bytes());
       for (int tap = 0; tap < loop_.taps; ++tap) {
-        pipeline_.start_copy(place, rights_[tap], map,
-                             {feed_.weight_column(step, tap), tile.column}, above_);
+        for (int half = 0; half < halves; ++half) {
+          SharedTile part = rights_[tap].row_range(half * rows, rows);
+          part.spare_rows = loop_.tile_columns - rows;
+          const I32 row = feed_.weight_rows.row_for(tile.row, tile.column + half * kGluRun);
+          pipeline_.start_copy(place, part, map, {feed_.weight_column(step, tap), row}, above_);
+        }
       }
     });
     prefetch_share(feed_.upcoming);
@@ -162,7 +184,8 @@ class Kernel {
       }
       wait_for_products(0);
       pipeline_.release(progress.before, own_turns() * steps_);
-      sweep.finish(sum_over_splits(progress.sum, share, exchange_), spare_registers(loop_));
+      const Tile sum = feed_.weight_rows.is_glu ? interleave_halves(progress.sum) : progress.sum;
+      sweep.finish(sum_over_splits(sum, share, exchange_), spare_registers(loop_));
     });
   }
 
@@ -265,19 +288,20 @@ WarpgroupLoop WarpgroupLoop::choose(const ProductProblem& problem, const ir::Tar
   WarpgroupLoop loop{.taps = problem.taps,
                      .tap_rows = problem.tap_rows,
                      .streams_weights = problem.streams_weights};
-  const SearchSpace space{problem.name(),
-                          {{"tile_rows", &loop.tile_rows, {64, 128}},
-                           {"tile_columns", &loop.tile_columns, {16, 32, 64, 128, 256}},
-                           {"sharers", &loop.sharers, {1, 2}},
-                           {"splits", &loop.splits, {1, 2, 4}}},
-                          [&] { return suits(loop, problem, target); },
-                          [&] { return estimated_cost(loop, problem, target); }};
+  const SearchSpace space{
+      problem.name(),
+      {{"tile_rows", &loop.tile_rows, {64, 128}},
+       {"tile_columns", &loop.tile_columns, {16, 32, 64, 96, 128, 160, 192, 256}},
+       {"sharers", &loop.sharers, {1, 2}},
+       {"splits", &loop.splits, {1, 2, 4}}},
+      [&] { return suits(loop, problem, target); },
+      [&] { return estimated_cost(loop, problem, target); }};
   space.choose();
   return loop;
 }
 
 void WarpgroupLoop::build(const Feed& feed, const Epilogue& epilogue) const {
-  const Plan plan(*this, feed.rows, feed.weight.extent(0), target());
+  const Plan plan(*this, feed.rows, feed.weight_rows.columns(feed.weight.extent(0)), target());
   const Roles roles = roles_of(*this);
   set_geometry({.blocks = {plan.clusters * cluster_size(*this), 1, 1},
                 .threads = roles.threads(),

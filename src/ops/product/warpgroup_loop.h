@@ -8,6 +8,7 @@
 #include "lang/argument.h"
 #include "ops/product/epilogue.h"
 #include "ops/product/problem.h"
+#include "ops/product/weight_rows.h"
 
 namespace quark::ops {
 
@@ -30,6 +31,7 @@ struct Feed {
   std::function<lang::I32(lang::I32 step, int tap)> weight_column;
   bool constant_weight = false;  // Then it is fetched while the kernel before still runs.
   lang::Argument upcoming;
+  WeightRows weight_rows;
 };
 
 /// A cluster is `sharers` x `splits` blocks.

@@ -33,6 +33,23 @@ const Launch& launch_of(const Command& command) {
   return *launch;
 }
 
+bool can_start_early(const Launch& launch) {
+  return driver().add_edges && launch.may_start_early &&
+         contains(*launch.kernel, ir::OpCode::kGridWait);
+}
+
+void BoundLaunch::launch(StreamHandle stream, bool starts_early) const {
+  if (!starts_early) {
+    return driver().launch_kernel(node_.function, node_.blocks[0], node_.blocks[1], node_.blocks[2],
+                                  node_.threads[0], 1, 1, node_.shared_bytes, stream,
+                                  node_.parameters, nullptr);
+  }
+  constexpr LaunchAttribute kProgrammaticSerialization = {.id = 6, .value = {1}};
+  const LaunchConfig config{
+      node_.blocks, node_.threads, node_.shared_bytes, stream, &kProgrammaticSerialization, 1};
+  driver().launch_kernel_with(&config, node_.function, node_.parameters, nullptr);
+}
+
 BoundLaunch::BoundLaunch(Functions& functions, const Command& command) {
   const auto& kernel = launch_of(command).kernel;
   const std::vector<Tensor>& arguments = launch_of(command).arguments;

@@ -17,6 +17,7 @@ class BoundLaunch {
 
   /// Points into this object.
   const KernelNode& node() const { return node_; }
+  void launch(StreamHandle stream, bool starts_early) const;
 
  private:
   /// A tensor map, or an address in its first word.
@@ -31,6 +32,9 @@ class BoundLaunch {
 
 /// The launch that a command for a GPU must be.
 const Launch& launch_of(const Command& command);
+
+/// Whether the launch, its kernel and the driver all let it start before the kernel ahead ends.
+bool can_start_early(const Launch& launch);
 
 inline Address address_of(const Tensor& tensor) {
   return reinterpret_cast<Address>(tensor.address());

@@ -10,7 +10,7 @@ namespace {
 
 /// PTX for a plain target runs on every later card, but an "a" target on its own alone.
 ir::Target newest_target(int sm) {
-  if (sm >= 120) return {.sm = 120};
+  if (sm >= 120) return {.sm = 120, .arch_specific = sm == 120};
   if (sm >= 90) return {.sm = 90, .arch_specific = sm == 90};
   if (sm >= 89) return {.sm = 89};
   return {.sm = sm >= 86 ? 86 : 80};

@@ -7,6 +7,7 @@
 #include "runtime/cuda/card.h"
 #include "runtime/cuda/cuda_graph.h"
 #include "runtime/cuda/cuda_stream.h"
+#include "runtime/cuda/foreign_stream.h"
 
 namespace quark::cuda {
 namespace {
@@ -64,6 +65,11 @@ class CudaDevice final : public Device {
 
   std::unique_ptr<Stream> create_stream() override {
     return cuda::create_stream(shared_from_this(), *context_, functions_);
+  }
+
+  std::unique_ptr<Queue> adopt_stream(uintptr_t handle) override {
+    return std::make_unique<ForeignStream>(shared_from_this(), *context_, functions_,
+                                           std::bit_cast<StreamHandle>(handle));
   }
 
   std::unique_ptr<Graph> instantiate(const Recording& recording,

@@ -68,11 +68,7 @@ class CudaStream final : public Stream {
 
   void submit(Command command) override {
     const Context::Scope scope(context_);
-    const BoundLaunch launch(functions_, command);
-    const KernelNode& node = launch.node();
-    driver().launch_kernel(node.function, node.blocks[0], node.blocks[1], node.blocks[2],
-                           node.threads[0], 1, 1, node.shared_bytes, stream_.get(), node.parameters,
-                           nullptr);
+    BoundLaunch(functions_, command).launch(stream_.get(), /*starts_early=*/false);
   }
 
   void launch(const Graph& graph) override {

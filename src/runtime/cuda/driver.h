@@ -31,6 +31,20 @@ struct KernelNode {
   void** extra;
 };
 
+struct LaunchAttribute {
+  int id;
+  alignas(8) std::array<int, 16> value;
+};
+
+struct LaunchConfig {
+  std::array<unsigned, 3> blocks;
+  std::array<unsigned, 3> threads;
+  unsigned shared_bytes;
+  StreamHandle stream;
+  const LaunchAttribute* attributes;
+  unsigned attribute_count;
+};
+
 struct EdgeData {
   uint8_t from_port;
   uint8_t to_port;
@@ -113,6 +127,7 @@ struct Driver {
   Entry<FunctionHandle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
         StreamHandle, void**, void**>
       launch_kernel{"cuLaunchKernel"};
+  Entry<const LaunchConfig*, FunctionHandle, void**, void**> launch_kernel_with{"cuLaunchKernelEx"};
 
   Entry<GraphHandle*, unsigned> create_graph{"cuGraphCreate"};
   Entry<GraphHandle> destroy_graph{"cuGraphDestroy"};

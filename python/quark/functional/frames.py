@@ -131,7 +131,7 @@ def convert_pages(source: QuarkTensor, pages: Segments, out: QuarkTensor) -> Qua
     call = Call("convert_pages", source=(source, 4), out=(out, 4))
     call.run(
         "convert_pages",
-        source=call.input(source),
+        from_=call.input(source),
         segments=_segments(call, pages, len(source)),
         to=call.output(out, keep=True),
     )

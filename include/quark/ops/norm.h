@@ -1,0 +1,44 @@
+// RMSNorm and LayerNorm.
+#pragma once
+
+#include "quark/ops/op.h"
+
+namespace quark::ops {
+
+/// With h = residual + x * gate,
+///
+///     out = activation((norm(h) * weight + bias) * (1 + scale) + shift) / out_scale
+struct Norm {
+  Tensor x;     // [M, N]
+  Tensor gate;  // Optional [G, N], as are the next five.
+  Tensor residual;
+  Tensor weight;
+  Tensor bias;
+  Tensor scale;
+  Tensor shift;
+  bool centered = false;  // Subtracts the row's mean first, as LayerNorm does.
+  float epsilon = 1e-6F;
+  Activation activation = Activation::kNone;
+  Tensor out_scale;  // Optional f32 [1].
+
+  Tensor sum;  // Optional [M, N]: h.
+  Tensor out;  // [M, N]
+};
+
+/// The gradients of out = norm(x) * weight + bias. They are the same in every run.
+struct NormGradient {
+  Tensor x;             // [M, N]
+  Tensor weight;        // Optional [1, N].
+  Tensor out_gradient;  // [M, N]
+  bool centered = false;
+  float epsilon = 1e-6F;
+
+  Tensor x_gradient;       // [M, N]
+  Tensor weight_gradient;  // Optional [1, N].
+  Tensor bias_gradient;    // Likewise.
+};
+
+void run(Queue& queue, const Norm& op);
+void run(Queue& queue, const NormGradient& op);
+
+}  // namespace quark::ops

@@ -1,0 +1,33 @@
+// A language model's attention, for prefill and for decoding.
+#pragma once
+
+#include <optional>
+
+#include "quark/ops/op.h"
+
+namespace quark::ops {
+
+/// out = softmax(scale * q k^T) v, for B sequences. Query head h uses key head h / (H / Hkv).
+///
+/// The S queries are a sequence's last tokens, so with `causal` the last sees all of its keys. One
+/// that sees none gets zeros. Keys that no query sees are not read.
+///
+/// On a GPU the three have one type, f16 or bf16. D is a power of two from 32 to 512, and each head
+/// starts at a multiple of 16 bytes. The other strides are free.
+struct SequenceAttention {
+  Tensor queries;  // [B, S, H, D]
+  Tensor keys;     // [B, T, Hkv, D], or with `block_table` a pool: [blocks, page, Hkv, D].
+  Tensor values;   // Likewise.
+  /// Optional i32 [B, most]: the blocks that hold each sequence, in order. They are trusted.
+  Tensor block_table;
+  Tensor lengths;  // Optional i32 [B]: how many keys each has. It is clamped to the room for them.
+  bool causal = false;
+  int window = 0;  // If positive, a query sees only the last so many keys. It needs `causal`.
+  std::optional<float> scale;  // 1 / sqrt(D) by default.
+
+  Tensor out;  // [B, S, H, D]
+};
+
+void run(Queue& queue, const SequenceAttention& op);
+
+}  // namespace quark::ops

@@ -1,0 +1,31 @@
+// From a packed projection to what attention takes.
+#pragma once
+
+#include "quark/ops/op.h"
+
+namespace quark::ops {
+
+/// Adds the bias, gives queries and keys an RMS norm and then RoPE, and writes the three apart.
+/// The head size D is a power of two from 16 to 256. Rows start at multiples of 16 bytes.
+struct SplitQkv {
+  Tensor packed;  // [T, (Hq + 2 Hkv) D]
+  Tensor bias;    // Optional [1, (Hq + 2 Hkv) D].
+  /// [1, D] for a norm of each head, [1, H D] for one over all of them, or absent for none.
+  Tensor query_weight;
+  Tensor key_weight;
+  float epsilon = 1e-6F;
+  Tensor cos;  // Optional [T, D / 2].
+  Tensor sin;
+  bool rotates_halves = false;  // Pairs element i with i + D / 2, and not with its neighbour.
+  /// Optional i32 [1]: the row of `keys` and `values` for the first token. Tokens that fall outside
+  /// them are left out.
+  Tensor offset;
+
+  Tensor queries;  // [T, Hq, D]
+  Tensor keys;     // [T, Hkv, D], or with `offset` a cache of any length.
+  Tensor values;   // Likewise.
+};
+
+void run(Queue& queue, const SplitQkv& op);
+
+}  // namespace quark::ops

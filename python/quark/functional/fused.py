@@ -1,0 +1,179 @@
+"""What follows a product, in one pass over memory. Operands broadcast as they do in the norms."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from quark import _native
+from quark.functional._call import Activation
+from quark.functional._rows import RowCall, Scale, has_dense_rows
+from quark.functional.norms import EPSILON
+from quark.runtime.tensor import QuarkTensor
+
+
+def modulate(
+    x: QuarkTensor,
+    bias: QuarkTensor | None = None,
+    activation: Activation = None,
+    gate: QuarkTensor | None = None,
+    residual: QuarkTensor | None = None,
+    *,
+    out_scale: Scale | None = None,
+    out_dtype: object = None,
+    out: QuarkTensor | None = None,
+) -> QuarkTensor:
+    """(residual + gate * activation(x + bias)) / out_scale, which makes it e4m3 by default."""
+    call = RowCall("modulate", x=x, bias=bias, gate=gate, residual=residual, out=out)
+    result = call.result(x.shape, call.out_type(out_dtype, out_scale), out)
+    rows = {
+        "x": call.rows(x),
+        "gate": call.groups(gate),
+        "residual": call.matching("residual", residual),
+    }
+    call.run(
+        "modulate",
+        **rows,
+        bias=call.groups(bias),
+        activation=call.activation(activation),
+        out_scale=call.scales("out_scale", out_scale),
+        out=call.written(result, list(rows.values())),
+    )
+    return result
+
+
+def gelu(x: QuarkTensor, *, out: QuarkTensor | None = None) -> QuarkTensor:
+    return modulate(x, activation="gelu", out=out)
+
+
+def glu(
+    gate: QuarkTensor,
+    up: QuarkTensor,
+    activation: Activation = "silu",
+    *,
+    out_scale: Scale | None = None,
+) -> QuarkTensor:
+    """activation(gate) * up. The two may be the halves of one tensor."""
+    RowCall("glu", gate=gate, up=up).check(
+        up.shape == gate.shape, f"{gate} and {up} differ in shape"
+    )
+    return modulate(gate, activation=activation, gate=up, out_scale=out_scale)
+
+
+def quantize_e4m3(
+    x: QuarkTensor, scale: Scale = 1, channel_scale: QuarkTensor | None = None
+) -> QuarkTensor:
+    """x * channel_scale / scale, clamped to ±448."""
+    return modulate(x, gate=channel_scale, out_scale=scale)
+
+
+def ada_gate_residual(
+    x: QuarkTensor,
+    gate: QuarkTensor,
+    residual: QuarkTensor,
+    bias: QuarkTensor | None = None,
+    *,
+    out: QuarkTensor | None = None,
+) -> QuarkTensor:
+    """residual + (x + bias) * gate"""
+    return modulate(x, bias, None, gate, residual, out=out)
+
+
+def gated_residuals(
+    xs: Sequence[QuarkTensor],
+    gates: Sequence[QuarkTensor],
+    residuals: Sequence[QuarkTensor],
+    biases: Sequence[QuarkTensor | None] = (),
+) -> list[QuarkTensor]:
+    """`ada_gate_residual` of up to three segments with one last axis, in one launch."""
+    if not xs:
+        return []
+    call = RowCall("gated_residuals", x=xs[0])
+    biases = biases or [None] * len(xs)
+    call.check(
+        len(xs) == len(gates) == len(residuals) == len(biases), "the lists must have one length"
+    )
+    segments = []
+    for x, gate, residual, bias in zip(xs, gates, residuals, biases):
+        own = RowCall(call.name, x=x, gate=gate, residual=residual, bias=bias)
+        operands = {
+            "x": own.rows(x),
+            "gate": own.groups(gate),
+            "residual": own.matching("residual", residual),
+            "bias": own.groups(bias),
+            "out": own.rows(call.new(x.shape, x.dtype)),
+        }
+        segments.append(_native.ops["modulate"](**call.first._native_operands(call.name, operands)))
+    call.run("modulate_segments", segments=segments)
+    return [result for result, _ in call.outputs]
+
+
+def split_qkv(
+    packed: QuarkTensor,
+    heads: int,
+    key_heads: int,
+    *,
+    bias: QuarkTensor | None = None,
+    query_weight: QuarkTensor | None = None,
+    key_weight: QuarkTensor | None = None,
+    eps: float = EPSILON,
+    cos: QuarkTensor | None = None,
+    sin: QuarkTensor | None = None,
+    rotate_halves: bool = False,
+    key_cache: QuarkTensor | None = None,
+    value_cache: QuarkTensor | None = None,
+    offset: QuarkTensor | None = None,
+) -> tuple[QuarkTensor, QuarkTensor, QuarkTensor]:
+    """From [..., (heads + 2 key_heads) D] to queries, keys and values of [..., heads, D].
+
+    After the bias, a weight of [D] gives each head an RMS norm, and one of [heads D] gives them one
+    together. `cos` and `sin`, [T, D / 2], turn neighbouring pairs, or element i with i + D / 2.
+    With caches, [length, key_heads, D], keys and values go to their rows from the i32 `offset` on,
+    and the caches are returned. D is a power of two from 16 to 256.
+    """
+    tables = {"bias": bias, "query_weight": query_weight, "key_weight": key_weight}
+    caches = {"key_cache": key_cache, "value_cache": value_cache, "offset": offset}
+    call = RowCall("split_qkv", True, packed=packed, cos=cos, sin=sin, **tables, **caches)
+    *tokens, width = packed.shape
+    all_heads = heads + 2 * key_heads
+    call.check(
+        min(heads, key_heads) > 0 and width % all_heads == 0,
+        f"{heads} + 2 x {key_heads} heads must divide the last axis of {packed}",
+    )
+    call.check(
+        len({each is None for each in caches.values()}) == 1, f"{', '.join(caches)} go together"
+    )
+    size, rows = width // all_heads, call.rows(packed)
+
+    def output(count: int, cache: QuarkTensor | None) -> tuple[QuarkTensor, QuarkTensor]:
+        if cache is None:
+            result = call.new((*tokens, count, size), packed.dtype)
+            return result, result.reshape(len(rows), count, size)
+        call.check(
+            cache.shape[1:] == (count, size) and has_dense_rows(cache, aligned=True),
+            f"a cache must be [length, {count}, {size}] with aligned rows, but is {cache}",
+        )
+        call.outputs.append((cache, cache))
+        return cache, cache
+
+    def angles(table: QuarkTensor | None) -> QuarkTensor | None:
+        return None if table is None else call.rows(table.broadcast_to((*tokens, size // 2)))
+
+    queries, keys, values = (
+        output(heads, None),
+        output(key_heads, key_cache),
+        output(key_heads, value_cache),
+    )
+    call.run(
+        "split_qkv",
+        packed=rows,
+        **{key: call.rows(table) for key, table in tables.items()},
+        epsilon=eps,
+        cos=angles(cos),
+        sin=angles(sin),
+        rotates_halves=rotate_halves,
+        offset=None if offset is None else offset.reshape(offset.size),
+        queries=queries[1],
+        keys=keys[1],
+        values=values[1],
+    )
+    return queries[0], keys[0], values[0]

@@ -1,0 +1,206 @@
+"""Norms over the last axis.
+
+`weight`, `bias`, `gate`, `scale` and `shift` broadcast against x. If x is a matrix, they may also
+be [G, N], for G equal groups of its rows. With `out_scale`, the result is divided by it, and is
+e4m3 by default.
+"""
+
+from __future__ import annotations
+
+import math
+
+from quark.functional._call import Activation
+from quark.functional._rows import RowCall, Scale
+from quark.runtime.tensor import QuarkTensor
+
+EPSILON = 1e-6
+
+
+def _norm(
+    name: str,
+    x: QuarkTensor,
+    tables: dict[str, QuarkTensor | None],
+    *,
+    eps: float,
+    centered: bool = False,
+    activation: Activation = None,
+    residual: QuarkTensor | None = None,
+    total: QuarkTensor | None = None,
+    out_scale: Scale | None = None,
+    out_dtype: object = None,
+    out: QuarkTensor | None = None,
+) -> QuarkTensor:
+    call = RowCall(name, False, x=x, residual=residual, out=out, **tables)
+    result = call.result(x.shape, call.out_type(out_dtype, out_scale), out)
+    rows, addend = call.rows(x), call.matching("residual", residual)
+    call.run(
+        "norm",
+        x=rows,
+        residual=addend,
+        **{key: call.groups(table) for key, table in tables.items()},
+        centered=centered,
+        epsilon=eps,
+        activation=call.activation(activation),
+        out_scale=call.scales("out_scale", out_scale),
+        sum=None if total is None else call.written(total, [rows, addend]),
+        out=call.written(result, [rows]),
+    )
+    return result
+
+
+def rmsnorm(
+    x: QuarkTensor,
+    weight: QuarkTensor | None = None,
+    bias: QuarkTensor | None = None,
+    *,
+    eps: float = EPSILON,
+    activation: Activation = None,
+    out_scale: Scale | None = None,
+    out_dtype: object = None,
+    out: QuarkTensor | None = None,
+) -> QuarkTensor:
+    """activation(x / sqrt(mean(x²) + eps) * weight + bias)"""
+    tables = {"weight": weight, "bias": bias}
+    return _norm(
+        "rmsnorm",
+        x,
+        tables,
+        eps=eps,
+        activation=activation,
+        out_scale=out_scale,
+        out_dtype=out_dtype,
+        out=out,
+    )
+
+
+def layernorm(
+    x: QuarkTensor,
+    weight: QuarkTensor | None = None,
+    bias: QuarkTensor | None = None,
+    *,
+    eps: float = EPSILON,
+    out_scale: Scale | None = None,
+    out_dtype: object = None,
+    out: QuarkTensor | None = None,
+) -> QuarkTensor:
+    """`rmsnorm` of x - mean(x)."""
+    tables = {"weight": weight, "bias": bias}
+    return _norm(
+        "layernorm",
+        x,
+        tables,
+        eps=eps,
+        centered=True,
+        out_scale=out_scale,
+        out_dtype=out_dtype,
+        out=out,
+    )
+
+
+def ada_rmsnorm(
+    x: QuarkTensor,
+    scale: QuarkTensor,
+    shift: QuarkTensor,
+    weight: QuarkTensor | None = None,
+    *,
+    eps: float = EPSILON,
+    activation: Activation = None,
+    out_scale: Scale | None = None,
+    out_dtype: object = None,
+    out: QuarkTensor | None = None,
+) -> QuarkTensor:
+    """activation(rmsnorm(x, weight) * (1 + scale) + shift)"""
+    tables = {"scale": scale, "shift": shift, "weight": weight}
+    return _norm(
+        "ada_rmsnorm",
+        x,
+        tables,
+        eps=eps,
+        activation=activation,
+        out_scale=out_scale,
+        out_dtype=out_dtype,
+        out=out,
+    )
+
+
+def head_rmsnorm(
+    x: QuarkTensor, head_size: int, weight: QuarkTensor | None = None, *, eps: float = EPSILON
+) -> QuarkTensor:
+    """`rmsnorm` of each run of `head_size` elements. The weight may have a row for each."""
+    call = RowCall("head_rmsnorm", x=x, weight=weight)
+    call.check(
+        head_size > 0 and x.shape[-1] % head_size == 0,
+        f"heads of {head_size} must divide the last axis of {x}",
+    )
+    out = call.result(x.shape, x.dtype)
+    heads = (math.prod(x.shape[:-1]), x.shape[-1] // head_size, head_size)
+    _norm("head_rmsnorm", x.reshape(heads), {"weight": weight}, eps=eps, out=out.reshape(heads))
+    return out
+
+
+def residual_norm(
+    x: QuarkTensor,
+    residual: QuarkTensor,
+    weight: QuarkTensor | None = None,
+    bias: QuarkTensor | None = None,
+    *,
+    gate: QuarkTensor | None = None,
+    scale: QuarkTensor | None = None,
+    shift: QuarkTensor | None = None,
+    centered: bool = False,
+    eps: float = EPSILON,
+    out_scale: Scale | None = None,
+    out_dtype: object = None,
+    in_place: bool = False,
+) -> tuple[QuarkTensor, QuarkTensor]:
+    """Returns (norm(h) * weight + bias) * (1 + scale) + shift, and h = residual + x * gate.
+
+    `centered` makes it a LayerNorm. With `in_place`, h is written to `residual`.
+    """
+    call = RowCall("residual_norm", residual=residual)
+    total = residual if in_place else call.result(residual.shape, residual.dtype)
+    tables = {"gate": gate, "weight": weight, "bias": bias, "scale": scale, "shift": shift}
+    out = _norm(
+        "residual_norm",
+        x,
+        tables,
+        eps=eps,
+        centered=centered,
+        residual=residual,
+        total=total,
+        out_scale=out_scale,
+        out_dtype=out_dtype,
+    )
+    return out, total
+
+
+def norm_backward(
+    out_gradient: QuarkTensor,
+    x: QuarkTensor,
+    weight: QuarkTensor | None = None,
+    bias: QuarkTensor | None = None,
+    *,
+    centered: bool = False,
+    eps: float = EPSILON,
+) -> tuple[QuarkTensor, QuarkTensor | None, QuarkTensor | None]:
+    """The gradients of `x`, `weight` and `bias` in `rmsnorm`, or if `centered` in `layernorm`.
+
+    The last two are [N], and None if their operand is.
+    """
+    call = RowCall("norm_backward", x=x, out_gradient=out_gradient, weight=weight, bias=bias)
+    for_x = call.new(x.shape, x.dtype)
+    for_weight, for_bias = (
+        None if each is None else call.new(each.shape, each.dtype) for each in (weight, bias)
+    )
+    call.run(
+        "norm_gradient",
+        x=call.rows(x),
+        weight=call.rows(weight),
+        out_gradient=call.matching("out_gradient", out_gradient),
+        centered=centered,
+        epsilon=eps,
+        x_gradient=call.rows(for_x),
+        weight_gradient=call.rows(for_weight),
+        bias_gradient=call.rows(for_bias),
+    )
+    return for_x, for_weight, for_bias

@@ -1,0 +1,102 @@
+#include "ops/linear/cases.h"
+#include "ops/rows/cases.h"
+
+namespace quark::ops {
+namespace {
+
+using enum Activation;
+using enum CaseSize;
+using enum DType;
+
+struct LinearSpec {
+  static constexpr std::string_view kOp = "linear";
+
+  int64_t m = 0;  // For each matrix.
+  int64_t k = 0;
+  int64_t n = 0;
+  DType type = kBf16;
+  DType out = kBf16;
+  int64_t matrices = 1;
+  Activation activation = kNone;
+  bool glu = false;
+  bool scales = type == kE4m3;  // For each row and column.
+  bool residual = false;        // With a gate, alpha and beta.
+
+  int64_t w() const { return glu ? 2 * n : n; }
+  double arithmetic_error() const {
+    return (glu ? 2 : 1) * product_error(type, k, /*half_sums=*/false);
+  }
+  bool runs_on(const ir::Target& target) const {
+    return can_store(type, target) && can_store(out, target);
+  }
+  Work work() const {
+    return {.flops = static_cast<double>(2 * matrices * m * w() * k),
+            .bytes = static_cast<double>(matrices *
+                                         (size_of(type) * (m + w()) * k + size_of(out) * m * n))};
+  }
+
+  Linear build(Operands& make) const {
+    const int64_t rows = matrices * m;
+    const Tensor result =
+        residual ? make.updated("out", out, {rows, n}) : make.output("out", out, {rows, n});
+    return {.a = make.random(type, {rows, k}),
+            .weight = make.weight(type, {matrices * w(), k}).reshape({matrices, w(), k}),
+            .alpha = residual ? 0.75F : 1,
+            .a_scale = scales ? make.random(kF32, {rows}, bell(1, 0.1)) : Tensor(),
+            .weight_scale = scales ? make.random(kF32, {matrices, w()}, bell(1, 0.1)) : Tensor(),
+            .bias = make.random(kBf16, {matrices, w()}),
+            .activation = activation,
+            .glu = glu,
+            .gate = residual ? make.random(kBf16, {matrices, n}) : Tensor(),
+            .residual = residual ? result : Tensor(),
+            .beta = -0.5F,
+            .out_scale = out_scale_for(make, out),
+            .constant_weight = !residual,
+            .out = result};
+  }
+};
+
+struct MlpSpec : MlpShape {
+  static constexpr std::string_view kOp = "mlp";
+
+  Work work() const {
+    return {static_cast<double>(2 * m * weights()),
+            static_cast<double>(weights() * size_of(dtype))};
+  }
+};
+
+}  // namespace
+
+void add_linear_cases(CaseList& list) {
+  const auto add = [&](CaseSize size, std::string_view name, const LinearSpec& spec) {
+    list.add(size, name, spec);
+  };
+  add(kProduction, "decoding", {.m = 1, .k = 1024, .n = 2560});
+  add(kProduction, "gelu", {.m = 512, .k = 1152, .n = 4304, .activation = kGelu});
+  add(kProduction, "eight_matrices",
+      {.m = 200, .k = 512, .n = 1024, .matrices = 8, .residual = true});
+  for (const auto [m, width, hidden] : std::to_array<std::array<int64_t, 3>>(
+           {{10, 1024, 4096}, {512, 1152, 4304}, {512, 1024, 4096}, {1024, 2048, 8192}})) {
+    const std::string shape = std::to_string(m) + "x" + std::to_string(hidden);
+    LinearSpec up{
+        .m = m, .k = width, .n = hidden, .type = kE4m3, .out = kE4m3, .activation = kGelu};
+    add(kProduction, "fp8_up_" + shape, up);
+    up.glu = true;
+    add(kProduction, "fp8_glu_" + shape, up);
+    add(kProduction, "fp8_down_" + shape, {.m = m, .k = hidden, .n = width, .type = kE4m3});
+  }
+  list.add(kProduction, "fp8", MlpSpec{{512, 1152, 4304, kE4m3}});
+
+  add(kSmall, "one_row",
+      {.m = 1, .k = 512, .n = 40, .type = kF16, .out = kF32, .activation = kGelu});
+  add(kSmall, "batched",
+      {.m = 37, .k = 72, .n = 24, .matrices = 3, .scales = true, .residual = true});
+  add(kSmall, "glu",
+      {.m = 70, .k = 128, .n = 136, .matrices = 2, .activation = kSilu, .glu = true});
+  add(kSmall, "fp8_glu",
+      {.m = 20, .k = 144, .n = 48, .type = kE4m3, .out = kE4m3, .activation = kGelu, .glu = true});
+  add(kSmall, "empty", {.m = 0, .k = 64, .n = 8});
+  list.add(kSmall, "ragged", MlpSpec{{5, 24, 72}});
+}
+
+}  // namespace quark::ops

@@ -1,0 +1,139 @@
+// To the order of the experts, and back to that of the tokens.
+#include "lang/kernel.h"
+#include "ops/launch.h"
+#include "ops/moe/moe.h"
+#include "ops/rows/kernel.h"
+
+namespace quark::ops {
+
+using namespace lang;
+
+namespace {
+
+struct Scan {
+  I32 before;  // The sum over the threads with a lower index.
+  I32 total;
+};
+
+Scan scan_over_block(I32 own) {
+  Scan scan{0, own};
+  for (int mask = 1; mask < ir::kWarpSize; mask *= 2) {
+    const I32 other = shuffle_xor(scan.total, mask);
+    scan = {scan.before + select((lane_index() & mask) != 0, other, 0), scan.total + other};
+  }
+  const int warps = geometry().threads / ir::kWarpSize;
+  const Pointer totals = shared_buffer(DType::kI32, warps);
+  store_int(totals + warp_index(), scan.total, lane_index() == 0);
+  sync_block();
+  scan.total = 0;
+  for (int warp = 0; warp < warps; ++warp) {
+    const I32 of_warp = load_int(totals + warp);
+    scan = {scan.before + select(warp < warp_index(), of_warp, 0), scan.total + of_warp};
+  }
+  return scan;
+}
+
+/// A block takes an expert, and each thread a stretch of the assignments, which keeps their order.
+void group_kernel(const Arguments& arguments, const int& count) {
+  constexpr int kInFlight = 8;
+  const Argument experts = arguments["experts"];
+  const Argument groups = arguments["groups"];
+  const int assignments = experts.extent(0) * experts.extent(1);
+  const int rows = groups.extent(1) - 1;
+  const int threads = std::clamp(round_up(assignments / kInFlight, ir::kWarpSize), 64, 512);
+  const int rounds = ceil_div(assignments, threads * kInFlight);
+  set_grid({count, 1, 1}, threads);
+  let_next_kernel_start();
+  wait_for_previous_kernel();
+
+  const I32 expert = block_index();
+  const auto for_each_assignment = [&](const Carried& carried, const auto& body) {
+    const auto take_round = [&](I32 round) {
+      const I32 first = (thread_index() * rounds + round) * kInFlight;
+      std::vector<I32> chosen;
+      for (int i = 0; i < kInFlight; ++i) {
+        const Bool exists = first + i < assignments;
+        const I32 loaded(load_values(experts.input() + (first + i), I32::kType, 1, exists)[0]);
+        chosen.push_back(select(exists & (loaded >= 0), loaded, count));
+      }
+      for (int i = 0; i < kInFlight; ++i) body(first + i, chosen[i]);
+    };
+    rounds == 1 ? take_round(0) : for_range(0, rounds, carried, take_round);
+  };
+  I32 lower = 0;
+  I32 own = 0;
+  for_each_assignment(carry(lower, own), [&](I32, I32 chosen) {
+    lower = lower + select(chosen < expert, I32(1), 0);
+    own = own + select(chosen == expert, I32(1), 0);
+  });
+  const I32 before = scan_over_block(lower).total;
+  auto [place, taken] = scan_over_block(own);
+
+  const I32 first = detail::first_group(expert, before, rows);
+  const I32 end = select(expert == count - 1, groups.extent(0),
+                         detail::first_group(expert + 1, before + taken, rows));
+  const auto start_of = [&](I32 index) {
+    return groups.output().advanced(first + index / rows, rows + 1);
+  };
+  for_each_assignment(carry(place), [&](I32 assignment, I32 chosen) {
+    store_int(start_of(place) + (place % rows + 1), assignment, chosen == expert);
+    place = place + select(chosen == expert, I32(1), 0);
+  });
+  const I32 room = (end - first) * rows;
+  for_range(0, (room + threads - 1) / threads, [&](I32 round) {
+    const I32 index = round * threads + thread_index();
+    store_int(start_of(index) + (index % rows + 1), -1, (index >= taken) & (index < room));
+    store_int(start_of(index), select(index < taken, expert, -1),
+              (index % rows == 0) & (index < room));
+  });
+}
+
+void mix_kernel(const Arguments& arguments, const RowLayout& layout) {
+  const Argument terms = arguments["terms"];
+  const Argument weights = arguments["weights"];
+  const Argument experts = arguments["experts"];
+  const Argument gate = arguments["gate"];
+  const Argument residual = arguments["residual"];
+  const Argument out = arguments["out"];
+  const int k = weights.extent(1);
+  RowKernel kernel(layout, {out});
+  kernel.for_each_row([&](I32 token) {
+    const auto own = [&](const Argument& table) {
+      return table.input().advanced(min(token, out.extent(0) - 1), table.stride(0));
+    };
+    kernel.last_sweep([&](const RowPart& part) {
+      Elements sum;
+      for (int rank = 0; rank < k; ++rank) {
+        F32 weight = load_float(own(weights) + rank);
+        if (experts) weight = select(load_int(own(experts) + rank) >= 0, weight, 0);
+        const Pointer start = terms.input().advanced(token * k + rank, terms.stride(0));
+        const Elements term =
+            part.load([&](I32 column) { return start + column; }, weight != 0) * weight;
+        sum = rank > 0 ? sum + term : term;
+      }
+      if (gate) sum = sum * part.load(gate);
+      part.store(out, residual ? sum + part.load(residual) : sum);
+    });
+  });
+}
+
+}  // namespace
+
+void detail::launch_kernel(Queue& queue, const GroupByExpert& op) {
+  launch(queue, "group_by_expert", group_kernel, op.count,
+         {{"experts", op.experts}, {"groups", op.groups}});
+}
+
+void detail::launch_kernel(Queue& queue, const MixExperts& op) {
+  RowProblem problem("mix_experts", {op.out, op.gate, op.residual}, {op.terms});
+  problem.row_inputs += static_cast<int>(op.weights.extent(1));
+  launch(queue, "mix_experts", mix_kernel, RowLayout::elementwise(problem),
+         {{"terms", op.terms},
+          {"weights", op.weights},
+          {"experts", op.experts},
+          {"gate", op.gate},
+          {"residual", op.residual},
+          {"out", op.out}});
+}
+
+}  // namespace quark::ops

@@ -1,0 +1,123 @@
+#include "lang/memory.h"
+#include "ops/activation_kernel.h"
+#include "ops/launch.h"
+#include "ops/nvfp4/bits.h"
+#include "ops/nvfp4/nvfp4.h"
+#include "ops/rows/elements.h"
+#include "quark/lang/threads.h"
+
+namespace quark::ops {
+
+using namespace lang;
+using namespace detail;
+
+namespace {
+
+constexpr int kCodesPerWord = 8;
+
+Pointer row_of(const Argument& matrix, const Pointer& start, I32 row) {
+  return start.advanced(row, matrix.stride(0));
+}
+
+U32 load_byte(const Pointer& from, Bool guard = true) {
+  return convert<U32>(load_float(from, guard));
+}
+
+/// Runs `body` for each place in `scales`, its gaps included, and stores the bits that it returns.
+void fill_scales(const Argument& scales, int rows, int blocks,
+                 const std::function<U32(I32 row, I32 block, Bool exists)>& body) {
+  const bool is_swizzled = scales.shape.size() == 1;
+  const int across = is_swizzled ? round_up(blocks, kSwizzleBlocks) : blocks;
+  for_each_item(element_count(scales.shape), [&](I32 item) {
+    const I32 row = item / across;
+    const I32 block = item % across;
+    const U32 bits = body(row, block, (row < rows) & (block < blocks));
+    store_floats(scales.output() + scale_index(is_swizzled, row, block, blocks),
+                 {convert<F32>(bits)});
+  });
+}
+
+void quantize_kernel(const Arguments& arguments, const NoOptions& /*options*/) {
+  const Argument x = arguments["x"];
+  const Argument up = arguments["up"];
+  const Argument codes = arguments["codes"];
+  fill_scales(arguments["scales"], x.extent(0), x.extent(1) / kNvfp4Block,
+              [&](I32 row, I32 block, Bool exists) {
+                const auto load = [&](const Argument& from) -> Elements {
+                  return load_floats(row_of(from, from.input(), row) + block * kNvfp4Block,
+                                     kNvfp4Block, exists);
+                };
+                Elements values = load(x);
+                if (up)
+                  values = map(values, [](F32 gate) { return activate(gate, Activation::kSilu); }) *
+                           load(up);
+                F32 peak = 0;
+                for (const F32 value : values) peak = max(peak, abs(value));
+                const F32 global = load_float(arguments["global_scale"].input());
+                const U32 scale = nvfp4::to_scale_bits(peak / (6 * global));
+                values =
+                    values * select(scale > 0, 1 / (nvfp4::from_scale_bits(scale) * global), 0);
+
+                std::vector<U32> words(kNvfp4Block / kCodesPerWord, U32(0));
+                for (int i = 0; i < kNvfp4Block; ++i) {
+                  U32& word = words[i / kCodesPerWord];
+                  word = word | nvfp4::to_code(values[i]) << (i % kCodesPerWord * 4);
+                }
+                store_values(row_of(codes, codes.output(), row) + block * (kNvfp4Block / 2),
+                             values_of(words), exists);
+                return scale;
+              });
+}
+
+void dequantize_kernel(const Arguments& arguments, const NoOptions& /*options*/) {
+  const Argument codes = arguments["codes"];
+  const Argument scales = arguments["scales"];
+  const Argument out = arguments["out"];
+  const int words = out.extent(1) / kCodesPerWord;
+  for_each_item(int64_t{out.extent(0)} * words, [&](I32 item) {
+    const I32 row = item / words;
+    const I32 index = item % words;
+    const U32 word(load_values(row_of(codes, codes.input(), row) + index * 4, U32::kType, 1)[0]);
+    const F32 scale = nvfp4::from_scale_bits(load_byte(
+        scales.input() + scale_index(scales.shape.size() == 1, row, index / 2, words / 2)));
+    Elements values;
+    for (int i = 0; i < kCodesPerWord; ++i)
+      values.push_back(nvfp4::from_code(word >> 4 * i) * scale);
+    store_floats(row_of(out, out.output(), row) + index * kCodesPerWord,
+                 values * load_float(arguments["global_scale"].input()));
+  });
+}
+
+void swizzle_kernel(const Arguments& arguments, const NoOptions& /*options*/) {
+  const Argument scales = arguments["scales"];
+  fill_scales(
+      arguments["out"], scales.extent(0), scales.extent(1), [&](I32 row, I32 block, Bool exists) {
+        return load_byte(scales.input() + scale_index(false, row, block, scales.extent(1)), exists);
+      });
+}
+
+}  // namespace
+
+void detail::launch_kernel(Queue& queue, const QuantizeNvfp4& op) {
+  launch(queue, "quantize_nvfp4", quantize_kernel, {},
+         {{"x", op.x},
+          {"up", op.up},
+          {"codes", op.out.codes},
+          {"scales", bits_of(op.out.scales)},
+          {"global_scale", op.out.global_scale}});
+}
+
+void detail::launch_kernel(Queue& queue, const DequantizeNvfp4& op) {
+  launch(queue, "dequantize_nvfp4", dequantize_kernel, {},
+         {{"codes", op.x.codes},
+          {"scales", bits_of(op.x.scales)},
+          {"global_scale", op.x.global_scale},
+          {"out", op.out}});
+}
+
+void detail::launch_kernel(Queue& queue, const SwizzleNvfp4Scales& op) {
+  launch(queue, "swizzle_nvfp4_scales", swizzle_kernel, {},
+         {{"scales", bits_of(op.scales)}, {"out", bits_of(op.out)}});
+}
+
+}  // namespace quark::ops

@@ -1,0 +1,109 @@
+#include "ops/rows/reduce.h"
+
+#include "lang/kernel.h"
+#include "lang/team_sum.h"
+#include "ops/dispatch.h"
+#include "ops/launch.h"
+#include "ops/rows/kernel.h"
+#include "ops/rows/on_host.h"
+
+namespace quark::ops {
+
+using namespace lang;
+
+namespace {
+
+/// Each warp takes every so-manyth row of 32 columns.
+void column_totals_kernel(const Arguments& arguments, const NoOptions& /*options*/) {
+  constexpr int kInFlight = 16;
+  const Argument x = arguments["x"];
+  const int rows = x.extent(0);
+  const int warps = std::clamp(ceil_div(rows, kInFlight), 1, 16);
+  set_grid({ceil_div(x.extent(1), ir::kWarpSize), 1, 1}, warps * ir::kWarpSize);
+  let_next_kernel_start();
+  wait_for_previous_kernel();
+
+  const I32 column = block_index() * ir::kWarpSize + lane_index();
+  Elements sums(4, F32(0));
+  for_range(0, ceil_div(rows, warps * kInFlight), carry(sums), [&](I32 round) {
+    for (int i = 0; i < kInFlight; ++i) {
+      const I32 row = (round * kInFlight + i) * warps + warp_index();
+      sums[i % 4] = sums[i % 4] + load_float(x.input().advanced(row, x.stride(0)) + column,
+                                             (row < rows) & (column < x.extent(1)));
+    }
+  });
+  TeamSum(warps, ir::kWarpSize, 4).reduce(sums, [&](const std::vector<F32>& totals) {
+    store_floats(arguments["out"].output() + column, {sum_of(totals)}, column < x.extent(1));
+  });
+}
+
+void compute_on_host(const ColumnTotals& op) {
+  host::ColumnSums sums(op.x.extent(1));
+  for (int64_t row = 0; row < op.x.extent(0); ++row)
+    sums.add(host::row_of(op.x, row, op.x.extent(0)));
+  sums.store(op.out);
+}
+
+void launch_kernel(Queue& queue, const ColumnTotals& op) {
+  launch(queue, "column_totals", column_totals_kernel, {}, {{"x", op.x}, {"out", op.out}});
+}
+
+struct PeakOptions {
+  RowLayout layout;
+  float divisor;
+
+  bool operator==(const PeakOptions&) const = default;
+};
+
+void row_peaks_kernel(const Arguments& arguments, const PeakOptions& options) {
+  const Argument x = arguments["x"];
+  const auto largest = [](const Elements& own, int lanes) {
+    return Elements(1, max_over_lanes(own[0], lanes));
+  };
+  RowKernel kernel(options.layout, {x});
+  kernel.for_each_row([&](I32) {
+    F32 peak = 0;
+    kernel.sweep(carry(peak), [&](const RowPart& part) {
+      for (const F32 value : part.load(x)) peak = max(peak, abs(value));
+    });
+    peak = kernel.reduce(Elements(1, peak), {largest, {0}})[0];
+    kernel.store_for_row(arguments["out"], max(peak / options.divisor, kSmallestScale));
+  });
+}
+
+void compute_on_host(const PeakScales& op) {
+  host::for_each_row(op.x, [&](int64_t row) {
+    float peak = 0;
+    for (const float value : host::row_of(op.x, row, op.x.extent(0)))
+      peak = std::max(peak, std::abs(value));
+    host::element_of<float>(op.out, row) = std::max(peak / op.divisor, kSmallestScale);
+  });
+}
+
+void launch_kernel(Queue& queue, const PeakScales& op) {
+  RowProblem problem("row_peaks", {op.x}, {});
+  problem.rereads = false;
+  launch(queue, "row_peaks", row_peaks_kernel,
+         {RowLayout::choose(problem, target_of(queue)), op.divisor},
+         {{"x", op.x}, {"out", op.out}});
+}
+
+}  // namespace
+
+void run(Queue& queue, const ColumnTotals& op) {
+  if (op.x.extent(1) > 0) dispatch(queue, op, compute_on_host, launch_kernel);
+}
+
+void run(Queue& queue, const PeakScales& op) {
+  const int64_t rows = op.x.extent(0);
+  if (op.x.element_count() == 0) {
+    const Tensor as_row = op.out.reshape({1, op.out.extent(0)});
+    return run(queue, ColumnTotals{queue.scratch(DType::kF32, {0, op.out.extent(0)}), as_row});
+  }
+  if (op.out.extent(0) == rows) return dispatch(queue, op, compute_on_host, launch_kernel);
+  const Tensor of_rows = queue.scratch(DType::kF32, {rows});
+  run(queue, PeakScales{op.x, op.divisor, of_rows});
+  run(queue, PeakScales{of_rows.reshape({1, rows}), 1, op.out});
+}
+
+}  // namespace quark::ops

@@ -1,0 +1,24 @@
+// Reductions that other ops use as steps, and check the operands of.
+#pragma once
+
+#include "runtime/stream.h"
+
+namespace quark::ops {
+
+/// Adds up rows, in an order that depends only on the shape.
+struct ColumnTotals {
+  Tensor x;    // [M, N]. M may be 0.
+  Tensor out;  // [1, N]
+};
+
+/// The largest magnitude over `divisor`, or `kSmallestScale` if that is more. Of nothing, 0.
+struct PeakScales {
+  Tensor x;  // [M, N]
+  float divisor = 1;
+  Tensor out;  // f32 [M] for each row's, or [1] for that of all.
+};
+
+void run(Queue& queue, const ColumnTotals& op);
+void run(Queue& queue, const PeakScales& op);
+
+}  // namespace quark::ops

@@ -1,0 +1,50 @@
+#include "lang/argument.h"
+#include "ops/rows/elements.h"
+#include "ops/sequence_attention/kernels.h"
+#include "quark/lang/threads.h"
+
+namespace quark::ops::sequence {
+
+using namespace lang;
+
+namespace {
+
+/// Unrolled over the splits, so that their loads travel together.
+void merge_kernel(const Arguments& arguments, const NoOptions& /*options*/) {
+  const Argument parts = arguments["parts"];
+  const Argument out = arguments["out"];
+  const int splits = parts.extent(0);
+  const int run = splits > 16 ? 1 : 4;
+  const int runs = parts.extent(2) / run;
+  for_each_item(int64_t{parts.extent(1)} * runs, [&](I32 item) {
+    const I32 row = item / runs;
+    const I32 column = item % runs * run;
+    Elements logs;
+    for (int split = 0; split < splits; ++split)
+      logs.push_back(load_float(arguments["log_sums"].input().advanced(row, splits) + split));
+    F32 largest = logs[0];
+    for (const F32 log : logs) largest = max(largest, log);
+    const Elements weights = map(logs - largest, [](F32 x) { return exp2(x); });
+
+    Elements sum(run, F32(0));
+    for (int split = 0; split < splits; ++split) {
+      const Pointer part = parts.input().advanced(split, parts.stride(0)).advanced(item, run);
+      sum = sum + Elements(load_floats(part, run)) * weights[split];
+    }
+    const I32 token = row / out.extent(2);
+    const Pointer head = out.output()
+                             .advanced(token / out.extent(1), out.stride(0))
+                             .advanced(token % out.extent(1), out.stride(1))
+                             .advanced(row % out.extent(2), out.stride(2));
+    store_floats(head + column, sum * reciprocal(sum_of(weights)));
+  });
+}
+
+}  // namespace
+
+void launch_merge(Queue& queue, const Tensor& parts, const Tensor& log_sums, const Tensor& out) {
+  launch(queue, "merge_attention", merge_kernel, {},
+         {{"parts", parts}, {"log_sums", log_sums}, {"out", out}});
+}
+
+}  // namespace quark::ops::sequence

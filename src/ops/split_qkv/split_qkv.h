@@ -1,0 +1,23 @@
+#pragma once
+
+#include <array>
+
+#include "quark/ops/split_qkv.h"
+
+namespace quark::ops::detail {
+
+/// The queries', keys' or values' share of the op, as matrices.
+struct Section {
+  Tensor from;
+  Tensor bias;
+  Tensor weight;
+  Tensor to;
+};
+
+enum SectionIndex : uint8_t { kQueries, kKeys, kValues };
+std::array<Section, 3> sections_of(const SplitQkv& op);
+
+void compute_on_host(const SplitQkv& op);
+void launch_kernel(Queue& queue, const SplitQkv& op);
+
+}  // namespace quark::ops::detail

@@ -1,0 +1,135 @@
+#include <string>
+
+#include "ops/launch.h"
+#include "ops/rows/kernel.h"
+#include "ops/split_qkv/split_qkv.h"
+
+namespace quark::ops {
+
+using namespace lang;
+
+namespace {
+
+/// A head then lies within a warp, and a thread has the same place in each head that it meets.
+constexpr int kRun = 8;
+
+struct Options {
+  RowLayout layout;
+  int head_size;
+  float epsilon;
+  bool rotates_halves;
+
+  bool operator==(const Options&) const = default;
+};
+
+Elements normalise_heads(Elements values, const Options& options) {
+  for (auto run = values.begin(); run != values.end(); run += kRun) {
+    const Elements own(run, run + kRun);
+    const F32 squares = sum_over_lanes(sum_of(own * own), options.head_size / kRun);
+    std::ranges::copy(own * rsqrt(squares * (1.0 / options.head_size) + options.epsilon), run);
+  }
+  return values;
+}
+
+/// RoPE, for one token.
+class Rotation {
+ public:
+  Rotation(const Arguments& arguments, const Options& options, I32 token, I32 place)
+      : halves_(options.rotates_halves), lanes_in_half_(options.head_size / 2 / kRun) {
+    const int half = options.head_size / 2;
+    const auto load = [&](const Argument& table) {
+      const Pointer start =
+          table.input().advanced(min(token, table.extent(0) - 1), table.stride(0));
+      return halves_ ? load_floats(start + place % half, kRun)
+                     : load_floats(start + place / 2, kRun / 2);
+    };
+    const std::vector<F32> cos = load(arguments["cos"]);
+    const std::vector<F32> sin = load(arguments["sin"]);
+    for (int i = 0; i < kRun; ++i) {
+      const int pair = halves_ ? i : i / 2;
+      const Bool is_first = halves_ ? place < half : Bool(i % 2 == 0);
+      cos_.push_back(cos[pair]);
+      signed_sin_.push_back(sin[pair] * select(is_first, F32(-1), 1));
+    }
+  }
+
+  Elements operator()(const Elements& values) const {
+    Elements rotated;
+    for (size_t i = 0; i < values.size(); ++i) {
+      const F32 partner = halves_ ? shuffle_xor(values[i], lanes_in_half_) : values[i ^ 1];
+      rotated.push_back(values[i] * cos_[i % kRun] + partner * signed_sin_[i % kRun]);
+    }
+    return rotated;
+  }
+
+ private:
+  bool halves_;
+  int lanes_in_half_;
+  Elements cos_;
+  Elements signed_sin_;
+};
+
+void split_section(const Arguments& arguments, const Options& options, int section, I32 block) {
+  const auto own = [&](const char* name) { return arguments[name + std::to_string(section)]; };
+  const Argument from = own("from");
+  const Argument bias = own("bias");
+  const Argument weight = own("weight");
+  const Argument to = own("to");
+  const Argument offset = arguments["offset"];
+  const bool norms_heads = weight && weight.extent(1) == options.head_size;
+  const I32 place = thread_index() * kRun % options.head_size;
+  const auto input = [&](const RowPart& part) {
+    return bias ? part.load(from) + part.load(bias) : part.load(from);
+  };
+
+  RowKernel kernel(options.layout, {from, bias}, block);
+  kernel.for_each_row([&](I32 token) {
+    const I32 row =
+        offset && section != detail::kQueries ? token + load_int(offset.input()) : token;
+    std::optional<Rotation> rotation;
+    if (arguments["cos"] && section != detail::kValues)
+      rotation.emplace(arguments, options, token, place);
+    F32 factor = 1;
+    if (weight && !norms_heads) {
+      const F32 squares =
+          kernel.sum([&](const RowPart& part) { return input(part) * input(part); });
+      factor = rsqrt(squares * (1.0 / from.extent(1)) + options.epsilon);
+    }
+    kernel.last_sweep([&](const RowPart& part) {
+      Elements y = norms_heads ? normalise_heads(input(part), options) : input(part) * factor;
+      if (weight) {
+        y = y *
+            part.load([&](I32 column) { return weight.input() + (norms_heads ? place : column); });
+      }
+      part.store([&](I32 column) { return to.output().advanced(row, to.stride(0)) + column; },
+                 rotation ? (*rotation)(y) : y, (row >= 0) & (row < to.extent(0)));
+    });
+  });
+}
+
+void split_qkv_kernel(const Arguments& arguments, const Options& options) {
+  const int tokens = arguments["from0"].extent(0);
+  for_each_segment(options.layout, {tokens, tokens, tokens}, [&](int section, I32 block) {
+    split_section(arguments, options, section, block);
+  });
+}
+
+}  // namespace
+
+void detail::launch_kernel(Queue& queue, const SplitQkv& op) {
+  const auto [q, k, v] = sections_of(op);
+  RowProblem widest("split_qkv", {q.from.extent(1) > k.from.extent(1) ? q.from : k.from}, {});
+  widest.run = kRun;
+  const Options options{RowLayout::within_block(widest), static_cast<int>(op.queries.extent(2)),
+                        op.epsilon, op.rotates_halves};
+  // clang-format off
+  launch(queue, "split_qkv", split_qkv_kernel, options,
+         {{"from0", q.from},     {"from1", k.from},     {"from2", v.from},
+          {"bias0", q.bias},     {"bias1", k.bias},     {"bias2", v.bias},
+          {"weight0", q.weight}, {"weight1", k.weight}, {"weight2", v.weight},
+          {"to0", q.to},         {"to1", k.to},         {"to2", v.to},
+          {"cos", op.cos}, {"sin", op.sin}, {"offset", op.offset}});
+  // clang-format on
+}
+
+}  // namespace quark::ops

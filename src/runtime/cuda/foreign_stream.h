@@ -1,0 +1,26 @@
+#pragma once
+
+#include "runtime/cuda/bound_launch.h"
+
+namespace quark::cuda {
+
+/// Another library's stream. Kernels start early as they do in quark's own graphs, and a capture of
+/// the stream keeps that.
+class ForeignStream final : public Queue {
+ public:
+  ForeignStream(std::shared_ptr<Device> device, const Context& context, Functions& functions,
+                StreamHandle stream)
+      : Queue(std::move(device)), context_(context), functions_(functions), stream_(stream) {}
+
+  void submit(Command command) override {
+    const Context::Scope scope(context_);
+    BoundLaunch(functions_, command).launch(stream_, can_start_early(launch_of(command)));
+  }
+
+ private:
+  const Context& context_;
+  Functions& functions_;
+  StreamHandle stream_;
+};
+
+}  // namespace quark::cuda
