@@ -1,0 +1,10 @@
+"""quark's ops for PyTorch. Importing this registers them as `torch.ops.quark`.
+
+They compute what their namesakes in `quark.functional` do, with the arguments in their own
+signatures. They run on torch's current stream and memory, under `torch.compile(fullgraph=True)` and
+in CUDA graphs. `rmsnorm`, `layernorm`, `softmax` and `cross_entropy` have gradients.
+"""
+
+from quark.torch.modules import Fp8Mlp as Fp8Mlp
+from quark.torch.ops import *  # noqa: F403
+from quark.torch.reductions import *  # noqa: F403
