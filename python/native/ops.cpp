@@ -58,8 +58,8 @@ class Dispatcher {
 
   void tune(const BoundOp& op, const std::vector<Tensor>& outputs) {
     const std::scoped_lock lock(state().mutex);
-    const Choices found = engine::tune_op(
-        *state().stream, [&](Queue& queue) { op.submit(queue); }, outputs);
+    const Choices found =
+        engine::tune_op(*state().stream, [&](Queue& queue) { op.submit(queue); }, outputs);
     for (const auto& [problem, choice] : found) choices_[problem] = choice;
     engine::write_choices(state().device->info(), found);
   }

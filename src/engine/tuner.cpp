@@ -27,9 +27,8 @@ Offer offer_of(const ops::Case& offering, const ir::Target& target) {
   const std::unique_ptr<Stream> stream = open_offline_device(target)->create_stream();
   ops::Operands operands(*stream, 1);
   Offer offer;
-  const ops::Chooser observer([&](const ops::SearchSpace& space) {
-    offer = {space.problem, space.candidates()};
-  });
+  const ops::Chooser observer(
+      [&](const ops::SearchSpace& space) { offer = {space.problem, space.candidates()}; });
   offering.launch(*stream, offering.build(operands));
   return offer;
 }

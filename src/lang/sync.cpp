@@ -21,13 +21,11 @@ static F32 over_lanes(F32 x, int lanes, F32 (*combine)(F32, F32), Location where
 }
 
 F32 sum_over_lanes(F32 x, int lanes, Location where) {
-  return over_lanes(
-      x, lanes, [](F32 a, F32 b) { return a + b; }, where);
+  return over_lanes(x, lanes, [](F32 a, F32 b) { return a + b; }, where);
 }
 
 F32 max_over_lanes(F32 x, int lanes, Location where) {
-  return over_lanes(
-      x, lanes, [](F32 a, F32 b) { return max(a, b); }, where);
+  return over_lanes(x, lanes, [](F32 a, F32 b) { return max(a, b); }, where);
 }
 
 void sync_block(Location where) { barrier_wait(0, geometry().threads, where); }

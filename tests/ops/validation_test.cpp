@@ -39,7 +39,7 @@ class Breaker {
   }
 
   template <class Field>
-  testing::AssertionResult refuses(Field Op::*field, const Field& value,
+  testing::AssertionResult refuses(Field Op::* field, const Field& value,
                                    std::string_view message) const {
     Op broken = op_;
     broken.*field = value;

@@ -38,10 +38,7 @@ Feed feed_from(const Arguments& arguments, int tile_rows, bool constant_weight) 
   const int depth = kStepBytes / size_of(a.dtype);
   return {.rows = a.extent(0),
           .steps = ceil_div(a.extent(1), depth),
-          .left =
-              [=](I32 row, I32 step, const auto& copy) {
-                copy({map, {step * depth, row}});
-              },
+          .left = [=](I32 row, I32 step, const auto& copy) { copy({map, {step * depth, row}}); },
           .left_maps = {map},
           .weight = arguments["weight"],
           .weight_column = [=](I32 step, int /*tap*/) { return step * depth; },
