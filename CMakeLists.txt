@@ -50,6 +50,8 @@ if(QUARK_BUILD_TESTS)
   foreach(layer ir lang codegen sim runtime)
     target_link_libraries(${layer}_tests PRIVATE quark_lang quark_sim)
   endforeach()
+  include(cmake/metal_emulator.cmake)
+  quark_tests(metal quark_engine)
 endif()
 
 include(cmake/server.cmake)
@@ -83,7 +85,9 @@ if(QUARK_BUILD_TESTS)
     quark_script_test(server -m pytest tests/server --ignore tests/server/ray_test.py)
     quark_script_test(ray -m pytest tests/server/ray_test.py)
     quark_script_test(wheel tests/package/wheel_test.py)
+    set_tests_properties(python server ray PROPERTIES COST 1)
   endif()
+  set_tests_properties(engine PROPERTIES COST 2)  # The longest start first.
 endif()
 
 # The library looks for the demo in share/ beside the program's bin/, in a build tree too.

@@ -1,5 +1,4 @@
 // Times each op's production cases on one device.
-#include <fmt/core.h>
 
 #include <CLI/CLI.hpp>
 #include <algorithm>

@@ -1,6 +1,5 @@
 // How far a precision strays from f32 on a trained model, one step at a time. Free runs part ways
 // in any precision, so each step starts from the frames that the CPU made, with the CPU's noise.
-#include <fmt/core.h>
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
@@ -10,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "core/format.h"
 #include "engine/stepper.h"
 #include "io/controls.h"
 #include "io/image.h"

@@ -1,13 +1,17 @@
 # Other people's libraries. Installed ones come first.
 include(FetchContent)
+set(CMAKE_FIND_FRAMEWORK LAST)  # Some of a Mac's frameworks carry old headers of these.
 
 # Sets `result` to what links an installed library: its archive for programs, if there is one, and
 # otherwise its shared form. Debian's archives cannot be part of a shared library.
 function(quark_find_library result name)
-  find_library(QUARK_${name}_ARCHIVE NAMES lib${name}.a ${name})
+  if(NOT APPLE)  # Homebrew's archives need further libraries.
+    set(archive lib${name}.a)
+  endif()
+  find_library(QUARK_${name}_ARCHIVE NAMES ${archive} ${name})
   find_library(QUARK_${name}_SHARED NAMES ${name})
   if(NOT QUARK_${name}_SHARED)
-    message(FATAL_ERROR "lib${name} is not installed. On Debian or Ubuntu, run tools/setup.")
+    message(FATAL_ERROR "lib${name} is not installed. On Debian, Ubuntu or macOS, run tools/setup.")
   endif()
   set(is_program $<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>)
   set(${result} $<IF:${is_program},${QUARK_${name}_ARCHIVE},${QUARK_${name}_SHARED}> PARENT_SCOPE)
@@ -49,7 +53,7 @@ if(NOT TARGET hwy::hwy)
 endif()
 
 quark_find_or_fetch(yaml-cpp 0.7 jbeder/yaml-cpp 0.8.0 YAML_CPP_BUILD_TOOLS YAML_CPP_INSTALL)
-if(yaml-cpp_FOUND)
+if(yaml-cpp_FOUND AND NOT APPLE)
   quark_find_library(QUARK_YAML_CPP yaml-cpp)
 else()
   set(QUARK_YAML_CPP yaml-cpp::yaml-cpp)

@@ -1,4 +1,4 @@
-# libquark.so, and what `find_package(quark)` finds.
+# The shared library, and what `find_package(quark)` finds.
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
@@ -19,8 +19,13 @@ foreach(layer ${layers})
   target_sources(quark_library PRIVATE $<TARGET_OBJECTS:${layer}>)
 endforeach()
 target_link_libraries(quark_library PRIVATE quark_engine)
-target_link_options(quark_library PRIVATE
-  LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/exports.map LINKER:--no-undefined)
+if(APPLE)
+  target_link_options(quark_library PRIVATE
+    LINKER:-exported_symbols_list,${CMAKE_CURRENT_LIST_DIR}/exports.txt)
+else()
+  target_link_options(quark_library PRIVATE
+    LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/exports.map LINKER:--no-undefined)
+endif()
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/quark)
 write_basic_package_version_file(quark-config-version.cmake COMPATIBILITY AnyNewerVersion)

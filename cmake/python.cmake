@@ -8,8 +8,11 @@ file(GLOB sources CONFIGURE_DEPENDS python/native/*.cpp)
 nanobind_add_module(_native NB_SUPPRESS_WARNINGS ${sources})
 target_compile_definitions(_native PRIVATE QUARK_VERSION="${PROJECT_VERSION}")
 target_link_libraries(_native PRIVATE quark_engine quark_site)
-# Other modules in the process have their own copies of the libraries inside this one.
-target_link_options(_native PRIVATE LINKER:--exclude-libs,ALL)
+# Other modules in the process have their own copies of the libraries inside this one. macOS keeps
+# them apart by itself.
+if(NOT APPLE)
+  target_link_options(_native PRIVATE LINKER:--exclude-libs,ALL)
+endif()
 
 set(package ${PROJECT_BINARY_DIR}/python/quark)
 set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})

@@ -19,6 +19,11 @@ target_link_libraries(quark_test_support INTERFACE quark_platform GTest::gmock G
 # The sources under src/<name> become the library quark_<name>, which links the other arguments.
 function(quark_layer name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${name}/*.cpp)
+  if(APPLE)
+    list(FILTER sources EXCLUDE REGEX "/src/platform/linux/[^/]*$")
+  else()
+    list(FILTER sources EXCLUDE REGEX "/src/platform/macos/[^/]*$")
+  endif()
   add_library(quark_${name} STATIC ${sources})
   target_link_libraries(quark_${name} PUBLIC quark_settings ${ARGN})
   set_property(GLOBAL APPEND PROPERTY QUARK_LAYERS quark_${name})

@@ -1,7 +1,6 @@
 #include "advice.h"
 
-#include <fmt/core.h>
-
+#include "core/format.h"
 #include "messages.h"
 
 namespace quark::cli {

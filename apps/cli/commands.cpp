@@ -43,7 +43,10 @@ void compile(const CompileOptions& options, const ModelOptions& model_options) {
   fs::create_directory(staged.path(), error);
   require(!error, "cannot write {}: {}", options.output, error.message());
 
-  const auto format = options.emit == "ir" ? engine::KernelFormat::kIr : engine::KernelFormat::kPtx;
+  using enum engine::KernelFormat;
+  const bool as_msl =
+      options.emit.empty() ? model_options.target == "metal" : options.emit == "msl";
+  const auto format = options.emit == "ir" ? kIr : as_msl ? kMsl : kPtx;
   const auto kernels = engine::list_kernels(options.preset, format, model_options);
   for (const engine::KernelText& kernel : kernels) {
     platform::write_file(staged.path() / kernel.file_name, kernel.text);
@@ -58,8 +61,10 @@ void info() {
   for (const DeviceInfo& device : list.devices) {
     std::string line = fmt::format("{:<8} {}", device.id, device.name);
     if (device.is_gpu()) {
-      line += fmt::format(", {}, {} multiprocessors, {:.1f} GiB", device.target->name(),
-                          device.target->multiprocessors, gibibytes(device.memory_bytes));
+      // Metal does not say how many cores a GPU has.
+      if (const ir::Target target = device.target.value(); !target.is_metal())
+        line += fmt::format(", {}, {} multiprocessors", target.name(), target.multiprocessors);
+      line += fmt::format(", {:.1f} GiB", gibibytes(device.memory_bytes));
     }
     print_result(line);
   }

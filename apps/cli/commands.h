@@ -82,7 +82,7 @@ void tune(const TuneOptions& options, const ModelOptions& model_options);
 
 struct CompileOptions {
   std::string preset = "360p";
-  std::string emit = "ptx";
+  std::string emit;  // By default the target's own language.
   std::string output;
 };
 void compile(const CompileOptions& options, const ModelOptions& model_options);

@@ -110,7 +110,7 @@ void add_device_options(CLI::App& command, ModelOptions& model) {
   command
       .add_option("--device", model.device,
                   "auto (default): the first usable GPU, or else the CPU\n"
-                  "cpu, cuda, cuda:N, or sim: the slow, checking GPU simulator")
+                  "cpu, cuda, cuda:N, metal, or sim: the slow, checking GPU simulator")
       ->type_name("NAME");
   add_quant(command, model);
   command.add_option("--target", model.target, "Run the kernels of another target, such as sm_80")
@@ -310,12 +310,16 @@ class CommandLine {
                             "It needs no GPU.\n"
                             "Example: quark compile --target sm_90a --emit ptx -o kernels");
     add_path(command, "-o,--output", "DIR", compile_.output, "The folder to write to")->required();
-    command.add_option("--target", model_.target, "sm_80, sm_86, sm_89, sm_90a, sm_120 or sm_120a")
+    command
+        .add_option("--target", model_.target,
+                    "sm_80, sm_86, sm_89, sm_90a, sm_120, sm_120a or metal")
         ->type_name("NAME")
         ->required();
-    command.add_option("--emit", compile_.emit, "ptx (default), or ir: quark's own form")
+    command
+        .add_option("--emit", compile_.emit,
+                    "ptx, msl, or ir: quark's own form. By default, the target's language")
         ->type_name("FORM")
-        ->check(CLI::IsMember({"ir", "ptx"}).description(""));
+        ->check(CLI::IsMember({"ir", "msl", "ptx"}).description(""));
     add_preset(command, compile_.preset);
     add_quant(command, model_);
     command.callback([this] { compile(compile_, model_); });

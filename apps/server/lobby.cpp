@@ -1,9 +1,9 @@
 #include "lobby.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <utility>
+
+#include "core/format.h"
 
 namespace quark::server {
 

@@ -1,8 +1,8 @@
 #include "metrics.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+
+#include "core/format.h"
 
 namespace quark::server {
 

@@ -42,7 +42,7 @@ typedef void (*quark_progress)(void* context, const char* task, int64_t done, in
 /// Zero is each field's default. Begin with `{.size = sizeof(quark_model_options)}`.
 typedef struct quark_model_options {
   size_t size;                   ///< Lets later releases add fields.
-  const char* device;            ///< "cpu", "cuda", "cuda:N", "sim" or "auto".
+  const char* device;            ///< "cpu", "cuda", "cuda:N", "metal", "sim" or "auto".
   const char* quant;             ///< "bf16", "fp8", "int8", "auto", or as "linear=fp8".
   const char* config_overrides;  ///< A YAML or JSON mapping.
   quark_progress progress;       ///< Used for as long as the model and its executors.

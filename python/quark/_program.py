@@ -6,6 +6,7 @@ import ctypes
 import os
 import signal
 import sys
+import time
 from pathlib import Path
 
 
@@ -18,12 +19,32 @@ def become_program(arguments: list[str]) -> None:
 
 
 def child_command(*arguments: object) -> list[str]:
-    """Runs the program until the thread that starts it ends, even if that is killed."""
+    """Runs the program until its starter ends or is killed: on Linux, the starting thread."""
     return [sys.executable, "-I", __file__, str(os.getpid()), *map(str, arguments)]
 
 
+def end_with(parent: int) -> None:
+    if sys.platform == "linux":
+        set_death_signal = 1
+        ctypes.CDLL(None).prctl(set_death_signal, signal.SIGTERM)
+    else:
+        watch_in_background(parent, os.getpid())
+
+
+def watch_in_background(parent: int, program: int) -> None:
+    if os.fork() != 0:
+        return
+    try:
+        while os.getppid() == program:
+            os.kill(parent, 0)
+            time.sleep(0.2)
+    except ProcessLookupError:
+        os.kill(program, signal.SIGTERM)
+    finally:
+        os._exit(0)
+
+
 if __name__ == "__main__":
-    PR_SET_PDEATHSIG = 1
-    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGTERM)
+    end_with(int(sys.argv[1]))
     if os.getppid() == int(sys.argv[1]):
         become_program(sys.argv[2:])

@@ -1,10 +1,9 @@
 // Throwing with a formatted message. Arguments are formatted only on failure.
 #pragma once
 
-#include <fmt/core.h>
-
 #include <utility>
 
+#include "core/format.h"
 #include "quark/core/error.h"
 
 namespace quark {

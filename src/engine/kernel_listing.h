@@ -9,10 +9,10 @@
 
 namespace quark::engine {
 
-enum class KernelFormat : uint8_t { kIr, kPtx };
+enum class KernelFormat : uint8_t { kIr, kPtx, kMsl };
 
 struct KernelText {
-  std::string file_name;  // Distinct, and ends in ".ir" or ".ptx".
+  std::string file_name;  // Distinct, and ends in ".ir", ".ptx" or ".metal".
   std::string text;
 };
 

@@ -6,6 +6,7 @@
 #include "ops/cases/timing.h"
 #include "ops/copy/copy.h"
 #include "ops/gemm/gemm.h"
+#include "ops/product/types.h"
 
 namespace quark::engine {
 namespace {
@@ -55,7 +56,7 @@ CardLimits measure_limits(Device& device) {
   const std::unique_ptr<Stream> stream = device.create_stream();
   CardLimits limits;
   for (const DType dtype : {DType::kBf16, DType::kF16, DType::kE4m3, DType::kI8}) {
-    if (dtype != DType::kE4m3 || device.info().target.value().has(ir::Capability::kFp8))
+    if (ops::can_multiply(dtype, device.info().target.value()))
       limits.flops[dtype] = product_flops(*stream, dtype);
   }
   limits.bytes = copied_bytes(*stream);

@@ -1,11 +1,11 @@
 #include "io/digest.h"
 
-#include <fmt/core.h>
-
 #include <bit>
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
+
+#include "core/format.h"
 
 namespace quark::io {
 

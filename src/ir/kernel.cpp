@@ -1,6 +1,6 @@
 #include "ir/kernel.h"
 
-#include <fmt/core.h>
+#include "core/format.h"
 
 namespace quark::ir {
 

@@ -76,7 +76,7 @@ constexpr std::array<OpInfo, kOpCodeCount> kOps = {{
     {kShuffleXor,    "shuffle_xor",    "T -> T", kWords, "mask"},
     {kShuffleLane,   "shuffle_lane",   "T -> T", kWords, "lane"},
     {kBarrier,       "barrier",        "->", 0, "id threads", kOrdered},
-    {kBarrierArrive, "barrier_arrive", "->", 0, "id threads", kOrdered},
+    {kBarrierArrive, "barrier_arrive", "->", 0, "id threads", kOrdered, kCuda},
 
     {kCopyAsync,  "copy_async",  "shared global bool ->", 0, "retained", kOrdered, kWarpMatrix},
     {kCopyCommit, "copy_commit", "->", 0, "", kOrdered, kWarpMatrix},
@@ -85,6 +85,7 @@ constexpr std::array<OpInfo, kOpCodeCount> kOps = {{
     {kMma,        "mma",         "T T T T any any any* -> any*", kPacked, "", kReads, kWarpMatrix},
     {kMmaScaled,  "mma_scaled",  "T T T T T T f32 f32 f32 f32 u32 u32 -> f32 f32 f32 f32", set_of(Type::kI8x4), "",
                                  kReads, kBlockScaledMatrix},
+    {kSimdMma,    "simd_mma",    "f32 f32 f32 f32 f32 f32 -> f32 f32", 0, "", kReads, kSimdMatrix},
 
     {kMbarrierInit,         "mbarrier_init",          "shared ->", 0, "arrivals", kOrdered, kClusters},
     {kMbarrierInitFence,    "mbarrier_init_fence",    "->", 0, "", kOrdered, kClusters},
@@ -116,7 +117,7 @@ constexpr std::array<OpInfo, kOpCodeCount> kOps = {{
     {kWgmmaWait,      "wgmma_wait",      "->", 0, "pending", kOrdered, kWarpgroupMatrix},
     {kSetRegisters,   "set_registers",   "->", 0, "count grow", kOrdered, kWarpgroupMatrix},
 
-    {kPrint, "print", "any* ->", 0, "format", kOrdered},
+    {kPrint, "print", "any* ->", 0, "format", kOrdered, kCuda},
 
     {kFor,   "for",   "i32 i32 i32 any* -> any*", 0, "", kRegions},
     {kWhile, "while", "any* -> any*", 0, "", kRegions},

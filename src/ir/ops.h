@@ -89,6 +89,9 @@ enum class OpCode : uint8_t {
   // each 16 of them have an unsigned e4m3 scale. A word holds a row's four: lane 4 r has those of
   // row r in both operands, and lane 4 r + 1 those of a's row r + 8.
   kMmaScaled,
+  // a x2, b x2, c x2 -> d x2. d = a b + c, for 8 x 8 matrices of f32. Of each, lane l holds row
+  // l / 4, columns 2 (l % 4) and the next.
+  kSimdMma,
 
   // An mbarrier is 8 bytes of shared memory. Each thread that runs an op performs it.
   kMbarrierInit,          // barrier [arrivals]

@@ -1,8 +1,8 @@
 #include "ir/printer.h"
 
-#include <fmt/core.h>
-
 #include <bit>
+
+#include "core/format.h"
 
 namespace quark::ir {
 namespace {

@@ -7,14 +7,15 @@
 namespace quark::ir {
 namespace {
 
-// Sized as an A100, an RTX 3090, an RTX 4090, an H100 and an RTX 5090.
-constexpr std::array<Target, 6> kTargets = {{
+// Sized as an A100, an RTX 3090, an RTX 4090, an H100, an RTX 5090 and an M1 Pro.
+constexpr std::array<Target, 7> kTargets = {{
     {.sm = 80, .multiprocessors = 108, .max_shared_bytes = 166912},
     {.sm = 86, .multiprocessors = 82, .max_shared_bytes = 101376},
     {.sm = 89, .multiprocessors = 128, .max_shared_bytes = 101376},
     {.sm = 90, .arch_specific = true, .multiprocessors = 132, .max_shared_bytes = 232448},
     {.sm = 120, .multiprocessors = 170, .max_shared_bytes = 101376},
     {.sm = 120, .arch_specific = true, .multiprocessors = 170, .max_shared_bytes = 101376},
+    {.sm = 0, .multiprocessors = 16, .max_shared_bytes = 32768},
 }};
 
 }  // namespace
@@ -28,16 +29,20 @@ Target Target::parse(std::string_view name) {
   fail("unknown target '{}': choose one of {}", name, known);
 }
 
-std::string Target::name() const { return fmt::format("sm_{}{}", sm, arch_specific ? "a" : ""); }
+std::string Target::name() const {
+  return is_metal() ? "metal" : fmt::format("sm_{}{}", sm, arch_specific ? "a" : "");
+}
 
 bool Target::has(Capability capability) const {
   switch (capability) {
     case Capability::kAny: return true;
+    case Capability::kCuda: return !is_metal();
     case Capability::kWarpMatrix: return sm >= 80;
     case Capability::kFp8: return sm >= 89 && driver_has_fp8;
     case Capability::kClusters: return sm >= 90;
     case Capability::kWarpgroupMatrix: return sm == 90 && arch_specific;
     case Capability::kBlockScaledMatrix: return sm == 120 && arch_specific;
+    case Capability::kSimdMatrix: return is_metal();
   }
   return false;
 }

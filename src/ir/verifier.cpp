@@ -258,6 +258,8 @@ class Verifier {
     expect(threads > 0 && threads % kWarpSize == 0 && threads <= kernel_.geometry.threads, &op,
            "needs whole warps of the block's {} threads, got {}", kernel_.geometry.threads,
            threads);
+    expect(threads == kernel_.geometry.threads || kernel_.target.has(Capability::kCuda), &op,
+           "{} has barriers only for the whole block", kernel_.target.name());
   }
 
   void check_tensor_copy(const Op& op) const {

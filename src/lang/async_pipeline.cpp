@@ -16,12 +16,6 @@ void wait_for_copies(int pending, Location where) {
 
 }  // namespace
 
-Gather gather_from(const Matrix& matrix) {
-  return [matrix](I32 row, I32 column) {
-    return Chunk{matrix.start_of(row) + column, (row < matrix.rows) & (column < matrix.columns)};
-  };
-}
-
 void Copies::add(const SharedTile& to, const Gather& from, I32 row, I32 column, Location where) {
   const int chunks_per_row = to.columns / to.chunk_columns();
   const int rows_per_round = geometry().threads / chunks_per_row;

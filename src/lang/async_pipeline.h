@@ -4,22 +4,11 @@
 #include <functional>
 #include <vector>
 
-#include "lang/matrix.h"
+#include "lang/gather.h"
 #include "lang/shared_tile.h"
 #include "quark/lang/control.h"
 
 namespace quark::lang {
-
-/// Where 16 bytes lie in global memory. Absent ones read as zeros.
-struct Chunk {
-  Pointer start;
-  Bool is_present;
-};
-
-/// A matrix that may exist only as a rule, such as the patches under a convolution.
-using Gather = std::function<Chunk(I32 row, I32 column)>;
-
-Gather gather_from(const Matrix& matrix);
 
 /// Copies that the block has yet to start, an instruction each. A warp's loads from shared memory
 /// queue behind them, so a main loop does well to start a few at a time.

@@ -1,7 +1,8 @@
 // Part of a matrix, spread over a warp's registers as the tensor cores leave it.
 //
 // A tile is a grid of 8 x 8 fragments. In each, lane l holds row l / 4, columns 2 (l % 4) and the
-// next. `mma.sync` and `wgmma` agree on this, so one epilogue serves both.
+// next. `mma.sync` and `wgmma` agree on this, and Metal's lanes are numbered so that
+// `simdgroup_matrix` does too. So one epilogue serves them all.
 #pragma once
 
 #include <functional>

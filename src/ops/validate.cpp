@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ops/block_scales.h"
+#include "ops/product/types.h"
 #include "runtime/device.h"
 
 namespace quark::ops {
@@ -49,9 +50,13 @@ Operand& Operand::activation_type() {
 
 Operand& Operand::product_type() {
   if (!tensor_ || !runs_kernels(tensor_)) return type(DType::kF32);
-  const bool has_fp8 = tensor_.device().info().target->has(ir::Capability::kFp8);
-  if (!is_narrow(tensor_.dtype()) || (tensor_.dtype() == DType::kE4m3 && !has_fp8))
-    refuse(has_fp8 ? "be f16, bf16, e4m3 or i8" : "be f16, bf16 or i8", to_string(tensor_));
+  const ir::Target& target = *tensor_.device().info().target;
+  if (!can_multiply(tensor_.dtype(), target)) {
+    refuse(can_multiply(DType::kE4m3, target) ? "be f16, bf16, e4m3 or i8"
+           : can_multiply(DType::kI8, target) ? "be f16, bf16 or i8"
+                                              : "be f16 or bf16 on " + target.name(),
+           to_string(tensor_));
+  }
   return *this;
 }
 
@@ -180,6 +185,11 @@ void Validator::epsilon(float epsilon) const {
 
 void Validator::scalar(std::string_view name, const Tensor& tensor) const {
   optional(name, tensor).type(DType::kF32).shape({1});
+}
+
+void Validator::needs(ir::Capability capability) const {
+  const std::optional<ir::Target>& target = device_.info().target;
+  if (target) that(target->has(capability), "{} has no kernel for this op", target->name());
 }
 
 void Validator::head_size(int64_t size) const {

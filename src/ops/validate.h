@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "core/check.h"
+#include "ir/target.h"
 #include "quark/runtime/tensor.h"
 
 namespace quark::ops {
@@ -27,7 +28,7 @@ class Operand {
   Operand& any_float();
   /// f32 on the host, and f16 or bf16 in kernels.
   Operand& activation_type();
-  /// Likewise, or i8, or e4m3 from sm_89 on.
+  /// Likewise, or i8 or e4m3 where the target multiplies them.
   Operand& product_type();
   /// For a product of floats: f16, bf16 or e4m3 in kernels, and any float on the host.
   Operand& narrow_float();
@@ -96,6 +97,8 @@ class Validator {
     optional("bias", op.bias).row_groups(m, op.weight.extent(0));
   }
 
+  /// Of the target, if the device has one.
+  void needs(ir::Capability capability) const;
   void half_sums(bool asked, const Tensor& input) const;
   void head_size(int64_t size) const;
   void epsilon(float epsilon) const;

@@ -23,4 +23,12 @@ class Library {
 /// The file name of NVIDIA's driver library on this system.
 std::string cuda_driver_name();
 
+struct MetalLibraries {
+  std::string runtime;  // Objective-C's.
+  std::string metal;
+};
+
+/// Nothing but on macOS, or where `QUARK_METAL_LIBRARY` names one that stands in for both.
+std::optional<MetalLibraries> metal_libraries();
+
 }  // namespace quark::platform

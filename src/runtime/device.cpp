@@ -4,9 +4,11 @@
 
 #include "core/check.h"
 #include "core/parallel.h"
+#include "platform/library.h"
 #include "platform/process.h"
 #include "runtime/cuda/cuda_device.h"
 #include "runtime/host/host_device.h"
+#include "runtime/metal/metal_device.h"
 
 namespace quark {
 namespace {
@@ -32,7 +34,7 @@ std::shared_ptr<Device> open_device(std::string_view id, std::string_view target
   if (!target.empty()) chosen = ir::Target::parse(target);
 
   if (id == "auto") {
-    const DeviceList gpus = cuda::list_devices();
+    const DeviceList gpus = list_gpus();
     if (!gpus.devices.empty()) return open_device(gpus.devices.front().id, target);
     require(!chosen, "target '{}' needs a GPU or the device 'sim', and there is no usable GPU",
             target);
@@ -46,14 +48,22 @@ std::shared_ptr<Device> open_device(std::string_view id, std::string_view target
   if (id == "sim") {
     return host::open_sim_device(chosen.value_or(ir::Target::parse(kDefaultSimTarget)));
   }
+  if (id == "metal") {
+    require(!chosen || chosen->is_metal(), "the device 'metal' cannot run kernels for {}", target);
+    return metal::open_device();
+  }
   if (const std::optional<int> ordinal = cuda_ordinal(id)) {
     return cuda::open_device(*ordinal, chosen);
   }
-  fail("unknown device '{}': choose one of auto, cpu, cuda, cuda:N, sim", id);
+  fail("unknown device '{}': choose one of auto, cpu, cuda, cuda:N, metal, sim", id);
+}
+
+DeviceList list_gpus() {
+  return platform::metal_libraries() ? metal::list_devices() : cuda::list_devices();
 }
 
 DeviceList list_devices() {
-  DeviceList list = cuda::list_devices();
+  DeviceList list = list_gpus();
   list.devices.push_back(open_device("cpu")->info());
   list.devices.push_back(open_device("sim")->info());
   return list;

@@ -14,7 +14,7 @@
 namespace quark {
 
 struct DeviceInfo {
-  std::string id;    // What `open_device` takes: "cpu", "cuda:0" or "sim".
+  std::string id;    // What `open_device` takes: "cpu", "cuda:0", "metal" or "sim".
   std::string name;  // For people: "NVIDIA H100 80GB HBM3".
   /// What its kernels are built for. The `cpu` device has none: it runs ops' host forms.
   std::optional<ir::Target> target;
@@ -58,8 +58,8 @@ class Device : public std::enable_shared_from_this<Device> {
   DeviceInfo info_;
 };
 
-/// `id` is "cpu", "cuda", "cuda:N", "sim", or "auto": the first usable GPU, or else the CPU. A
-/// `target` such as "sm_80" makes a GPU or the simulator use that target's kernels.
+/// `id` is "cpu", "cuda", "cuda:N", "metal", "sim", or "auto": the first usable GPU, or else the
+/// CPU. A `target` such as "sm_80" makes a GPU or the simulator use that target's kernels.
 std::shared_ptr<Device> open_device(std::string_view id, std::string_view target = {});
 
 /// Passes commands on, and takes scratch memory from a source that is quicker than the device.
@@ -82,6 +82,8 @@ struct DeviceList {
   std::vector<DeviceInfo> devices;
   std::vector<std::string> problems;  // Why there is no GPU, or why one cannot be used.
 };
+DeviceList list_gpus();
+/// The GPUs, and then the others.
 DeviceList list_devices();
 
 /// A device with a target but no memory, on which nothing runs. Recording ops against it shows

@@ -1,8 +1,6 @@
 // The state of one cluster of blocks while it runs.
 #pragma once
 
-#include <fmt/core.h>
-
 #include <array>
 #include <cstddef>
 #include <deque>
@@ -11,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/format.h"
 #include "sim/clock.h"
 #include "sim/code.h"
 #include "sim/history.h"

@@ -1,4 +1,4 @@
-// A single warp's matrix ops: `ldmatrix` and `mma.sync`.
+// A single warp's matrix ops: `ldmatrix`, `mma.sync` and `simdgroup_multiply_accumulate`.
 #include <bit>
 
 #include "sim/access.h"
@@ -118,6 +118,31 @@ void scaled_mma(Warp& warp, const Instruction& instruction) {
   for (int i = 0; i < 4; ++i) warp.words[instruction.results[i]] = sums[i];
 }
 
+void simd_mma(Warp& warp, const Instruction& instruction) {
+  using Square = std::array<std::array<float, kFragmentRows>, kFragmentRows>;
+  warp.require_all_lanes();
+  const auto square_at = [&](int first) {
+    Lanes<std::array<uint32_t, 2>> pairs;
+    for (int lane = 0; lane < kWarpSize; ++lane) {
+      for (const int i : {0, 1}) pairs[lane][i] = warp.words[instruction.operands[first + i]][lane];
+    }
+    return std::bit_cast<Square>(pairs);
+  };
+  const Square a = square_at(0);
+  const Square b = square_at(2);
+  Square sum = square_at(4);
+  for (int row = 0; row < kFragmentRows; ++row) {
+    for (int k = 0; k < kFragmentRows; ++k) {
+      for (int column = 0; column < kFragmentRows; ++column)
+        sum[row][column] += a[row][k] * b[k][column];
+    }
+  }
+  const auto pairs = std::bit_cast<Lanes<std::array<uint32_t, 2>>>(sum);
+  for (int lane = 0; lane < kWarpSize; ++lane) {
+    for (const int i : {0, 1}) warp.words[instruction.results[i]][lane] = pairs[lane][i];
+  }
+}
+
 }  // namespace
 
 Handler matrix_handler(const ir::Op& op) {
@@ -125,6 +150,7 @@ Handler matrix_handler(const ir::Op& op) {
     case ir::OpCode::kLoadMatrix: return load_matrix;
     case ir::OpCode::kMma: return op.results.size() == 2 ? mma_into_halves : mma;
     case ir::OpCode::kMmaScaled: return scaled_mma;
+    case ir::OpCode::kSimdMma: return simd_mma;
     default: return nullptr;
   }
 }

@@ -198,6 +198,8 @@ TEST_F(Cli, CheckPassesAGoldenCaseAndFailsAWrongOne) {
 TEST_F(Cli, CompileWritesEachKernel) {
   succeed({"compile", "--target", "sm_86", "--emit", "ptx", "-o", "ptx"});
   succeed({"compile", "--target", "sm_86", "--emit", "ir", "-o", "ir"});
+  succeed({"compile", "--target", "metal", "--emit", "msl", "-o", "msl"});
+  EXPECT_THAT(read("msl/gemm.metal"), HasSubstr("simdgroup_multiply_accumulate"));
   ASSERT_GT(files("ptx").size(), 10U);
   EXPECT_EQ(files("ir").size(), files("ptx").size());
   for (const std::string& name : files("ptx")) {
@@ -220,6 +222,8 @@ TEST_F(Cli, BadArgumentsAreRefused) {
       "sm_86 has no fp8: use quant int8");
   expect_refused({"bench", "--preset", "1080p"}, "1080p");
   expect_refused({"compile", "--target", "sm_20", "-o", "out"}, "sm_20");
+  expect_refused({"compile", "--target", "sm_80", "--emit", "msl", "-o", "out"}, "ptx or ir");
+  expect_refused({"compile", "--target", "metal", "--quant", "fp8", "-o", "out"}, "no fp8");
   expect_refused({"compile", "--target", "sm_80", "--emit", "sass", "-o", "out"}, "sass");
 }
 

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <chrono>
 #include <cmath>
+#include <future>
 #include <thread>
 #include <vector>
 
@@ -95,9 +96,9 @@ TEST(ParallelFor, WakesSleepingWorkers) {
 TEST(ParallelFor, NestsAndServesSeveralCallers) {
   std::atomic<int64_t> sum = 0;
   {
-    std::vector<std::jthread> callers(4);
-    for (std::jthread& caller : callers) {
-      caller = std::jthread([&] {
+    std::vector<std::future<void>> callers(4);
+    for (std::future<void>& caller : callers) {
+      caller = std::async(std::launch::async, [&] {
         for (int round = 0; round < 200; ++round) {
           parallel_for(5, [&](int64_t i) { parallel_for(4, [&](int64_t j) { sum += i * j; }); });
         }

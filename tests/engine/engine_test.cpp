@@ -1,10 +1,10 @@
 // What the public classes promise, on a small synthetic model.
 #include <array>
 #include <cmath>
+#include <future>
 #include <limits>
 #include <optional>
 #include <set>
-#include <thread>
 
 #include "engine/benchmark.h"
 #include "engine/fixtures.h"
@@ -40,11 +40,7 @@ Frames picture() { return some_frames(1, 48, 80); }
 
 class OnDevice : public ::testing::TestWithParam<Place> {
  protected:
-  void SetUp() override {
-    if (GetParam().device == "cuda") {
-      SKIP_WITHOUT_GPU();
-    }
-  }
+  void SetUp() override { SKIP_WITHOUT(GetParam().device); }
 
   int pixel_tolerance() const { return GetParam().device == "cpu" ? 1 : 3; }
 };
@@ -287,8 +283,9 @@ TEST(Executor, ThreadsTakeTurns) {
     }
   };
   {
-    std::vector<std::jthread> threads;
-    for (Frames& result : last) threads.emplace_back(play, std::ref(result));
+    std::vector<std::future<void>> threads;
+    for (Frames& result : last)
+      threads.push_back(std::async(std::launch::async, play, std::ref(result)));
   }
   Frames alone;
   play(alone);

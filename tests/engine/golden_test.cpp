@@ -30,9 +30,7 @@ class Golden : public ::testing::TestWithParam<std::tuple<const char*, Place>> {
 
 TEST_P(Golden, Passes) {
   const auto& [folder, place] = GetParam();
-  if (place.device == "cuda") {
-    SKIP_WITHOUT_GPU();
-  }
+  SKIP_WITHOUT(place.device);
   const GoldenReport report = play_golden_case(golden_case(folder), place.options());
   EXPECT_GE(report.results.size(), 2U);
   for (const GoldenResult& result : report.results) {
@@ -70,6 +68,12 @@ INSTANTIATE_TEST_SUITE_P(
 INSTANTIATE_TEST_SUITE_P(SimExperts, Golden,
                          Combine(Values("tiny-moe"),
                                  Values(Place{"sim", "sm_90a", "fp8"}, Place{"sim", "sm_86"})),
+                         Golden::name);
+INSTANTIATE_TEST_SUITE_P(SimMetal, Golden,
+                         Combine(Values("odd-narrow", "odd-wide", "tiny-moe"),
+                                 Values(Place{"sim", "metal"})),
+                         Golden::name);
+INSTANTIATE_TEST_SUITE_P(Metal, Golden, Combine(Values("tiny", "taehv"), Values(Place{"metal"})),
                          Golden::name);
 INSTANTIATE_TEST_SUITE_P(Gpu, Golden,
                          Combine(Values("tiny", "tiny-sharp", "tiny-outliers", "odd-narrow",

@@ -1,5 +1,4 @@
 // NVIDIA's assembler shows, without a GPU, whether a driver would take a kernel and make good code.
-#include <fmt/core.h>
 #include <gtest/gtest.h>
 
 #include <map>
@@ -8,6 +7,7 @@
 #include <vector>
 
 #include "codegen/ptx/emit.h"
+#include "core/format.h"
 #include "core/parallel.h"
 #include "engine/kernel_listing.h"
 #include "ops/cases/case.h"

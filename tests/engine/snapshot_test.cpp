@@ -2,7 +2,7 @@
 #include <array>
 #include <cmath>
 #include <cstring>
-#include <thread>
+#include <future>
 
 #include "engine/fixtures.h"
 #include "io/digest.h"
@@ -74,11 +74,7 @@ Bytes with_first_value(Bytes file, const std::string& tensor, T value) {
 
 class Snapshots : public ::testing::TestWithParam<Place> {
  protected:
-  void SetUp() override {
-    if (GetParam().device == "cuda") {
-      SKIP_WITHOUT_GPU();
-    }
-  }
+  void SetUp() override { SKIP_WITHOUT(GetParam().device); }
 };
 using SnapshotsInKernels = Snapshots;
 
@@ -149,7 +145,7 @@ TEST_P(Snapshots, AreWholeWhileAnotherThreadSteps) {
     by_frame.push_back(reference.world().get_state());
 
   Engine engine(model);
-  const std::jthread stepping([&] {
+  const std::future<void> stepping = std::async(std::launch::async, [&] {
     for (int i = 0; i < 20; ++i) engine.submit_frame();
   });
   for (int i = 0; i < 20; ++i)

@@ -1,8 +1,7 @@
-#include <fmt/core.h>
-
 #include <limits>
 #include <string>
 
+#include "core/format.h"
 #include "ir/kernels.h"
 #include "ir/passes.h"
 #include "ir/printer.h"

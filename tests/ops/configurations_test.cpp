@@ -1,6 +1,5 @@
 // A configuration changes a kernel's speed and never its meaning, so a tuner may pick any. These
 // tests know no knob by name: they try what each case's search space offers.
-#include <fmt/core.h>
 #include <gtest/gtest.h>
 
 #include <algorithm>
@@ -10,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "core/format.h"
 #include "core/parallel.h"
 #include "ir/ops.h"
 #include "lang/kernel.h"
@@ -155,6 +155,10 @@ void check_on_gpu(std::string_view target) {
 TEST(Configurations, MatchHost_sim_sm_80) { check_in_simulator("sm_80"); }
 TEST(Configurations, MatchHost_sim_sm_89) { check_in_simulator("sm_89", "fp8"); }
 TEST(Configurations, MatchHost_sim_sm_90a) { check_in_simulator("sm_90a"); }
+TEST(Configurations, MatchHost_sim_metal) {
+  for (const char* op : {"attention/", "conv/", "gemm/", "qkv/", "moe/"})
+    check_in_simulator("metal", op);
+}
 
 TEST(Configurations, MatchHost_cuda) {
   SKIP_WITHOUT_GPU();

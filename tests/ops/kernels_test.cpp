@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -28,10 +29,21 @@ std::ostream& operator<<(std::ostream& out, const Trial& trial) {
 std::vector<Trial> trials(const std::string& device, const std::string& target) {
   std::vector<Trial> chosen;
   for (const Case& candidate : all_cases()) {
-    if (device == "sim" && candidate.size != CaseSize::kSmall) continue;
+    if (device != "cuda" && candidate.size != CaseSize::kSmall) continue;
     if (target.empty() || candidate.runs_on(ir::Target::parse(target))) {
       chosen.push_back({device, target, &candidate});
     }
+  }
+  return chosen;
+}
+
+/// Compiling for Metal is slow, so by default each op gets only its first case.
+std::vector<Trial> metal_trials(bool are_first) {
+  std::set<std::string> seen;
+  std::vector<Trial> chosen;
+  for (const Trial& trial : trials("metal", "metal")) {
+    const std::string& name = trial.test_case->name;
+    if (seen.insert(name.substr(0, name.find('/'))).second == are_first) chosen.push_back(trial);
   }
   return chosen;
 }
@@ -54,10 +66,8 @@ using Kernel = testing::TestWithParam<Trial>;
 
 TEST_P(Kernel, MatchesHost) {
   const Trial& trial = GetParam();
-  if (trial.device == "cuda") {
-    SKIP_WITHOUT_GPU();
-    if (!test::gpu_runs(trial.target)) GTEST_SKIP() << "the card is older";
-  }
+  SKIP_WITHOUT(trial.device);
+  if (trial.device == "cuda" && !test::gpu_runs(trial.target)) GTEST_SKIP() << "the card is older";
   Device& device = device_for(trial);
   if (!trial.test_case->runs_on(device.info().target.value())) GTEST_SKIP() << "not on this card";
   const Comparison comparison = Reference(*trial.test_case).compare(device);
@@ -73,6 +83,11 @@ INSTANTIATE_TEST_SUITE_P(sim_sm_89, Kernel, testing::ValuesIn(trials("sim", "sm_
 INSTANTIATE_TEST_SUITE_P(sim_sm_120a, Kernel, testing::ValuesIn(trials("sim", "sm_120a")),
                          name_of_trial);
 INSTANTIATE_TEST_SUITE_P(sim_sm_90a, Kernel, testing::ValuesIn(trials("sim", "sm_90a")),
+                         name_of_trial);
+INSTANTIATE_TEST_SUITE_P(sim_metal, Kernel, testing::ValuesIn(trials("sim", "metal")),
+                         name_of_trial);
+INSTANTIATE_TEST_SUITE_P(metal, Kernel, testing::ValuesIn(metal_trials(true)), name_of_trial);
+INSTANTIATE_TEST_SUITE_P(DISABLED_metal, Kernel, testing::ValuesIn(metal_trials(false)),
                          name_of_trial);
 INSTANTIATE_TEST_SUITE_P(cuda, Kernel, testing::ValuesIn(trials("cuda", "")), name_of_trial);
 INSTANTIATE_TEST_SUITE_P(cuda_sm_89, Kernel, testing::ValuesIn(trials("cuda", "sm_89")),

@@ -30,11 +30,7 @@ void speak(const Arguments& /*arguments*/) {
 }
 
 struct OwnKernel : testing::TestWithParam<std::string> {
-  void SetUp() override {
-    if (GetParam() == "cuda") {
-      SKIP_WITHOUT_GPU();
-    }
-  }
+  void SetUp() override { SKIP_WITHOUT(GetParam()); }
 };
 
 TEST_P(OwnKernel, IsBuiltForEachFunctionAndLayout) {

@@ -125,7 +125,8 @@ TEST(Paths, TheModuleIsThisProgram) {
 
 TEST(Library, FindsSymbolsOrSaysWhyNot) {
   std::string why;
-  const std::optional<Library> math = Library::open("libm.so.6", why);
+  std::optional<Library> math = Library::open("libm.so.6", why);
+  if (!math) math = Library::open("libm.dylib", why);
   ASSERT_TRUE(math) << why;
   EXPECT_EQ(reinterpret_cast<double (*)(double)>(math->symbol("sqrt"))(9), 3);
   EXPECT_EQ(math->symbol("no_such_function"), nullptr);

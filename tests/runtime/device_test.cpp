@@ -35,7 +35,7 @@ TEST(OpenDevice, GivesEachDeviceItsTarget) {
   EXPECT_FALSE(open_device("cpu")->info().target);
   EXPECT_EQ(open_device("sim")->info().target, ir::Target::parse("sm_90a"));
   EXPECT_EQ(open_device("sim", "sm_80")->info().target, ir::Target::parse("sm_80"));
-  EXPECT_EQ(open_device("auto")->info().id == "cpu", !test::why_no_gpu().empty());
+  EXPECT_EQ(open_device("auto")->info().id == "cpu", list_gpus().devices.empty());
 }
 
 TEST(OpenDevice, NamesWhatIsWrong) {

@@ -103,12 +103,10 @@ inline void dump_rows(const Argument& to, const Pointer& from, int rows) {
 
 class Hardware : public ::testing::TestWithParam<std::string> {
  protected:
-  explicit Hardware(ir::Capability needed = ir::Capability::kWarpMatrix) : needed_(needed) {}
+  explicit Hardware(ir::Capability needed = ir::Capability::kAny) : needed_(needed) {}
 
   void SetUp() override {
-    if (GetParam() == "cuda") {
-      SKIP_WITHOUT_GPU();
-    }
+    SKIP_WITHOUT(GetParam());
     device_ = open_device(GetParam(), GetParam() == "sim" ? "sm_90a" : "");
     const ir::Target target = device_->info().target.value();
     if (!target.has(needed_)) GTEST_SKIP() << target.name() << " lacks these ops";

@@ -2,10 +2,17 @@
 
 #include <algorithm>
 
+#include "lang/simd_matrix.h"
 #include "lang/warp_matrix.h"
 
 namespace quark::test {
 namespace {
+
+struct WarpHardware : Hardware {
+  WarpHardware() : Hardware(ir::Capability::kWarpMatrix) {}
+};
+
+using SimdHardware = Hardware;
 
 struct ClusterHardware : Hardware {
   ClusterHardware() : Hardware(ir::Capability::kClusters) {}
@@ -89,7 +96,22 @@ TEST_P(Hardware, Approximations) {
   EXPECT_EQ(map({-130}, DType::kF32, [](F32 x) { return lang::exp2(x); }), Floats({0}));
 }
 
-TEST_P(Hardware, NamedBarrierHandsOverFromOneWarpToAnother) {
+TEST_P(SimdHardware, Product) {
+  const Floats a = small_integers(8 * 16, 1);
+  const Floats b = small_integers(16 * 8, 2);
+  const Argument left = input(DType::kF32, {8, 16}, a);
+  const Argument right = input(DType::kF32, {16, 8}, b);
+  const Argument out = output(DType::kF32, 64);
+  launch({}, [&] {
+    Tile sum = Tile::zeros({0, 0, 8, 8});
+    multiply_add(sum, load(input_matrix(left), {0, 0, 8, 16}),
+                 load(input_matrix(right), {0, 0, 16, 8}));
+    store_floats(lane_pair(out.output(), 8, 0, 0), sum.registers());
+  });
+  EXPECT_EQ(read(out), product(a, b, 8, 16, /*transposed=*/true));
+}
+
+TEST_P(WarpHardware, NamedBarrierHandsOverFromOneWarpToAnother) {
   const Argument out = output(DType::kI32, 32);
   launch({.threads = 96}, [&] {
     const Pointer shared = shared_buffer(DType::kI32, 32);
@@ -105,7 +127,7 @@ TEST_P(Hardware, NamedBarrierHandsOverFromOneWarpToAnother) {
   EXPECT_EQ(read(out), tabulate(32, [](int lane) { return 64 + lane; }));
 }
 
-TEST_P(Hardware, AsyncCopyFillsWithZerosWhereItsGuardIsFalse) {
+TEST_P(WarpHardware, AsyncCopyFillsWithZerosWhereItsGuardIsFalse) {
   const Argument in = input(DType::kF32, {128}, counting(128));
   const Argument out = output(DType::kF32, 128);
   launch({}, [&] {
@@ -121,7 +143,7 @@ TEST_P(Hardware, AsyncCopyFillsWithZerosWhereItsGuardIsFalse) {
   EXPECT_EQ(read(out), tabulate(128, [](int i) { return i / 4 % 3 != 0 ? i + 1 : 0; }));
 }
 
-TEST_P(Hardware, LoadMatrix) {
+TEST_P(WarpHardware, LoadMatrix) {
   for (const int count : {1, 2, 4}) {
     for (const bool transposed : {false, true}) {
       const Argument in = input(DType::kF16, {32, 8}, counting(256));
@@ -147,7 +169,7 @@ TEST_P(Hardware, LoadMatrix) {
   }
 }
 
-TEST_P(Hardware, Mma) {
+TEST_P(WarpHardware, Mma) {
   for (const DType half : kHalves) {
     const Floats a = small_integers(16 * 16, 1);
     const Floats b = small_integers(8 * 16, 2);
@@ -170,7 +192,7 @@ TEST_P(Hardware, Mma) {
   }
 }
 
-TEST_P(Hardware, MmaOfBytesAndIntoHalves) {
+TEST_P(WarpHardware, MmaOfBytesAndIntoHalves) {
   for (const DType dtype : {DType::kI8, DType::kF16, DType::kE4m3}) {
     if (dtype == DType::kE4m3 && !has(ir::Capability::kFp8)) continue;
     const int depth = slice_columns(dtype);
@@ -339,7 +361,9 @@ TEST_P(Hardware, PickBytes) {
   EXPECT_EQ(map({0x2210, 0x2734}, DType::kF32, picked), Floats({0x0201, 0x080405}));
 }
 
-INSTANTIATE_TEST_SUITE_P(On, Hardware, kDevices, kNameOfDevice);
+INSTANTIATE_TEST_SUITE_P(On, Hardware, ::testing::Values("sim", "cuda", "metal"), kNameOfDevice);
+INSTANTIATE_TEST_SUITE_P(On, SimdHardware, ::testing::Values("metal"), kNameOfDevice);
+INSTANTIATE_TEST_SUITE_P(On, WarpHardware, kDevices, kNameOfDevice);
 INSTANTIATE_TEST_SUITE_P(On, ClusterHardware, kDevices, kNameOfDevice);
 
 }  // namespace

@@ -17,7 +17,7 @@ struct LoadedModel;
 inline constexpr int kFramesPerStep = 4;
 
 struct ModelOptions {
-  /// "cpu", "cuda", "cuda:N", "sim", or "auto": the first usable GPU, or else the CPU.
+  /// "cpu", "cuda", "cuda:N", "metal", "sim", or "auto": the first usable GPU, or else the CPU.
   std::string device = "auto";
   /// Makes a GPU or the simulator use another target's kernels, such as "sm_80".
   std::string target;

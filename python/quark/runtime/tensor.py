@@ -32,7 +32,7 @@ def _integers(given: tuple[int | Sequence[int], ...]) -> list[int]:
 class QuarkTensor:
     """Its dtype is "f32", "f16", "bf16", "e4m3", "i32", "i8" or "u8". Views share memory.
 
-    `device` is "cuda", "cuda:N", "cpu", "sim", or by default the first usable GPU or else the CPU.
+    `device` is "cuda", "cuda:N", "metal", "cpu", "sim", or by default a GPU or else the CPU.
     """
 
     __array_priority__ = 100  # So that `numpy_scalar * tensor` comes here.

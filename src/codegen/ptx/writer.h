@@ -1,14 +1,13 @@
 // The text of a kernel's body, and the names of its values.
 #pragma once
 
-#include <fmt/core.h>
-
 #include <array>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "core/format.h"
 #include "ir/kernel.h"
 
 namespace quark::ptx {

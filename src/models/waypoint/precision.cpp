@@ -34,7 +34,7 @@ std::optional<Precision> mode_named(std::string_view name, const Device& device,
                                     const io::Config& config) {
   if (name == "auto") {
     const std::optional<ir::Target>& target = device.info().target;
-    if (!target || !has_rows_of_whole_chunks(config)) return Precision();
+    if (!target || target->is_metal() || !has_rows_of_whole_chunks(config)) return Precision();
     name = target->has(ir::Capability::kFp8) ? "fp8" : "int8";
   }
   if (name == "bf16") return Precision();
@@ -70,6 +70,11 @@ void require_support(const Precision& precision, const Device& device, const io:
     fail("the CPU computes in f32, and cannot run quant {}: use bf16 or auto there, or a GPU",
          precision.to_string());
   }
+  require(!target->is_metal(), "Metal has {}, and cannot run quant {}: use bf16 or auto",
+          precision.has(kE4m3) ? "no fp8"
+          : precision.has(kI8) ? "no products of int8"
+                               : "no kernels that sum in f16",
+          precision.to_string());
   require(target->driver_has_fp8 || !precision.has(kE4m3),
           "fp8 on {} needs a driver with CUDA 12.4 or later: update it, or use quant int8",
           target->name());

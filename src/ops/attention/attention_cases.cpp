@@ -39,7 +39,7 @@ struct AttentionSpec {
   /// Rounding the softmax's numerators gives 1.7e-3 in bf16, and 5.5e-2 in e5m2.
   double arithmetic_error() const { return type == kE4m3 ? 6e-2 : 2e-3; }
   bool runs_on(const ir::Target& target) const {
-    return (type != kE4m3 && out != kE4m3) || target.has(ir::Capability::kFp8);
+    return can_multiply(type, target) && can_multiply(out, target);
   }
   double highest_score() const { return half_sums ? 8 : type == kE4m3 ? 9 : 38; }
   DType value_type() const { return half_sums ? kF16 : type == kI8 ? kBf16 : type; }

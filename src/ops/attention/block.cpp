@@ -1,9 +1,8 @@
 #include "ops/attention/block.h"
 
-#include <fmt/core.h>
-
 #include <numbers>
 
+#include "core/format.h"
 #include "lang/kernel.h"
 #include "ops/block_scales_kernel.h"
 #include "ops/product/problem.h"
@@ -83,6 +82,17 @@ I32 Block::tile_count() const { return segment_entry(0) * tiles_per_page(); }
 
 I32 Block::slab_of(I32 tile) const {
   return segment_entry(tile / tiles_per_page() + 1) * problem_.key_heads + key_head();
+}
+
+Gather Block::page_of(std::string_view cache_name, I32 tile) const {
+  const Argument cache = arguments_[cache_name];
+  const I32 slab = slab_of(min(tile, tile_count() - 1));
+  return [this, cache, slab, tile](I32 key, I32 channel) {
+    return Chunk{
+        cache.input().advanced(slab, cache.stride(1)) +
+            (key * static_cast<int>(cache.stride(2)) + channel * static_cast<int>(cache.stride(3))),
+        (tile < tile_count()) & (key < problem_.tokens)};
+  };
 }
 
 Tile Block::within_page(const Tile& weights, I32 first) const {

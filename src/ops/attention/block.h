@@ -1,4 +1,4 @@
-// What both attention kernels share: a block's view of the problem, and softmax without a maximum.
+// What all attention kernels share: a block's view of the problem, and softmax without a maximum.
 //
 // A block serves one world and one key head. The query heads that share that key head are stacked
 // into one matrix, so each tile of keys is fetched once for all of them.
@@ -6,7 +6,7 @@
 
 #include <string>
 
-#include "lang/matrix.h"
+#include "lang/gather.h"
 #include "ops/attention/attention.h"
 #include "ops/launch.h"
 
@@ -55,6 +55,8 @@ class Block {
   /// Its place in the cache, seen as [pages * key heads, tokens, head size].
   lang::I32 slab_of(lang::I32 tile) const;
   lang::I32 first_key_of(lang::I32 tile) const { return tile % tiles_per_page() * tile_keys_; }
+  /// That place in "keys" or "values". Past the last tile or token, chunks are absent.
+  lang::Gather page_of(std::string_view cache_name, lang::I32 tile) const;
 
   /// Zeroes the weights of keys past the end of a page. Their columns begin at key `first`.
   lang::Tile within_page(const lang::Tile& weights, lang::I32 first) const;

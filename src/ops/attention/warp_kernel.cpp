@@ -161,20 +161,14 @@ class Kernel {
   }
 
   void fetch(I32 tile, I32 stage) const {
-    const I32 slab = block_.slab_of(min(tile, block_.tile_count() - 1));
+    const Gather key_page = block_.page_of("keys", tile);
+    const Gather value_page = block_.page_of("values", tile);
     const I32 first = block_.first_key_of(tile);
-    const auto gather = [&](const Argument& cache, I32 key, I32 channel) {
-      return Chunk{cache.input().advanced(slab, cache.stride(1)) +
-                       (key * static_cast<int>(cache.stride(2)) +
-                        channel * static_cast<int>(cache.stride(3))),
-                   (tile < block_.tile_count()) & (key < problem_.tokens)};
-    };
     const Gather keys = [&](I32 row, I32 channel) {
-      return gather(arguments_["keys"], first + (problem_.fp8() ? interleaved(row) : row), channel);
+      return key_page(first + (problem_.fp8() ? interleaved(row) : row), channel);
     };
     const Gather values = [&](I32 row, I32 column) {
-      return problem_.fp8() ? gather(arguments_["values"], first + column, row)
-                            : gather(arguments_["values"], first + row, column);
+      return problem_.fp8() ? value_page(first + column, row) : value_page(first + row, column);
     };
     Copies copies;
     copies.add(keys_in(stage), keys, 0, 0);

@@ -11,6 +11,7 @@
 
 #include "ir/target.h"
 #include "ops/cases/operands.h"
+#include "ops/product/types.h"
 #include "runtime/stream.h"
 
 namespace quark::ops {
@@ -59,7 +60,7 @@ inline constexpr double kElementwiseError = 2e-6;
 class CaseList {
  public:
   /// A `Spec` has `kOp`, `arithmetic_error()`, `work()` and `build(Operands&)`. If it
-  /// needs more than sm_80, it also has `runs_on(const ir::Target&)`.
+  /// does not suit every target, it also has `runs_on(const ir::Target&)`.
   template <class Spec>
   void add(CaseSize size, std::string_view name, const Spec& spec) {
     add(size, std::string(Spec::kOp).append("/").append(name), spec.work(), spec.arithmetic_error(),

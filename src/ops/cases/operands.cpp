@@ -154,7 +154,7 @@ Tensor Operands::randomize(const Tensor& tensor, DType dtype, const Distribution
 
   const Tensor bytes = tensor.spanned_bytes();
   for (int64_t first = 0; first < bytes.extent(0); first += std::ssize(piece)) {
-    const int64_t length = std::min(std::ssize(piece), bytes.extent(0) - first);
+    const int64_t length = std::min<int64_t>(std::ssize(piece), bytes.extent(0) - first);
     stream_.upload(bytes.slice(0, first, first + length), std::span(piece).first(length));
   }
   return tensor;

@@ -70,20 +70,19 @@ void conv_kernel(const Arguments& arguments, const Options& options) {
       to.store(activate(sum, options.activation));
     };
   };
-  const auto epilogue = [&](int warp_columns) {
-    const int columns = std::gcd(std::min(32, warp_columns), options.spread ? out.extent(4) : 0);
-    return Epilogue{columns, residual ? columns / 2 : columns / 4, prepare};
-  };
+  const int warp_columns =
+      std::visit([](const auto& loop) { return loop.warp_columns(); }, options.loop);
+  const int columns = std::gcd(std::min(32, warp_columns), options.spread ? out.extent(4) : 0);
+  const Epilogue epilogue{columns, residual ? columns / 2 : columns / 4, prepare};
   if (const auto* hopper = std::get_if<WarpgroupLoop>(&options.loop)) {
-    hopper->build(conv::feed_patches(arguments, grid, *hopper),
-                  epilogue(hopper->tile_columns / hopper->splits));
+    hopper->build(conv::feed_patches(arguments, grid, *hopper), epilogue);
   } else {
-    const auto& loop = std::get<WarpLoop>(options.loop);
-    loop.build({.rows = grid.rows(),
-                .left = conv::gather_patches(arguments, grid),
-                .weight = weight,
-                .constant_weight = true},
-               epilogue(loop.tile_columns / loop.column_warps));
+    build(options.loop,
+          {.rows = grid.rows(),
+           .left = conv::gather_patches(arguments, grid),
+           .weight = weight,
+           .constant_weight = true},
+          epilogue);
   }
 }
 
@@ -119,7 +118,7 @@ Options choose_options(const Conv& op, const ir::Target& target) {
     problem.tap_rows = kStripWidth;
   }
   return {by_boxes ? MainLoop(WarpgroupLoop::choose(problem, target))
-                   : WarpLoop::choose(problem, target),
+                   : choose_warp_fed_loop(problem, target),
           grid, op.spread, op.activation};
 }
 

@@ -1,5 +1,7 @@
 #include "ops/conv/patches.h"
 
+#include "quark/lang/control.h"
+
 namespace quark::ops::conv {
 
 using namespace lang;

@@ -1,7 +1,7 @@
 // A convolution is a product whose left rows, one for each place of the window, are patches.
 #pragma once
 
-#include "lang/async_pipeline.h"
+#include "lang/gather.h"
 #include "ops/launch.h"
 #include "ops/product/warpgroup_loop.h"
 

@@ -38,9 +38,7 @@ struct GemmSpec {
   bool fp8() const { return type == kE4m3; }
   bool is_bounded() const { return fp8() || half_sums; }
   double arithmetic_error() const { return product_error(type, k, half_sums); }
-  bool runs_on(const ir::Target& target) const {
-    return !fp8() || target.has(ir::Capability::kFp8);
-  }
+  bool runs_on(const ir::Target& target) const { return can_multiply(type, target); }
 
   Work work() const {
     const int out_bytes = out ? size_of(*out) * (residual == Residual::kAbsent ? 1 : 2) : 0;

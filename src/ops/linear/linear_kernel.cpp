@@ -65,8 +65,8 @@ class PaddedRows {
  private:
   static int rows_fetched_together(const MainLoop& loop) {
     const auto* hopper = std::get_if<WarpgroupLoop>(&loop);
-    return hopper != nullptr ? hopper->tile_rows * hopper->sharers
-                             : std::get<WarpLoop>(loop).tile_rows;
+    const int tile_rows = std::visit([](const auto& any) { return any.tile_rows; }, loop);
+    return hopper != nullptr ? tile_rows * hopper->sharers : tile_rows;
   }
 
   I32 within(I32 row) const { return matrices_ > 1 ? row % padded_ : row; }
@@ -112,8 +112,8 @@ class Kernel {
       return Chunk{a.input().advanced(rows_.a_row(row), a.stride(0)) + column,
                    rows_.exists(row) & (column < a.extent(1))};
     };
-    std::get<WarpLoop>(options_.loop)
-        .build({.rows = rows_.count(),
+    ops::build(options_.loop,
+               {.rows = rows_.count(),
                 .left = left,
                 .weight = arguments_["weight"],
                 .constant_weight = options_.constant_weight,

@@ -50,7 +50,17 @@ MainLoop choose_main_loop(const ProductProblem& problem, const ir::Target& targe
   if (target.has(ir::Capability::kWarpgroupMatrix) && !problem.has_runs() &&
       problem.group_rows == 0)
     return WarpgroupLoop::choose(problem, target);
+  return choose_warp_fed_loop(problem, target);
+}
+
+MainLoop choose_warp_fed_loop(const ProductProblem& problem, const ir::Target& target) {
+  if (target.has(ir::Capability::kSimdMatrix)) return SimdLoop::choose(problem, target);
   return WarpLoop::choose(problem, target);
+}
+
+void build(const MainLoop& loop, const WarpFeed& feed, const Epilogue& epilogue) {
+  if (const auto* metal = std::get_if<SimdLoop>(&loop)) return metal->build(feed, epilogue);
+  std::get<WarpLoop>(loop).build(feed, epilogue);
 }
 
 void build_linear(const Arguments& arguments, const MainLoop& loop, bool constant_weight,
@@ -78,10 +88,10 @@ void build_linear(const Arguments& arguments, const MainLoop& loop, bool constan
   if (hopper != nullptr) {
     hopper->build(feed_from(arguments, hopper->tile_rows, constant_weight), whole);
   } else {
-    std::get<WarpLoop>(loop).build(
-        {a.extent(0), gather_from(input_matrix(a)), arguments["a_block_scales"], weight,
-         constant_weight, [&](const Window& window) { return row_factors(arguments, window); }},
-        whole);
+    build(loop,
+          {a.extent(0), gather_from(input_matrix(a)), arguments["a_block_scales"], weight,
+           constant_weight, [&](const Window& window) { return row_factors(arguments, window); }},
+          whole);
   }
 }
 

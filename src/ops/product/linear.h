@@ -5,12 +5,13 @@
 #include <variant>
 
 #include "ops/launch.h"
+#include "ops/product/simd_loop.h"
 #include "ops/product/warp_loop.h"
 #include "ops/product/warpgroup_loop.h"
 
 namespace quark::ops {
 
-using MainLoop = std::variant<WarpLoop, WarpgroupLoop>;
+using MainLoop = std::variant<WarpLoop, WarpgroupLoop, SimdLoop>;
 
 template <class Op>
 ProductProblem problem_of(std::string_view name, const Op& op, int epilogue_columns) {
@@ -28,6 +29,10 @@ Feed feed_from(const Arguments& arguments, int tile_rows, bool constant_weight);
 
 /// Only `mma.sync` sums in runs and gathers groups, even on Hopper.
 MainLoop choose_main_loop(const ProductProblem& problem, const ir::Target& target);
+
+/// Of the loops that take a `WarpFeed`, the target's.
+MainLoop choose_warp_fed_loop(const ProductProblem& problem, const ir::Target& target);
+void build(const MainLoop& loop, const WarpFeed& feed, const Epilogue& epilogue);
 
 /// Builds the kernel from the arguments "a", "weight", and those of `Gemm`'s "a_squares",
 /// "a_scales", "a_block_scales", "weight_scales", "bias" and "upcoming" that are present.

@@ -3,6 +3,7 @@
 #include <optional>
 #include <utility>
 
+#include "lang/async_pipeline.h"
 #include "lang/kernel.h"
 #include "lang/sync.h"
 #include "lang/warp_matrix.h"
@@ -85,11 +86,7 @@ class Kernel {
   }
 
   void add_weights(Copies& copies, I32 step, const Stage& stage) const {
-    const Gather gather = [rows = gather_from(input_matrix(feed_.weight)), this](I32 column,
-                                                                                 I32 k) {
-      return rows(feed_.weight_rows.row_for(block_row_, column), k);
-    };
-    copies.add(stage.right, gather, block_column_, step * step_columns_);
+    copies.add(stage.right, feed_.right(block_row_), block_column_, step * step_columns_);
   }
 
   void start() const {
@@ -184,8 +181,7 @@ class Kernel {
 }  // namespace
 
 void WarpLoop::build(const WarpFeed& feed, const Epilogue& epilogue) const {
-  const int columns = feed.weight_rows.columns(feed.weight.extent(0));
-  set_grid({ceil_div(feed.rows, tile_rows), ceil_div(columns, tile_columns), 1},
+  set_grid({ceil_div(feed.rows, tile_rows), ceil_div(feed.columns(), tile_columns), 1},
            warp_teams().warps() * ir::kWarpSize);
   Kernel kernel(*this, feed);
   let_next_kernel_start();

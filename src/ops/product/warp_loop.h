@@ -2,26 +2,12 @@
 #pragma once
 
 #include "ir/target.h"
-#include "lang/async_pipeline.h"
 #include "lang/warp_teams.h"
 #include "ops/product/epilogue.h"
 #include "ops/product/problem.h"
-#include "ops/product/weight_rows.h"
+#include "ops/product/warp_feed.h"
 
 namespace quark::ops {
-
-struct WarpFeed {
-  int rows = 0;
-  lang::Gather left;
-  lang::Argument left_scales;  // Its block scales, if it is i8.
-  lang::Argument weight;       // A matrix.
-  bool constant_weight = false;
-  /// Optional: what to multiply a window's rows by. It is found before the loop, and takes few
-  /// registers.
-  std::function<lang::Tile(const lang::Window&)> row_factors;
-  WeightRows weight_rows;
-  bool skips_tiles = false;  // Those whose matrix is negative.
-};
 
 struct WarpLoop {
   int tile_rows = 64;
@@ -38,8 +24,9 @@ struct WarpLoop {
 
   static WarpLoop choose(const ProductProblem& problem, const ir::Target& target);
 
+  int warp_columns() const { return tile_columns / column_warps; }
   lang::WarpTeams warp_teams() const {
-    return {teams, row_warps * column_warps, tile_rows / row_warps, tile_columns / column_warps};
+    return {teams, row_warps * column_warps, tile_rows / row_warps, warp_columns()};
   }
   /// The rows of 128 bytes in a stage: the left operand's, the weight's, and those of block scales.
   int stage_rows() const {

@@ -44,6 +44,7 @@ struct WarpgroupLoop {
   int tap_rows = 0;
   bool streams_weights = true;
 
+  int warp_columns() const { return tile_columns / splits; }
   int left_rows() const { return tile_rows + (taps - 1) * tap_rows; }
 
   bool operator==(const WarpgroupLoop&) const = default;

@@ -41,7 +41,7 @@ struct QkvSpec {
 
   double arithmetic_error() const { return product_error(type, k, type == kF16); }
   bool runs_on(const ir::Target& target) const {
-    return (type != kE4m3 && cache_type != kE4m3) || target.has(ir::Capability::kFp8);
+    return can_multiply(type, target) && can_multiply(cache_type, target);
   }
 
   int64_t m() const { return worlds * tokens; }

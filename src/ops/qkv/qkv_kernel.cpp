@@ -1,6 +1,7 @@
 #include "ops/activation.h"
 #include "ops/product/linear.h"
 #include "ops/qkv/qkv.h"
+#include "quark/lang/control.h"
 
 namespace quark::ops {
 

@@ -82,7 +82,8 @@ class Candidate {
 
   bool is_valid() const {
     const int row_runs = problem_.columns / problem_.run;
-    const bool can_keep = problem_.rereads && problem_.row_bytes > 0 && layout_.is_unrolled;
+    const bool can_keep = problem_.rereads && problem_.row_bytes > 0 && layout_.is_unrolled &&
+                          target_.has(ir::Capability::kWarpMatrix);
     return layout_.resident > 0 && (knobs_.stages == 0 || can_keep) &&
            knobs_.stages <= knobs_.turns && knobs_.turns < 2 * problem_.rows &&
            knobs_.threads * knobs_.blocks < 2 * std::max(row_runs, 8) &&

@@ -1,7 +1,6 @@
 #include "ops/rows/reduce.h"
 
 #include "lang/kernel.h"
-#include "lang/team_sum.h"
 #include "ops/dispatch.h"
 #include "ops/launch.h"
 #include "ops/rows/kernel.h"
@@ -32,8 +31,14 @@ void column_totals_kernel(const Arguments& arguments, const NoOptions& /*options
                                              (row < rows) & (column < x.extent(1)));
     }
   });
-  TeamSum(warps, ir::kWarpSize, 4).reduce(sums, [&](const std::vector<F32>& totals) {
-    store_floats(arguments["out"].output() + column, {sum_of(totals)}, column < x.extent(1));
+  const Pointer of_warps = shared_buffer(DType::kF32, warps * ir::kWarpSize);
+  store_floats(of_warps + thread_index(), {sum_of(sums)});
+  sync_block();
+  if_then((thread_index() < ir::kWarpSize) & (column < x.extent(1)), [&] {
+    Elements parts;
+    for (int warp = 0; warp < warps; ++warp)
+      parts.push_back(load_float(of_warps + (warp * ir::kWarpSize + lane_index())));
+    store_floats(arguments["out"].output() + column, {sum_of(parts)});
   });
 }
 

@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "platform/files.h"
+#include "platform/posix/system.h"
 #include "platform/process.h"
 #include "quark/core/error.h"
 
@@ -89,7 +90,7 @@ void open_in_browser(const std::string& address, std::function<void()> on_failur
   // The opener may be the browser itself, and run for longer than we do.
   std::thread([address, on_failure = std::move(on_failure)] {
     try {
-      const std::string opener = environment_variable("BROWSER").value_or("xdg-open");
+      const std::string opener = environment_variable("BROWSER").value_or(posix::kOpener);
       if (Process({opener, address}).wait().status != 0) on_failure();
     } catch (const Error&) {
       on_failure();

@@ -1,8 +1,6 @@
 #include "platform/files.h"
 
-#include <dlfcn.h>
 #include <fcntl.h>
-#include <sys/auxv.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -13,19 +11,11 @@
 
 #include "core/check.h"
 #include "platform/posix/descriptor.h"
+#include "platform/posix/system.h"
 
 namespace quark::platform {
-namespace {
 
 namespace fs = std::filesystem;
-
-Dl_info module_holding(const void* address) {
-  Dl_info info{};
-  dladdr(address, &info);
-  return info;
-}
-
-}  // namespace
 
 MappedFile::MappedFile(const fs::path& path) {
   const auto check = [&](bool succeeded) {
@@ -98,10 +88,7 @@ std::optional<fs::path> cache_directory() {
 }
 
 fs::path module_path() {
-  // For the program itself the loader knows only argv[0], which need not be a path.
-  const Dl_info ours = module_holding(reinterpret_cast<const void*>(&module_holding));
-  const Dl_info program = module_holding(reinterpret_cast<const void*>(getauxval(AT_ENTRY)));
-  const fs::path path = ours.dli_fbase == program.dli_fbase ? "/proc/self/exe" : ours.dli_fname;
+  const fs::path path = posix::path_of_module_holding(reinterpret_cast<const void*>(&module_path));
   std::error_code error;
   const fs::path resolved = fs::canonical(path, error);
   return error ? path : resolved;

@@ -2,6 +2,9 @@
 
 #include <dlfcn.h>
 
+#include "platform/files.h"
+#include "platform/posix/system.h"
+
 namespace quark::platform {
 
 std::optional<Library> Library::open(const std::string& name, std::string& why) {
@@ -14,5 +17,11 @@ void* Library::symbol(const char* name) const { return dlsym(handle_, name); }
 
 // The name without a version comes only with the toolkit.
 std::string cuda_driver_name() { return "libcuda.so.1"; }
+
+std::optional<MetalLibraries> metal_libraries() {
+  if (const auto both = environment_variable("QUARK_METAL_LIBRARY"))
+    return MetalLibraries{*both, *both};
+  return posix::installed_metal();
+}
 
 }  // namespace quark::platform

@@ -1,8 +1,6 @@
 #include "platform/process.h"
 
-#include <sched.h>
 #include <spawn.h>
-#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -11,11 +9,11 @@
 #include <csignal>
 #include <cstdint>
 #include <cstdlib>
-#include <fstream>
 #include <utility>
 
 #include "core/check.h"
 #include "platform/posix/descriptor.h"
+#include "platform/posix/system.h"
 
 namespace quark::platform {
 namespace {
@@ -38,11 +36,12 @@ pid_t spawn(std::vector<std::string> command, const std::array<int, 3>& streams)
   sigset_t none;
   sigemptyset(&none);
   posix_spawnattr_setsigmask(&attributes, &none);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
+  posix_spawnattr_setflags(&attributes,
+                           POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK | posix::kSpawnFlags);
 
   pid_t id = 0;
-  const int error =
-      posix_spawnp(&id, arguments[0], &actions, &attributes, arguments.data(), environ);
+  const int error = posix_spawnp(&id, arguments[0], &actions, &attributes, arguments.data(),
+                                 posix::environment());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) fail("cannot start {}: {}", command[0], describe_error(error));
@@ -68,18 +67,7 @@ std::string contents_of(const Descriptor& file) {
 
 }  // namespace
 
-int usable_core_count() {
-  cpu_set_t allowed;
-  int64_t cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0
-                      ? CPU_COUNT(&allowed)
-                      : sysconf(_SC_NPROCESSORS_ONLN);
-  // With no quota the first word is "max".
-  std::ifstream limit("/sys/fs/cgroup/cpu.max");
-  int64_t quota = 0;
-  int64_t period = 0;
-  if (limit >> quota >> period) cores = std::min(cores, (quota + period - 1) / period);
-  return static_cast<int>(std::max<int64_t>(cores, 1));
-}
+int usable_core_count() { return static_cast<int>(std::max<int64_t>(posix::allowed_cores(), 1)); }
 
 std::optional<fs::path> find_program(std::string_view name) {
   const char* variable = std::getenv("PATH");
@@ -98,16 +86,15 @@ struct Process::State {
   pid_t id = 0;
   Descriptor input;
   // Files, since a child would stall on a full pipe while we feed it.
-  Descriptor output{memfd_create("output", MFD_CLOEXEC)};
-  Descriptor errors{memfd_create("errors", MFD_CLOEXEC)};
+  Descriptor output{posix::open_anonymous_file()};
+  Descriptor errors{posix::open_anonymous_file()};
 };
 
 Process::Process(const std::vector<std::string>& command) : state_(std::make_unique<State>()) {
   ensure(!command.empty(), "a command needs a program");
   // Unlike a pipe, a socket can be written to without the risk of SIGPIPE.
   std::array<int, 2> ends{};
-  if (state_->output.get() < 0 || state_->errors.get() < 0 ||
-      socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+  if (state_->output.get() < 0 || state_->errors.get() < 0 || !posix::open_socket_pair(ends)) {
     fail<Error>("cannot start {}: {}", command[0], describe_error(errno));
   }
   state_->input.reset(ends[0]);
@@ -123,7 +110,7 @@ Process::~Process() {
 
 bool Process::write(std::span<const std::byte> bytes) {
   while (!bytes.empty()) {
-    const ssize_t sent = send(state_->input.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
+    const ssize_t sent = send(state_->input.get(), bytes.data(), bytes.size(), posix::kSendFlags);
     if (sent < 0 && errno != EINTR) return false;
     if (sent > 0) bytes = bytes.subspan(sent);
   }

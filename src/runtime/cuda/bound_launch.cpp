@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/check.h"
+#include "runtime/gpu.h"
 
 namespace quark::cuda {
 namespace {
@@ -27,12 +27,6 @@ void encode(void* encoded, const ir::TensorMap& map, const Tensor& tensor) {
 
 }  // namespace
 
-const Launch& launch_of(const Command& command) {
-  const auto* launch = std::get_if<Launch>(&command);
-  if (launch == nullptr) fail("a GPU runs kernels, and was given a host task");
-  return *launch;
-}
-
 bool can_start_early(const Launch& launch) {
   return driver().add_edges && launch.may_start_early &&
          contains(*launch.kernel, ir::OpCode::kGridWait);
@@ -51,10 +45,8 @@ void BoundLaunch::launch(StreamHandle stream, bool starts_early) const {
 }
 
 BoundLaunch::BoundLaunch(Functions& functions, const Command& command) {
-  const auto& kernel = launch_of(command).kernel;
-  const std::vector<Tensor>& arguments = launch_of(command).arguments;
-  require(arguments.size() == kernel->parameters.size(), "kernel '{}' takes {} tensors, got {}",
-          kernel->name, kernel->parameters.size(), arguments.size());
+  const auto& kernel = gpu::launch_of(command).kernel;
+  const std::vector<Tensor>& arguments = gpu::launch_of(command).arguments;
   parameters_.resize(arguments.size());
   for (size_t i = 0; i < arguments.size(); ++i) {
     if (const std::optional<ir::TensorMap>& map = kernel->parameters[i].map) {

@@ -30,9 +30,6 @@ class BoundLaunch {
   KernelNode node_{};
 };
 
-/// The launch that a command for a GPU must be.
-const Launch& launch_of(const Command& command);
-
 /// Whether the launch, its kernel and the driver all let it start before the kernel ahead ends.
 bool can_start_early(const Launch& launch);
 

@@ -64,7 +64,7 @@ ir::Target target_for(const Card& card, int driver_version,
   require(card.sm >= 80, "the {} is sm_{}, and quark needs sm_80 (RTX 30, A100) or newer",
           card.name, card.sm);
   ir::Target target = wanted.value_or(newest_target(card.sm));
-  require(target.arch_specific ? target.sm == card.sm : target.sm <= card.sm,
+  require(target.arch_specific ? target.sm == card.sm : !target.is_metal() && target.sm <= card.sm,
           "the {} is sm_{}, and cannot run kernels for {}", card.name, card.sm, target.name());
   require(driver_version >= oldest_driver(target),
           "the NVIDIA driver supports CUDA {}, and {} needs {}: update the driver",

@@ -1,35 +1,17 @@
 #include "runtime/cuda/cuda_graph.h"
 
-#include <set>
-
-#include "core/parallel.h"
 #include "runtime/cuda/bound_launch.h"
+#include "runtime/gpu.h"
 
 namespace quark::cuda {
-namespace {
-
-void compile_all(Functions& functions, const std::vector<Command>& commands,
-                 const Progress& progress) {
-  std::set<std::shared_ptr<const ir::Kernel>> distinct;
-  for (const Command& command : commands) distinct.insert(launch_of(command).kernel);
-  const std::vector kernels(distinct.begin(), distinct.end());
-  std::mutex reporting;
-  int64_t done = 0;
-  parallel_for(std::ssize(kernels), [&](int64_t i) {
-    functions.get(kernels[i]);
-    const std::scoped_lock lock(reporting);
-    if (progress) progress("Compiling kernels", ++done, std::ssize(kernels));
-  });
-}
-
-}  // namespace
 
 // Built node by node: a stream capture would break if another thread freed memory meanwhile.
 CudaGraph::CudaGraph(const Context& context, Functions& functions, const Recording& recording,
                      const Progress& progress)
     : commands_(recording.commands()) {
   constexpr EdgeData kProgrammatic = {.from_port = 1, .type = 1};
-  compile_all(functions, commands_, progress);
+  gpu::compile_all(commands_, progress,
+                   [&](const gpu::KernelPointer& kernel) { functions.get(kernel); });
 
   const Context::Scope scope(context);
   GraphHandle handle = nullptr;
@@ -38,7 +20,7 @@ CudaGraph::CudaGraph(const Context& context, Functions& functions, const Recordi
   NodeHandle previous = nullptr;
   for (const Command& command : commands_) {
     const BoundLaunch launch(functions, command);
-    const bool starts_early = previous != nullptr && can_start_early(launch_of(command));
+    const bool starts_early = previous != nullptr && can_start_early(gpu::launch_of(command));
     const size_t plain_edges = previous != nullptr && !starts_early ? 1 : 0;
     NodeHandle node = nullptr;
     driver().add_kernel_node(&node, handle, &previous, plain_edges, &launch.node());

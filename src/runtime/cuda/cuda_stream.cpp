@@ -2,31 +2,17 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstring>
 #include <optional>
 
-#include "core/check.h"
-#include "core/parallel.h"
 #include "runtime/cuda/bound_launch.h"
 #include "runtime/cuda/cuda_graph.h"
+#include "runtime/gpu.h"
 
 namespace quark::cuda {
 namespace {
 
-/// One core cannot keep up with the bus, least of all through a mapped file's page faults.
-void copy_on_host(std::byte* to, const std::byte* from, size_t bytes) {
-  constexpr size_t kShare = size_t{512} << 10;
-  parallel_for(static_cast<int64_t>(ceil_div(bytes, kShare)), [&](int64_t share) {
-    const size_t start = share * kShare;
-    std::memcpy(to + start, from + start, std::min(kShare, bytes - start));
-  });
-}
-
-void check_transfer(const Tensor& tensor, size_t bytes) {
-  if (tensor.is_contiguous() && tensor.span_bytes() == bytes) return;
-  fail("a transfer of {} bytes needs a contiguous tensor of that size, got {}", bytes,
-       to_string(tensor));
-}
+using gpu::check_transfer;
+using gpu::copy_on_host;
 
 class CudaEvent final : public Event {
  public:

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/cuda/bound_launch.h"
+#include "runtime/gpu.h"
 
 namespace quark::cuda {
 
@@ -14,7 +15,7 @@ class ForeignStream final : public Queue {
 
   void submit(Command command) override {
     const Context::Scope scope(context_);
-    BoundLaunch(functions_, command).launch(stream_, can_start_early(launch_of(command)));
+    BoundLaunch(functions_, command).launch(stream_, can_start_early(gpu::launch_of(command)));
   }
 
  private:

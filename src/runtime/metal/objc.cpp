@@ -1,0 +1,69 @@
+#include "runtime/metal/objc.h"
+
+#include <algorithm>
+#include <type_traits>
+
+#include "core/check.h"
+#include "platform/library.h"
+
+namespace quark::metal {
+namespace {
+
+platform::Library open_library(const std::string& name) {
+  std::string why;
+  const std::optional<platform::Library> library = platform::Library::open(name, why);
+  if (!library) fail("Metal could not be loaded ({})", why);
+  return *library;
+}
+
+EntryPoints load() {
+  const std::optional<platform::MetalLibraries> names = platform::metal_libraries();
+  if (!names) fail("the device 'metal' needs macOS");
+  const auto find = [](const platform::Library& library, const char* name, auto& entry) {
+    entry = reinterpret_cast<std::remove_reference_t<decltype(entry)>>(library.symbol(name));
+    require(entry != nullptr, "Metal could not be loaded (there is no {})", name);
+  };
+  const platform::Library runtime = open_library(names->runtime);
+  EntryPoints entries{};
+  find(runtime, "objc_getClass", entries.class_named);
+  find(runtime, "sel_registerName", entries.selector_named);
+  find(runtime, "objc_msgSend", entries.send);
+  find(runtime, "objc_retain", entries.retain);
+  find(runtime, "objc_release", entries.release);
+  find(runtime, "objc_autoreleasePoolPush", entries.push_pool);
+  find(runtime, "objc_autoreleasePoolPop", entries.pop_pool);
+  find(open_library(names->metal), "MTLCopyAllDevices", entries.copy_all_devices);
+  return entries;
+}
+
+}  // namespace
+
+const EntryPoints& entry_points() {
+  static const EntryPoints entries = load();
+  return entries;
+}
+
+Object::~Object() {
+  if (id_ == nullptr) return;
+  const AutoreleasePool pool;  // An object's end may autorelease others.
+  entry_points().release(id_);
+}
+
+Id string_from(const std::string& text) {
+  return Method<Id(const char*)>("stringWithUTF8String:")(entry_points().class_named("NSString"),
+                                                          text.c_str());
+}
+
+std::string text_of(Id string) {
+  const char* text = Method<const char*()>("UTF8String")(string);
+  return text != nullptr ? text : "";
+}
+
+std::string describe_error(Id error) {
+  if (error == nullptr) return "Metal gave no reason";
+  std::string text = text_of(Method<Id()>("localizedDescription")(error));
+  std::ranges::replace(text, '\n', ' ');
+  return text;
+}
+
+}  // namespace quark::metal

@@ -1,0 +1,195 @@
+// The `metal` device against the emulator, which counts references and can be made to fail.
+#include <thread>
+
+#include "engine/fixtures.h"
+#include "lang/kernel.h"
+#include "metal_emulator/controls.h"
+#include "ops/launch.h"
+#include "platform/library.h"
+#include "runtime/transfer.h"
+
+namespace quark {
+namespace {
+
+using test::throws;
+
+template <class Function>
+Function* emulated(const char* name) {
+  std::string why;
+  return reinterpret_cast<Function*>(
+      platform::Library::open(test::kMetalEmulator, why).value().symbol(name));
+}
+
+emulator::Counts counts() {
+  return emulated<decltype(emulator::emulator_counts)>("emulator_counts")();
+}
+
+void make_fail(const char* selector) {
+  emulated<decltype(emulator::emulator_fail)>("emulator_fail")(selector);
+}
+
+void add_kernel(const ops::Arguments& arguments, const int& amount) {
+  const lang::Pointer x = arguments["x"].output() + lang::thread_index();
+  lang::store_floats(x, {lang::load_float(x) + amount});
+}
+
+void add(Queue& queue, const Tensor& x, int amount = 1) {
+  ops::launch(queue, "add", add_kernel, amount, {{"x", x}});
+}
+
+/// Every test must leave as many references as it found.
+class Metal : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (test::kMetalEmulator == nullptr) GTEST_SKIP() << "the emulator was not built";
+    ASSERT_EQ(test::why_unusable("metal"), "");
+    before_ = counts().references;
+  }
+
+  void TearDown() override {
+    if (IsSkipped()) return;
+    make_fail(nullptr);
+    EXPECT_EQ(counts().references, before_);
+  }
+
+ private:
+  int64_t before_ = 0;
+};
+
+struct Bench {
+  std::shared_ptr<Device> device = open_device("metal");
+  std::unique_ptr<Stream> stream = device->create_stream();
+  Tensor x = make_zeros(*stream, DType::kF32, {32});
+
+  float read() const { return download_floats(*stream, x).at(31); }
+};
+
+TEST_F(Metal, IsChosenOnAMacAlone) {
+  EXPECT_NE(open_device("auto")->info().id, "metal");
+  [[maybe_unused]] const test::AsOnAMac mac;
+  const DeviceInfo info = open_device("auto")->info();
+  EXPECT_EQ(info.id, "metal");
+  EXPECT_EQ(info.name, "Emulated Apple GPU");
+  EXPECT_TRUE(info.is_gpu());
+  EXPECT_EQ(info.target.value().max_shared_bytes, 32768);
+  EXPECT_REFUSED(open_device("metal", "sm_80"), "cannot run kernels for sm_80");
+}
+
+TEST_F(Metal, LeavesAnOldMacToItsCpu) {
+  [[maybe_unused]] const test::AsOnAMac mac;
+  for (const auto& [selector, reason] : {std::pair{"count", "Metal sees no GPU"},
+                                         {"supportsFamily:", "needs Apple's M1 or newer"},
+                                         {"respondsToSelector:", "needs macOS 14"}}) {
+    make_fail(selector);
+    EXPECT_REFUSED(open_device("metal"), reason);
+    EXPECT_EQ(open_device("auto")->info().id, "cpu");
+    EXPECT_NE(list_devices().problems.at(0).find(reason), std::string::npos);
+  }
+}
+
+TEST_F(Metal, TransfersWaitForTheWorkBeforeThem) {
+  const Bench bench;
+  const Tensor copy = Tensor::empty(*bench.device, DType::kF32, {32});
+  add(*bench.stream, bench.x);
+  bench.stream->copy(copy, bench.x);
+  add(*bench.stream, bench.x);
+  bench.stream->fill(bench.x, std::byte{0});
+  EXPECT_EQ(bench.read(), 0);
+  add(*bench.stream, copy);
+  bench.stream->mark()->synchronize();
+  EXPECT_EQ(download_floats(*bench.device->create_stream(), copy), std::vector(32, 2.0F));
+}
+
+TEST_F(Metal, AGraphIsAFewCommandBuffers) {
+  const Bench bench;
+  Recording recording(bench.device);
+  for (int i = 0; i < 700; ++i) add(recording, bench.x);
+  const std::unique_ptr<Graph> graph = bench.device->instantiate(recording, {});
+  const emulator::Counts before = counts();
+  bench.stream->launch(*graph);
+  EXPECT_EQ(counts().command_buffers - before.command_buffers, 3);
+  EXPECT_EQ(counts().dispatches - before.dispatches, 700);
+  EXPECT_EQ(bench.read(), 700);
+  EXPECT_REFUSED(Bench().stream->launch(*graph), "another device's graph");
+}
+
+TEST_F(Metal, HoldsLittleEvenIfNobodyWaits) {
+  const Bench bench;
+  const auto references_after = [&](int launches) {
+    for (int i = 0; i < launches; ++i) add(*bench.stream, bench.x);
+    return counts().references;
+  };
+  EXPECT_EQ(references_after(100), references_after(900));
+  EXPECT_EQ(bench.read(), 1000);
+}
+
+TEST_F(Metal, QueuedWorkKeepsItsMemory) {
+  const Bench bench;
+  const size_t held = bench.device->allocated_bytes();
+  add(*bench.stream, Tensor::empty(*bench.device, DType::kF32, {64}).slice(0, 32, 64));
+  EXPECT_EQ(bench.device->allocated_bytes(), held);
+  bench.device->synchronize();
+  EXPECT_EQ(reinterpret_cast<uintptr_t>(bench.x.address()) % 256, 0U);
+}
+
+TEST_F(Metal, ThreadsShareADevice) {
+  const Bench bench;
+  const auto count_up = [&] {
+    const std::unique_ptr<Stream> stream = bench.device->create_stream();
+    const Tensor x = make_zeros(*stream, DType::kF32, {32});
+    for (int i = 0; i < 200; ++i) add(*stream, x);
+    EXPECT_EQ(download_floats(*stream, x).at(0), 200);
+  };
+  std::thread other(count_up);
+  count_up();
+  other.join();
+}
+
+TEST_F(Metal, RefusesForeignMemory) {
+  const Bench bench;
+  EXPECT_REFUSED(add(*bench.stream, Bench().x), "'x' of kernel 'add' is not in the memory");
+}
+
+TEST_F(Metal, ReportsWhatMetalRefuses) {
+  for (const auto& [selector, reason] :
+       {std::pair{"newCommandQueue", "could not make a command queue"},
+        {"newLibraryWithSource:options:error:", "kernel 'add': the compiler was interrupted"},
+        {"newFunctionWithName:", "kernel 'add': Metal gave no reason"},
+        {"newComputePipelineStateWithFunction:error:", "kernel 'add': out of registers"},
+        {"threadExecutionWidth", "in groups of 64"},
+        {"maxTotalThreadsPerThreadgroup", "needs 32 threads"},
+        {"commandBuffer", "could not make a command buffer"},
+        {"commit", "the GPU failed: Caused GPU Timeout Error"}}) {
+    make_fail(selector);
+    const auto run = [] {
+      const Bench bench;
+      add(*bench.stream, bench.x);
+      bench.read();
+    };
+    EXPECT_TRUE(throws<DeviceError>(run, reason)) << selector;
+  }
+}
+
+TEST_F(Metal, ReportsALackOfMemory) {
+  const Bench bench;
+  EXPECT_TRUE(throws<OutOfMemoryError>([&] { bench.device->allocate(size_t{5} << 30); },
+                                       "needs 5120 MiB in one piece"));
+  make_fail("newBufferWithLength:options:");
+  EXPECT_TRUE(throws<OutOfMemoryError>([&] { bench.device->allocate(1); }, "out of memory"));
+}
+
+TEST_F(Metal, StepsHoldNoMoreThanTheFirstDid) {
+  const test::ModelFolder folder("odd-narrow");
+  Engine engine(folder.path(), {.device = "metal", .quant = "auto"});
+  EXPECT_EQ(engine.model().info().quant, "bf16");
+  engine.gen_frame({});
+  engine.gen_frame({});
+  const emulator::Counts before = counts();
+  engine.gen_frame({});
+  EXPECT_EQ(counts().references, before.references);
+  EXPECT_EQ(counts().command_buffers - before.command_buffers,
+            ceil_div(counts().dispatches - before.dispatches, 256));
+}
+
+}  // namespace
+}  // namespace quark

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+
+#include "emulator_abi.h"
+
+namespace emulator {
+
+struct Kernel {
+  std::string name;
+  int max_threads = 0;
+  bool takes_buffer = false;
+  bool takes_threadgroup_memory = false;
+  Entry* entry = nullptr;
+};
+
+/// Compiles a source of one kernel with clang, as C++14, and loads it. Throws a `quark::Error` with
+/// clang's complaint. The machine code is cached on disk.
+Kernel compile(const std::string& source);
+
+}  // namespace emulator

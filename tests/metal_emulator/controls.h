@@ -1,0 +1,20 @@
+// What tests can ask of the emulator, besides what Metal offers.
+#pragma once
+
+#include <cstdint>
+
+namespace emulator {
+
+struct Counts {
+  int64_t references = 0;  // Retains less releases, where making an object is a retain.
+  int64_t command_buffers = 0;
+  int64_t dispatches = 0;
+};
+
+extern "C" {
+Counts emulator_counts();
+/// Makes that message fail from now on, as Metal's would. Null ends that.
+void emulator_fail(const char* selector);
+}
+
+}  // namespace emulator
