@@ -102,8 +102,7 @@ PackedTile column_of_ones(DType dtype) {
 class Kernel {
  public:
   Kernel(const Arguments& arguments, const Options& options)
-      : arguments_(arguments),
-        options_(options),
+      : options_(options),
         problem_(options.problem),
         block_(arguments, problem_, options.tile_keys),
         teams_(options.warp_teams()),
@@ -228,7 +227,6 @@ class Kernel {
     totals = totals + denominators.total();
   }
 
-  const Arguments& arguments_;
   const Options& options_;
   const Problem& problem_;
   Block block_;
