@@ -34,3 +34,10 @@ jobs:
       - run: CCACHE_DIR=~/.cache/ccache ${{ matrix.command }}
       # Tests of a GPU skip where there is none, so say whether there was.
       - run: build/bin/quark info
+      - name: Compile the kernels with Apple's compiler
+        if: runner.os == 'macOS'
+        run: |
+          build/bin/quark compile --target metal --emit msl -o kernels
+          for kernel in kernels/*.metal; do
+            xcrun metal -std=metal3.1 -fno-fast-math -c "$kernel" -o kernel.air
+          done

@@ -124,7 +124,7 @@ size_t quark_frames_bytes(const quark_frames* frames);
 /// Waits for the frames, and copies them to exactly so many `bytes` of host memory.
 quark_status quark_frames_download(const quark_frames* frames, uint8_t* rgb, size_t bytes);
 /// Waits for the frames, and gives their address on the device: in CUDA's primary context, or for
-/// "cpu" in host memory. Finish reading it before destroying them.
+/// "cpu" and "metal" in host memory. Finish reading it before destroying them.
 quark_status quark_frames_address(const quark_frames* frames, const uint8_t** rgb);
 void quark_frames_destroy(quark_frames* frames);
 

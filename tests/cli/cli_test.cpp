@@ -38,7 +38,9 @@ double distance(const Frames& a, const Frames& b, int shift = 0) {
 class Cli : public testing::Test {
  protected:
   Result run(const Words& command) const {
-    return platform::Process(Words{"env", "-C", dir_.path()} + command).wait();
+    return platform::Process(Words{"sh", "-c", R"(cd "$0" && exec env "$@")", dir_.path()} +
+                             command)
+        .wait();
   }
   /// `launcher` is a command that goes on to run its remaining arguments.
   Result quark(const Words& arguments, const Words& launcher = {}) const {
@@ -278,7 +280,7 @@ TEST_F(Cli, ABadOutputIsRefusedBeforeTheModelIsLoaded) {
 
 TEST_F(Cli, AFailedWriteKeepsTheOldVideo) {
   const Words command = {"generate", "--device", "cpu", "--steps", "1", "-o"};
-  const Words small_disk = {"prlimit", "--fsize=2000"};
+  const Words small_disk = {"sh", "-c", R"(ulimit -f 4 && exec "$0" "$@")"};
   for (const char* name : {"old.y4m", "old.mp4"}) {
     write(name, "old");
     expect_refused(command + Words{name}, std::string("cannot write ") + name, small_disk);
@@ -288,7 +290,8 @@ TEST_F(Cli, AFailedWriteKeepsTheOldVideo) {
 }
 
 TEST_F(Cli, CtrlCLeavesNothingBehind) {
-  const Words interrupt = {"timeout", "--preserve-status", "--signal=INT", "1"};
+  const Words interrupt = {platform::find_program("gtimeout") ? "gtimeout" : "timeout",
+                           "--preserve-status", "--signal=INT", "1"};
   for (const char* name : {"out.mp4", "frames"}) {
     const Result result =
         quark({"generate", "--device", "cpu", "--steps", "9999", "-o", name}, interrupt);

@@ -50,6 +50,7 @@ using Kernels = OnDevice;
 const auto kPlaceName = [](const auto& test) { return test.param.name(); };
 INSTANTIATE_TEST_SUITE_P(, Runs, Values(Place{"cpu"}, Place{"cuda"}, Place{"cuda", "sm_80"}),
                          kPlaceName);
+INSTANTIATE_TEST_SUITE_P(DISABLED_Metal, Runs, Values(Place{"metal"}), kPlaceName);
 INSTANTIATE_TEST_SUITE_P(, Kernels,
                          Values(Place{"sim", "sm_80"}, Place{"sim", "sm_90a"}, Place{"cuda"},
                                 Place{"cuda", "sm_80"}),

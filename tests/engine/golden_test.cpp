@@ -70,10 +70,15 @@ INSTANTIATE_TEST_SUITE_P(SimExperts, Golden,
                                  Values(Place{"sim", "sm_90a", "fp8"}, Place{"sim", "sm_86"})),
                          Golden::name);
 INSTANTIATE_TEST_SUITE_P(SimMetal, Golden,
-                         Combine(Values("odd-narrow", "odd-wide", "tiny-moe"),
+                         Combine(Values("tiny-sharp", "odd-narrow", "odd-wide", "tiny-moe"),
                                  Values(Place{"sim", "metal"})),
                          Golden::name);
 INSTANTIATE_TEST_SUITE_P(Metal, Golden, Combine(Values("tiny", "taehv"), Values(Place{"metal"})),
+                         Golden::name);
+INSTANTIATE_TEST_SUITE_P(DISABLED_Metal, Golden,
+                         Combine(Values("tiny-sharp", "tiny-outliers", "odd-narrow", "odd-wide",
+                                        "tiny-moe", "full-360p", "full-720p"),
+                                 Values(Place{"metal"})),
                          Golden::name);
 INSTANTIATE_TEST_SUITE_P(Gpu, Golden,
                          Combine(Values("tiny", "tiny-sharp", "tiny-outliers", "odd-narrow",

@@ -84,6 +84,7 @@ INSTANTIATE_TEST_SUITE_P(, Snapshots,
                                            Place{"cuda", "sm_89", "fp8"},
                                            Place{"cuda", "sm_86", "int8,accumulate=f16"}),
                          kPlaceName);
+INSTANTIATE_TEST_SUITE_P(DISABLED_Metal, Snapshots, ::testing::Values(Place{"metal"}), kPlaceName);
 INSTANTIATE_TEST_SUITE_P(, SnapshotsInKernels,
                          ::testing::Values(Place{"sim", "sm_89", "fp8"},
                                            Place{"sim", "sm_86", "int8"}, Place{"cuda"},

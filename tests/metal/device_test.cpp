@@ -113,6 +113,17 @@ TEST_F(Metal, AGraphIsAFewCommandBuffers) {
   EXPECT_REFUSED(Bench().stream->launch(*graph), "another device's graph");
 }
 
+TEST_F(Metal, LongKernelsGetCommandBuffersOfTheirOwn) {
+  const Bench bench;
+  Recording recording(bench.device);
+  for (int i = 0; i < 3; ++i)
+    ops::launch(recording, "add", add_kernel, 1, {{"x", bench.x}}, {.work = {.flops = 1e12}});
+  const int64_t before = counts().command_buffers;
+  bench.stream->launch(*bench.device->instantiate(recording, {}));
+  EXPECT_EQ(counts().command_buffers - before, 3);
+  EXPECT_EQ(bench.read(), 3);
+}
+
 TEST_F(Metal, HoldsLittleEvenIfNobodyWaits) {
   const Bench bench;
   const auto references_after = [&](int launches) {

@@ -119,5 +119,7 @@ Object* class_named(std::string_view name) {
 }
 
 extern "C" Object* MTLCopyAllDevices() { return new Devices; }
+// As in a program without CoreGraphics.
+extern "C" Object* MTLCreateSystemDefaultDevice() { return nullptr; }
 
 }  // namespace emulator

@@ -7,7 +7,7 @@ import pytest
 
 import quark
 
-HAS_GPU = quark.QuarkTensor.empty(1).device != "cpu"
+HAS_GPU = quark.QuarkTensor.empty(1).device.startswith("cuda")
 needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="no GPU")
 CUDA = pytest.param("cuda", marks=needs_gpu)
 

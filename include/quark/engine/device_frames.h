@@ -18,8 +18,9 @@ class DeviceFrames {
   int width() const;
   size_t bytes() const;
 
-  /// Waits for the frames, and returns where they lie, laid out as in `Frames`. On a GPU it is an
-  /// address in CUDA's primary context. Finish reading it before the last copy is destroyed.
+  /// Waits for the frames, and returns where they lie, laid out as in `Frames`. With CUDA it is an
+  /// address in the primary context, and otherwise the host's. Finish reading it before the last
+  /// copy is destroyed.
   const uint8_t* address() const;
 
   /// These wait for the frames, but not for steps that were submitted later.

@@ -42,7 +42,7 @@ class Executor {
   /// Generates the next four frames of each world, in one batch. The worlds may differ in age.
   std::vector<Frames> step(std::span<World* const> worlds, std::span<const Control> controls);
 
-  /// Likewise, but leaves the frames on the device. On a GPU it returns once the step is queued.
+  /// Likewise, but leaves the frames on the device. With CUDA it returns once the step is queued.
   std::vector<DeviceFrames> submit(std::span<World* const> worlds,
                                    std::span<const Control> controls);
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 
 import ray
@@ -9,6 +10,7 @@ import ray
 from quark.errors import InputError
 
 CORES_FOR_A_CPU_MODEL = 2
+APPLE_GPU = re.compile(r"accelerator_type:M\d(?!\d)")  # As "M3", but not NVIDIA's "M60".
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ def share_of_cluster(device: str) -> Share:
     total = ray.cluster_resources()
     gpus = int(total.get("GPU", 0))
     if device == "cuda" or (device == "auto" and gpus):
-        return Share("cuda", {"num_gpus": 1, "num_cpus": 1}, max(gpus, 1))
+        are_macs = device == "auto" and any(map(APPLE_GPU.match, total))
+        return Share("metal" if are_macs else "cuda", {"num_gpus": 1, "num_cpus": 1}, max(gpus, 1))
     cores = max(1, min(CORES_FOR_A_CPU_MODEL, int(total.get("CPU", 1))))
     return Share("cpu", {"num_cpus": cores}, max(int(total.get("CPU", 1)) // cores, 1))

@@ -7,10 +7,20 @@
 namespace quark::metal {
 namespace {
 
-/// The GPU starts on one while the next is encoded, and macOS ends any that runs for long.
-constexpr size_t kDispatchesPerCommandBuffer = 256;
 /// Metal blocks at 64.
-constexpr CommandQueue::Ticket kMostInFlight = 16;
+constexpr CommandQueue::Ticket kMostInFlight = 32;
+
+/// The GPU starts on one command buffer while the next is encoded. macOS may end any that keeps the
+/// display waiting for half a second, in which an M1 does about 1e12 operations at best.
+size_t count_for_command_buffer(std::span<const Dispatch> dispatches) {
+  constexpr size_t kMostDispatches = 256;
+  constexpr double kEnoughFlops = 3e11;
+  size_t count = 0;
+  for (double flops = 0;
+       count < std::min(dispatches.size(), kMostDispatches) && flops < kEnoughFlops;)
+    flops += dispatches[count++].flops();
+  return count;
+}
 
 }  // namespace
 
@@ -25,7 +35,7 @@ CommandQueue::~CommandQueue() { retire_until(latest()); }
 CommandQueue::Ticket CommandQueue::run(const Dispatches& dispatches) {
   Ticket ticket = latest();
   for (std::span<const Dispatch> rest = *dispatches; !rest.empty();) {
-    const size_t count = std::min(rest.size(), kDispatchesPerCommandBuffer);
+    const size_t count = count_for_command_buffer(rest);
     wait(ticket - std::min(ticket, kMostInFlight - 1));
     ticket = commit(rest.first(count), dispatches);
     rest = rest.subspan(count);

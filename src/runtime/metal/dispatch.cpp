@@ -23,7 +23,8 @@ Dispatch::Dispatch(Pipelines& pipelines, const Buffers& buffers, const Launch& l
       addresses_(launch.arguments.size()),
       shared_bytes_(round_up(std::max(launch.kernel->shared_bytes, 1), kThreadgroupMemoryUnit)),
       blocks_(size_from(launch.kernel->geometry.blocks)),
-      threads_(size_from({launch.kernel->geometry.threads, 1, 1})) {
+      threads_(size_from({launch.kernel->geometry.threads, 1, 1})),
+      flops_(launch.summary.work.flops) {
   const ir::Kernel& kernel = *launch.kernel;
   require(std::span(addresses_).size_bytes() <= kMostInlineBytes,
           "kernel '{}' has more tensors than Metal can pass", kernel.name);

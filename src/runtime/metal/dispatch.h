@@ -13,6 +13,7 @@ class Dispatch {
  public:
   Dispatch(Pipelines& pipelines, const Buffers& buffers, const Launch& launch);
 
+  double flops() const { return flops_; }
   void encode(Id encoder) const;
 
  private:
@@ -22,6 +23,7 @@ class Dispatch {
   UInteger shared_bytes_;
   Size blocks_;
   Size threads_;
+  double flops_;
 };
 
 }  // namespace quark::metal

@@ -120,12 +120,13 @@ std::unique_ptr<Stream> MetalDevice::create_stream() {
   return std::make_unique<MetalStream>(*this);
 }
 
-/// The usual way to the default device needs CoreGraphics, and a window server.
+/// The default device may need CoreGraphics, and the list may be empty in a sandbox.
 Object find_gpu() {
   const AutoreleasePool pool;
   const Object all = Object::adopt(entry_points().copy_all_devices());
-  require(api().count(all.get()) > 0, "Metal sees no GPU");
-  Object gpu = Object::retain(api().object_at(all.get(), 0));
+  Object gpu = api().count(all.get()) > 0 ? Object::retain(api().object_at(all.get(), 0))
+                                          : Object::adopt(entry_points().create_default_device());
+  require(static_cast<bool>(gpu), "Metal sees no GPU");
   require(api().supports_family(gpu.get(), kFamilyApple7),
           "Metal's GPU is the {}, and quark needs Apple's M1 or newer",
           text_of(api().name(gpu.get())));

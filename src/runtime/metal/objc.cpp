@@ -32,7 +32,9 @@ EntryPoints load() {
   find(runtime, "objc_release", entries.release);
   find(runtime, "objc_autoreleasePoolPush", entries.push_pool);
   find(runtime, "objc_autoreleasePoolPop", entries.pop_pool);
-  find(open_library(names->metal), "MTLCopyAllDevices", entries.copy_all_devices);
+  const platform::Library metal = open_library(names->metal);
+  find(metal, "MTLCopyAllDevices", entries.copy_all_devices);
+  find(metal, "MTLCreateSystemDefaultDevice", entries.create_default_device);
   return entries;
 }
 

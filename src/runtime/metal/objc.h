@@ -18,6 +18,7 @@ struct EntryPoints {
   void* (*push_pool)();
   void (*pop_pool)(void*);
   Id (*copy_all_devices)();
+  Id (*create_default_device)();
 };
 
 /// Loads the runtime and Metal. Throws an `InputError` where there are none.
