@@ -9,13 +9,15 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-CLANG_TIDY = "clang-tidy-19"
+# 22 takes half as long, since it does not walk the system's headers. Ubuntu 24.04 lacks it.
+CLANG_TIDY = shutil.which("clang-tidy-22") or "clang-tidy-19"
 ROOT = Path(__file__).resolve().parents[1]
 PASSES = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "quark-tidy"
 
