@@ -21,7 +21,9 @@ Function* emulated(const char* name) {
 }
 
 emulator::Counts counts() {
-  return emulated<decltype(emulator::emulator_counts)>("emulator_counts")();
+  emulator::Counts result;
+  emulated<decltype(emulator::emulator_counts)>("emulator_counts")(&result);
+  return result;
 }
 
 void make_fail(const char* selector) {
@@ -41,7 +43,7 @@ void add(Queue& queue, const Tensor& x, int amount = 1) {
 class Metal : public testing::Test {
  protected:
   void SetUp() override {
-    if (test::kMetalEmulator == nullptr) GTEST_SKIP() << "the emulator was not built";
+    if (*test::kMetalEmulator == 0) GTEST_SKIP() << "the emulator was not built";
     ASSERT_EQ(test::why_unusable("metal"), "");
     before_ = counts().references;
   }

@@ -12,7 +12,7 @@ struct Counts {
 };
 
 extern "C" {
-Counts emulator_counts();
+void emulator_counts(Counts* result);
 /// Makes that message fail from now on, as Metal's would. Null ends that.
 void emulator_fail(const char* selector);
 }

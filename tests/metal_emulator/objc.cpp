@@ -120,9 +120,9 @@ void objc_autoreleasePoolPop(uintptr_t token) {
   for (; objects.size() >= token; objects.pop_back()) release(objects.back());
 }
 
-Counts emulator_counts() {
+void emulator_counts(Counts* result) {
   const std::scoped_lock lock(runtime().mutex);
-  return counts();
+  *result = counts();
 }
 
 void emulator_fail(const char* selector) {

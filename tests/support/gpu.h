@@ -19,7 +19,7 @@ struct AsOnAMac {
   ~AsOnAMac() { unsetenv("QUARK_METAL_LIBRARY"); }
 };
 #else
-inline constexpr const char* kMetalEmulator = nullptr;
+inline constexpr const char* kMetalEmulator = "";
 struct AsOnAMac {};
 #endif
 
