@@ -18,12 +18,20 @@ namespace platform = quark::platform;
 using quark::require;
 
 // What C++ leaves undefined traps, as far as that is cheap to check.
-const std::vector<std::string> kOptions = {
-    "-xc++",       "-std=c++14",          "-O1",
-    "-nostdinc",   "-I" EMULATOR_INCLUDE, "-shared",
-    "-fPIC",       "-fsigned-char",       "-fno-exceptions",
-    "-Werror",     "-Wdouble-promotion",  "-Wno-tautological-compare",
-    "-nostdlib++", "-fsanitize-trap=all", "-fsanitize=signed-integer-overflow,shift,alignment"};
+const std::vector<std::string> kOptions = {"-xc++",
+                                           "-std=c++14",
+                                           "-O1",
+                                           "-nostdinc",
+                                           "-shared",
+                                           "-fPIC",
+                                           "-fsigned-char",
+                                           "-fno-exceptions",
+                                           "-Werror",
+                                           "-Wdouble-promotion",
+                                           "-Wno-tautological-compare",
+                                           "-nostdlib++",
+                                           "-fsanitize-trap=all",
+                                           "-fsanitize=signed-integer-overflow,shift,alignment"};
 
 std::string between(const std::string& text, std::string_view before, std::string_view after) {
   const size_t found = text.find(before);
@@ -93,7 +101,7 @@ Kernel compile(const std::string& source) {
     platform::write_file(text, program);
     std::vector<std::string> command = {EMULATOR_CLANG};
     command.insert(command.end(), kOptions.begin(), kOptions.end());
-    command.insert(command.end(), {text.string(), "-o", output.string()});
+    command.insert(command.end(), {"-I", EMULATOR_INCLUDE, text.string(), "-o", output.string()});
     const platform::Process::Result result = platform::Process(command).wait();
     require(result.status == 0, "{}", result.errors);
     return platform::read_file(output, 1 << 30);
