@@ -7,12 +7,19 @@ JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 # tools/setup puts what it takes from PyPI here.
 export PATH := $(PATH):$(CURDIR)/.venv/bin
 
-# A sanitized module would need a sanitized interpreter.
-WITH_PYTHON = -DPython_EXECUTABLE=$(CURDIR)/.venv/bin/python -DQUARK_BUILD_PYTHON=$(if $(filter release,$(PRESET)),ON,OFF)
+# Configures a preset from what is installed now, so that it does not matter which target ran before.
+# Only `release` gets the Python package: a sanitized module would need a sanitized interpreter.
+define configure
+if .venv/bin/python -c 'import nanobind' 2>/dev/null; then \
+  set -- "-DPython_EXECUTABLE=$(CURDIR)/.venv/bin/python" -DQUARK_BUILD_PYTHON=$(if $(filter release,$(1)),ON,OFF); \
+else \
+  set -- -UPython_EXECUTABLE -DQUARK_BUILD_PYTHON=OFF; \
+fi; cmake --preset $(1) --no-warn-unused-cli "$$@" $(CMAKE_FLAGS)
+endef
 
 # Configures, builds and tests a preset.
 define check
-cmake --preset $(1) $(2) $(CMAKE_FLAGS)
+@$(call configure,$(1))
 cmake --build --preset $(1) --parallel $(JOBS)
 ctest --preset $(1) --parallel $(JOBS)
 endef
@@ -21,27 +28,27 @@ endef
   test-windows-platform fuzz lint lint-windows dist
 
 build:
-	cmake --preset $(PRESET) $(CMAKE_FLAGS)
+	tools/setup
+	@$(call configure,$(PRESET))
 	cmake --build --preset $(PRESET) --parallel $(JOBS) --target quark
 
 install:
-	cmake --preset release $(CMAKE_FLAGS)
+	tools/setup
+	@$(call configure,release)
 	cmake --build --preset release --parallel $(JOBS) --target quark quark_library
 	cmake --install build --prefix $(PREFIX)
 
 play:
-	tools/setup
 	$(MAKE) build PRESET=release
 	build/bin/quark play
 
 demo:
-	tools/setup
 	$(MAKE) build PRESET=release
 	build/bin/quark generate --controls models/demo/tour.json -o demo.mp4
 
 test:
 	tools/setup test
-	$(call check,$(PRESET),$(WITH_PYTHON))
+	$(call check,$(PRESET))
 
 test-sanitized:
 	tools/setup
@@ -56,7 +63,7 @@ test-threads: test
 
 fuzz:
 	tools/setup fuzz
-	cmake --preset fuzz $(CMAKE_FLAGS)
+	@$(call configure,fuzz)
 	cmake --build --preset fuzz --parallel $(JOBS)
 	cd build-fuzz && for target in safetensors config controls snapshot messages request picture; do \
 	  bin/fuzzer -max_total_time=$(FUZZ_SECONDS) -timeout=10 corpus/$$target || exit; done
@@ -80,11 +87,11 @@ dist:
 
 lint:
 	tools/setup lint
-	cmake --preset release $(WITH_PYTHON) $(CMAKE_FLAGS)
+	@$(call configure,release)
 	tools/lint
 
 lint-windows:
 	tools/setup windows
 	tools/windows/libraries platform
-	cmake --preset mingw-platform $(CMAKE_FLAGS)
+	@$(call configure,mingw-platform)
 	python3 tools/tidy.py --build build-windows-platform src/platform/windows src/platform/hash tests/platform_child

@@ -1,4 +1,5 @@
-# How other people's libraries are found. Installed ones come first.
+# How other people's libraries are found. Installed ones come first. Where a search has a second
+# choice, its result is not cached: the first may be installed before the next configure.
 include(FetchContent)
 set(CMAKE_FIND_FRAMEWORK LAST)  # Some of a Mac's frameworks carry old headers of these.
 
@@ -8,13 +9,13 @@ function(quark_find_library result name)
   if(NOT APPLE)  # Homebrew's archives need further libraries.
     set(archive lib${name}.a)
   endif()
-  find_library(QUARK_${name}_ARCHIVE NAMES ${archive} ${name})
+  find_library(${name}_for_programs NAMES ${archive} ${name} NO_CACHE)
   find_library(QUARK_${name}_SHARED NAMES ${name})
   if(NOT QUARK_${name}_SHARED)
     message(FATAL_ERROR "lib${name} is not installed. On Debian, Ubuntu or macOS, run tools/setup.")
   endif()
   set(is_program $<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>)
-  set(${result} $<IF:${is_program},${QUARK_${name}_ARCHIVE},${QUARK_${name}_SHARED}> PARENT_SCOPE)
+  set(${result} $<IF:${is_program},${${name}_for_programs},${QUARK_${name}_SHARED}> PARENT_SCOPE)
 endfunction()
 
 # Finds `package`, or else fetches it. Any further arguments are options to turn off in its build.
