@@ -57,7 +57,8 @@ typedef struct quark_model_info {
   int frame_height;
   int frame_width;
   int frames_per_second;
-  int button_count;  ///< Buttons' codes lie below this.
+  int button_count;    ///< Buttons' codes lie below this.
+  double mouse_scale;  ///< The units of a control's mouse for a pixel of motion.
 } quark_model_info;
 
 /// A NULL `folder` is the demo world, and NULL `options` are the defaults.
@@ -81,7 +82,7 @@ void quark_executor_destroy(quark_executor* executor);
 typedef struct quark_control {
   const int* buttons;  ///< Windows virtual-key codes: W is 87, the left mouse button 1.
   size_t button_count;
-  float mouse_dx;  ///< A velocity, mostly within -1..1. Positive is right and down.
+  float mouse_dx;  ///< Pixels moved, times the model's `mouse_scale`. Positive is right and down.
   float mouse_dy;
   int scroll_wheel;  ///< -1, 0 or 1.
 } quark_control;

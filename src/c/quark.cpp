@@ -130,7 +130,8 @@ quark_status quark_model_load(const char* folder, const quark_model_options* opt
                             .frame_height = info.frame_height,
                             .frame_width = info.frame_width,
                             .frames_per_second = info.frames_per_second,
-                            .button_count = info.button_count}};
+                            .button_count = info.button_count,
+                            .mouse_scale = info.mouse_scale}};
   });
 }
 

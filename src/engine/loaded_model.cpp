@@ -45,7 +45,8 @@ ModelInfo describe(const Device& device, const io::Config& config,
           .latent_height = static_cast<int>(config.latent_height()),
           .latent_width = static_cast<int>(config.latent_width()),
           .button_count = static_cast<int>(config.n_buttons),
-          .quant = precision.to_string()};
+          .quant = precision.to_string(),
+          .mouse_scale = config.mouse_scale};
 }
 
 /// Executors on several threads may compile at once, and a caller is promised calls in turn.

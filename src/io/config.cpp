@@ -23,6 +23,7 @@ model_type: waypoint-1
 moe: false
 moe_n_experts: 8
 moe_top_k: 2
+mouse_scale: 1.5
 n_kv_heads: ${n_heads}
 noise_conditioning: wan
 patch: [1, 1]
@@ -43,6 +44,7 @@ constexpr int64_t kMaxExperts = 512;
 constexpr int64_t kMaxPatch = 16;
 constexpr int64_t kMaxLatentSide = 256;  // 4096 pixels.
 constexpr int64_t kWidthMultiple = 8;    // What the matrix products and convolutions take.
+constexpr double kMaxMouseScale = 100;
 
 void refuse_unimplemented(const Keys& keys) {
   if (!keys.text("model_type").starts_with("waypoint")) {
@@ -134,6 +136,11 @@ void read_attention(const Keys& keys, Config& config) {
 
 void read_conditioning(const Keys& keys, Config& config) {
   config.n_buttons = keys.whole("n_buttons", 0, kMaxWidth);
+  config.mouse_scale = keys.positive("mouse_scale");
+  if (config.mouse_scale > kMaxMouseScale) {
+    keys.refuse(fmt::format("mouse_scale may be at most {}, but is {}", kMaxMouseScale,
+                            config.mouse_scale));
+  }
   if (!keys.is_null("ctrl_conditioning_period")) {
     config.ctrl_conditioning_period = keys.whole("ctrl_conditioning_period", 1, kMaxWidth);
   }

@@ -36,6 +36,7 @@ struct Config {
   int64_t inference_fps = 0;
 
   int64_t n_buttons = 0;
+  double mouse_scale = 0;                // The model's units for a pixel of the mouse's motion.
   int64_t ctrl_conditioning_period = 0;  // 0 if no layer sees the controls.
   std::vector<float> scheduler_sigmas;
 

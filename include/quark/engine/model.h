@@ -46,6 +46,7 @@ struct ModelInfo {
   int button_count = 0;     ///< Buttons' codes lie below this.
   std::string config_json;  ///< Every key of its config, with defaults and overrides.
   std::string quant;        ///< As `ModelOptions::quant`, never "auto".
+  double mouse_scale = 0;   ///< The units of `Control`'s mouse for a pixel of motion.
 };
 
 /// The small demo world that comes with quark, in this checkout or installation. Throws an
