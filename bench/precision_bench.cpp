@@ -40,7 +40,7 @@ double psnr(const Frames& a, const Frames& b) {
 class Player {
  public:
   explicit Player(const ModelOptions& options)
-      : stepper_(engine::load_model(demo_model_folder(), options), 1) {
+      : stepper_(engine::load_model(engine::ModelFiles(demo_model_folder()), options), 1) {
     stepper_.reset(world_);
     const Frames picture = io::read_image(demo_model_folder() / "seed.png");
     std::vector<uint8_t> four;

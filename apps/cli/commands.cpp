@@ -11,6 +11,7 @@
 #include "engine/kernel_listing.h"
 #include "engine/synth.h"
 #include "platform/files.h"
+#include "platform/staging.h"
 #include "runtime/device.h"
 #include "terminal/messages.h"
 

@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
-#include <set>
 #include <vector>
 
 #include "advice.h"
@@ -23,24 +22,32 @@ double seconds_since(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
 }
 
-void check_outputs(const Job& job) {
+ClashCheck check_files(const Job& job) {
   require(!job.outputs().empty(),
           "--output is required, unless there is --latents, --save-state or --jobs. See 'quark "
           "generate --help'");
-  std::set<std::filesystem::path> seen;
-  for (const std::filesystem::path& path : job.outputs()) {
-    require(seen.insert(spelled_alike(path)).second, "{} is named for two outputs", to_utf8(path));
-  }
+  ClashCheck check;
+  if (job.output) check.writes(*job.output, "--output");
+  if (job.latents) check.writes(*job.latents, "--latents");
+  // Before --save-state, which may replace it.
+  if (job.load_state) check.reads(*job.load_state, "--load-state");
+  if (job.save_state) check.writes(*job.save_state, "--save-state");
+  if (job.image) check.reads(*job.image, "--image");
+  if (job.controls) check.reads(*job.controls, "--controls");
+  return check;
 }
 
 }  // namespace
 
 void generate(const GenerateOptions& options, const ModelOptions& model_options) {
   const Job& job = options.job;
-  check_outputs(job);
+  const ClashCheck check = check_files(job);
+  const Claims claims(job);
+  if (claims.taken()) fail("cannot write {}: another run is writing it", to_utf8(*claims.taken()));
   Rollout rollout(job);
   const ModelChoice choice(options.model);
-  Executor executor(Model(choice.folder, model_options), 1,
+  choice.protect(check);
+  Executor executor(Model(choice.path, model_options), 1,
                     options.schedule.value_or(Schedule::kThroughput));
   const ModelInfo& model = executor.model().info();
   if (job.image) choice.note_if_demo();
@@ -58,6 +65,7 @@ void generate(const GenerateOptions& options, const ModelOptions& model_options)
     rollout.take(std::move(frames.front()));
   }
   rollout.finish();
+  rollout.publish();
   const double elapsed = seconds_since(started);
   std::ranges::sort(step_seconds);
   if (!step_seconds.empty())

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <map>
 #include <sstream>
 #include <utility>
 
@@ -94,46 +93,32 @@ Job job_of(const Json& entry, const fs::path& folder, Job job) {
   return job;
 }
 
-}  // namespace
-
-fs::path spelled_alike(const fs::path& path) { return fs::absolute(path / "").lexically_normal(); }
-
-std::vector<fs::path> Job::outputs() const {
+std::vector<fs::path> those_given(std::initializer_list<Job::Path> all) {
   std::vector<fs::path> paths;
-  for (const Path& path : {output, latents, save_state}) {
+  for (const Job::Path& path : all) {
     if (path) paths.push_back(*path);
   }
   return paths;
 }
 
+}  // namespace
+
+std::vector<fs::path> Job::outputs() const { return those_given({output, latents, save_state}); }
+
+std::vector<fs::path> Job::inputs() const { return those_given({load_state, image, controls}); }
+
 std::vector<Job> read_jobs(const fs::path& file, const Job& defaults) {
   Job inputs = defaults;
-  std::map<fs::path, std::string> writers;
-  if (const Job::Path gathered = std::exchange(inputs.latents, std::nullopt))
-    writers[spelled_alike(*gathered)] = "--latents";
-
+  inputs.latents.reset();
   std::vector<Job> jobs;
   for (const Json& entry : entries_of(file)) {
-    const std::string job = fmt::format("job {}", jobs.size() + 1);
     try {
       jobs.push_back(job_of(entry, file.parent_path(), inputs));
-      for (const fs::path& path : jobs.back().outputs()) {
-        const auto [writer, is_first] = writers.emplace(spelled_alike(path), job);
-        require(is_first, "{} writes {} too", writer->second, to_utf8(path));
-      }
     } catch (const InputError& error) {
-      fail("{}: {}: {}", to_utf8(file), job, error.what());
+      fail("{}: job {}: {}", to_utf8(file), jobs.size() + 1, error.what());
     }
   }
   require(!jobs.empty(), "{} has no jobs", to_utf8(file));
-
-  for (size_t index = 0; index < jobs.size(); ++index) {
-    const Job::Path& state = jobs[index].load_state;
-    const auto writer = state ? writers.find(spelled_alike(*state)) : writers.end();
-    if (writer == writers.end()) continue;
-    fail("{}: job {} loads {}, which {} writes: jobs run in any order, so use two lists",
-         to_utf8(file), index + 1, to_utf8(*state), writer->second);
-  }
   return jobs;
 }
 

@@ -25,15 +25,14 @@ struct Job {
   Path output;
   Path latents;
   Path save_state;
+  bool gathers_latents = false;  // `latents` is a piece of the file that its list gathers.
 
   std::vector<std::filesystem::path> outputs() const;
+  std::vector<std::filesystem::path> inputs() const;
 };
 
-/// Equal for two spellings of one path.
-std::filesystem::path spelled_alike(const std::filesystem::path& path);
-
 /// A JSON list of jobs, or one job on each line. Their paths start from the file's folder, and
-/// `defaults` has the inputs that they leave out. Its `latents` is a file that none may write.
+/// `defaults` has the inputs that they leave out.
 std::vector<Job> read_jobs(const std::filesystem::path& file, const Job& defaults);
 
 }  // namespace quark::cli

@@ -23,7 +23,8 @@ cannot continue your own picture. Overworld/Waypoint-1.5-1B, on Hugging Face, ca
 
 A control script is a JSON list with one action for each step. Absent fields mean no input:
   [{"buttons": ["W", "Shift"], "repeat": 15},
-   {"mouse_dx": 0.3, "mouse_dy": 0, "scroll_wheel": 0}]
+   {"mouse_dx": 150, "mouse_dy": 0, "scroll_wheel": 0}]
+The mouse is in the model's units. A brisk turn is 150 for Waypoint, and 0.4 for the demo.
 
 A list of jobs has the options' names, and paths from its own folder:
   [{"image": "a.jpg", "controls": "walk.json", "seed": 1, "output": "out/a.mp4"}]
@@ -68,11 +69,11 @@ void add_seed(CLI::App& command, Destination& seed, const std::string& help) {
 
 void add_model_and_image(CLI::App& command, std::optional<std::string>& model, Job::Path& image) {
   add_path(command, "--model", "MODEL", model,
-           "A model's folder, or its name on the Hugging Face Hub:\norg/name[@revision] "
-           "(default: the demo)");
+           "A model's folder, the weights or config in one, or a name on the\n"
+           "Hugging Face Hub: org/name[@revision] (default: the demo)");
   add_path(command, "--image", "FILE", image,
-           "The PNG, JPEG or WebP picture, or the video clip, to go on from,\n"
-           "cropped to fit (default: the model's seed.png, if it has one)");
+           "The picture or video clip to go on from, cropped to fit\n"
+           "(default: the model's seed.png, if it has one)");
 }
 
 void add_schedule(CLI::App& command, std::optional<Schedule>& schedule,

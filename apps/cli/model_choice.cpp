@@ -2,7 +2,7 @@
 
 #include <system_error>
 
-#include "engine/model_files.h"
+#include "io/config.h"
 #include "platform/files.h"
 #include "quark/core/error.h"
 #include "terminal/messages.h"
@@ -12,16 +12,26 @@ namespace quark::cli {
 namespace fs = std::filesystem;
 
 ModelChoice::ModelChoice(const std::optional<std::string>& folder_or_name)
-    : folder(folder_or_name ? model_folder(*folder_or_name) : demo_model_folder()) {
+    : path(folder_or_name ? model_folder(*folder_or_name) : demo_model_folder()), files(path) {
   std::error_code ignored;
-  if (platform::is_present(folder / kSeedPicture)) seed_picture.emplace(folder / kSeedPicture);
+  const fs::path picture = files.folder() / kSeedPicture;
+  if (platform::is_present(picture)) seed_picture.emplace(picture);
   try {
     // Not the folders, which mingw's library takes for different if one ends in a slash.
-    is_demo = fs::equivalent(folder / engine::kConfigFile,
-                             demo_model_folder() / engine::kConfigFile, ignored);
+    is_demo = fs::equivalent(files.config(), demo_model_folder() / engine::kConfigFile, ignored);
   } catch (const InputError&) {
     is_demo = false;  // Other models work without it.
   }
+}
+
+std::vector<fs::path> ModelChoice::weights() const {
+  return files.weights(io::read_config(files.config()).ae_uri);
+}
+
+void ModelChoice::protect(const ClashCheck& check) const {
+  std::vector<fs::path> all = weights();
+  all.insert(all.end(), {files.config(), files.folder() / kSeedPicture});
+  for (const fs::path& file : all) check.reads(file, "the model");
 }
 
 void ModelChoice::note_if_demo() const {

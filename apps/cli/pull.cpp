@@ -5,6 +5,7 @@
 #include "engine/model_files.h"
 #include "hub/snapshot.h"
 #include "io/config.h"
+#include "io/shard_index.h"
 #include "model_choice.h"
 #include "platform/files.h"
 #include "terminal/messages.h"
@@ -21,7 +22,7 @@ void fetch_autoencoder(hub::Snapshot& model, const std::string& ae_uri) {
   if (ae_uri.ends_with(".safetensors")) {
     if (hub::is_plain_path(ae_uri)) model.try_to_fetch(ae_uri);
   } else if (!model.try_to_fetch(engine::kAutoencoderFile)) {
-    hub::Snapshot({kAutoencoderOwner}, engine::kAutoencoderFile).keep();
+    hub::Snapshot({kAutoencoderOwner}, engine::kAutoencoderFile, model.purpose()).keep();
     if (!model.is_known_absent(engine::kAutoencoderFile)) {
       print_note(fmt::format("the model's {} is not in the cache: using that of {}",
                              engine::kAutoencoderFile, kAutoencoderOwner));
@@ -29,11 +30,18 @@ void fetch_autoencoder(hub::Snapshot& model, const std::string& ae_uri) {
   }
 }
 
-fs::path fetch_model(const hub::Name& name) {
-  hub::Snapshot model(name, engine::kConfigFile);
+void fetch_transformer(hub::Snapshot& model) {
+  if (model.try_to_fetch(engine::kTransformerFile)) return;
+  if (!model.try_to_fetch(engine::kShardIndexFile)) model.fail_missing(engine::kTransformerFile);
+  const io::ShardIndex index = io::read_shard_index(model.folder() / engine::kShardIndexFile);
+  for (const std::string& shard : index.shards) model.fetch(shard);
+}
+
+fs::path fetch_model(const hub::Name& name, hub::Purpose purpose) {
+  hub::Snapshot model(name, engine::kConfigFile, purpose);
   // A model that quark refuses should be refused before its gigabytes come.
   const io::Config config = io::read_config(model.folder() / engine::kConfigFile);
-  model.fetch(engine::kTransformerFile);
+  fetch_transformer(model);
   fetch_autoencoder(model, config.ae_uri);
   try {
     model.try_to_fetch(kSeedPicture);
@@ -49,21 +57,21 @@ fs::path fetch_model(const hub::Name& name) {
 fs::path model_folder(const std::string& folder_or_name) {
   const std::optional<hub::Name> name = hub::Name::parse(folder_or_name);
   const fs::path folder = path_from_utf8(folder_or_name);
-  return !name || platform::is_present(folder) ? folder : fetch_model(*name);
+  return !name || platform::is_present(folder) ? folder : fetch_model(*name, hub::Purpose::kRun);
 }
 
 void pull(const PullOptions& options) {
   const std::optional<hub::Name> name = hub::Name::parse(options.name);
   if (!name) fail("'{}' is not a model's name: give org/name, or org/name@revision", options.name);
   if (options.files.empty()) {
-    print_result(to_utf8(fetch_model(*name)));
+    print_result(to_utf8(fetch_model(*name, hub::Purpose::kPull)));
     return;
   }
   for (const std::string& file : options.files) {
     require(hub::is_plain_path(file), "'{}' is not a file's path within a repository", file);
   }
-  hub::Snapshot snapshot(*name, options.files.front());
-  for (const std::string& file : options.files) snapshot.fetch(file);
+  hub::Snapshot snapshot(*name, options.files.front(), hub::Purpose::kPull);
+  for (const std::string& file : std::span(options.files).subspan(1)) snapshot.fetch(file);
   snapshot.keep();
   print_result(to_utf8(snapshot.folder()));
 }

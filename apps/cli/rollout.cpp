@@ -5,6 +5,7 @@
 
 #include "core/check.h"
 #include "core/utf8.h"
+#include "jobs/latents_collection.h"
 
 namespace quark::cli {
 namespace {
@@ -15,19 +16,31 @@ void stage_file(const Job::Path& path, std::optional<platform::StagedPath>& stag
   if (!path) return;
   std::error_code ignored;
   require(!fs::is_directory(*path, ignored), "cannot write {}: it is a folder", to_utf8(*path));
+  require(!LatentsCollection::is_one(*path),
+          "cannot write {}: it holds the gathered latents of a list: name another file",
+          to_utf8(*path));
   staged.emplace(*path);
 }
 
 }  // namespace
 
-Rollout::Rollout(Job job)
+Claims::Claims(const Job& job) {
+  for (const fs::path& output : job.outputs()) {
+    if (claims_.emplace_back(output).is_granted()) continue;
+    taken_ = output;
+    claims_.clear();
+    return;
+  }
+}
+
+Rollout::Rollout(Job job, bool replaces_frames)
     : job_(std::move(job)),
       script_(job_.controls ? io::read_controls(*job_.controls) : io::Script()),
       steps_(job_.steps.value_or(job_.controls ? script_.steps() : kDefaultSteps)) {
   if (steps_ == 0) fail("{} has no actions: add some, or give --steps", to_utf8(*job_.controls));
   if (job_.image) picture_.emplace(*job_.image);
-  if (job_.load_state) const platform::MappedFile readable(*job_.load_state);
-  if (job_.output) video_.emplace(*job_.output);
+  if (job_.load_state) const platform::InputFile readable(*job_.load_state);
+  if (job_.output) video_.emplace(*job_.output, replaces_frames);
   stage_file(job_.latents, latents_);
   stage_file(job_.save_state, state_);
 }
@@ -67,15 +80,28 @@ void Rollout::take(Frames frames) {
   }
 }
 
-void Rollout::finish() {
-  if (latents_) latents_writer_->finish();
-  if (state_) world_->save(state_->path());
-  if (video_) video_->close();
+std::vector<Staged> Rollout::finish() {
+  std::vector<Staged> outputs;
+  if (video_) {
+    video_->close();
+    outputs.push_back({*job_.output, video_->staged_path()});
+  }
+  if (latents_) {
+    latents_writer_->finish();
+    outputs.push_back({*job_.latents, latents_->path()});
+  }
+  if (state_) {
+    world_->save(state_->path());
+    outputs.push_back({*job_.save_state, state_->path()});
+  }
+  return outputs;
+}
 
-  // The video last: a folder of frames cannot be written again if the rest is found missing.
+void Rollout::publish() {
   if (latents_) latents_->publish();
-  if (state_) state_->publish();
   if (video_) video_->publish();
+  // Last, since it may replace the world that the others could be made from again.
+  if (state_) state_->publish();
 }
 
 }  // namespace quark::cli

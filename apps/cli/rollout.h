@@ -1,11 +1,13 @@
 #pragma once
 
+#include <list>
 #include <optional>
+#include <vector>
 
 #include "io/controls.h"
 #include "io/safetensors.h"
 #include "job.h"
-#include "opening.h"
+#include "media/opening.h"
 #include "quark/engine/executor.h"
 #include "video_output.h"
 
@@ -14,11 +16,30 @@ namespace quark::cli {
 /// The tensor in a job's file of latents: f32 [steps, channels, height, width].
 inline constexpr const char* kLatentsTensor = "latents";
 
+/// The claims on all of a job's outputs.
+class Claims {
+ public:
+  explicit Claims(const Job& job);
+
+  /// An output that another run is writing. If there is one, it holds no claim.
+  const Job::Path& taken() const { return taken_; }
+
+ private:
+  std::list<platform::Claim> claims_;
+  Job::Path taken_;
+};
+
+/// An output that is whole, but not yet in its place.
+struct Staged {
+  std::filesystem::path destination;
+  std::filesystem::path path;
+};
+
 /// A job under way. Its outputs appear when it finishes, or not at all.
 class Rollout {
  public:
   /// Reads the inputs and refuses outputs that cannot be written, so make it before the slow work.
-  explicit Rollout(Job job);
+  explicit Rollout(Job job, bool replaces_frames = false);
 
   /// `default_picture` is for a job that names neither a picture nor a state.
   void start(Executor& executor, const std::optional<Opening>& default_picture);
@@ -31,7 +52,9 @@ class Rollout {
   const Control& next_control() const { return script_.at(steps_taken_); }
   /// Takes what the step with that control made.
   void take(Frames frames);
-  void finish();
+  /// In the order of `Job::outputs`.
+  std::vector<Staged> finish();
+  void publish();
 
  private:
   Job job_;

@@ -56,7 +56,7 @@ void load_and_run(const ServeOptions& options, const ModelOptions& model_options
   const ModelChoice choice(options.model);
   if (picture) choice.note_if_demo();
   if (!picture) picture = choice.seed_picture;
-  const Model model(choice.folder, model_options);
+  const Model model(choice.path, model_options);
   const ModelInfo& info = model.info();
   const Schedule schedule = options.schedule.value_or(default_schedule(info, options.max_worlds));
   std::list<Table> tables = Table::for_worlds(model, options.max_worlds, schedule);

@@ -1,5 +1,6 @@
 #include "video_encoders.h"
 
+#include <algorithm>
 #include <cerrno>
 #include <fstream>
 #include <string>
@@ -9,6 +10,7 @@
 #include "core/check.h"
 #include "core/utf8.h"
 #include "io/image.h"
+#include "platform/file_system.h"
 #include "platform/process.h"
 
 namespace quark::cli {
@@ -131,6 +133,21 @@ std::unique_ptr<VideoEncoder> open_y4m(const fs::path& path, const VideoFormat& 
 }
 
 std::string frame_file_name(int64_t index) { return fmt::format("{:07}.png", index); }
+
+bool is_frame_file(const fs::path& path) {
+  const std::string name = to_utf8(path.filename());
+  const std::string first = frame_file_name(0);
+  return name.size() == first.size() && name.ends_with(".png") &&
+         name.find_first_not_of("0123456789") == first.find('.');
+}
+
+std::vector<fs::path> frame_files_in(const fs::path& folder) {
+  std::error_code ignored;
+  std::vector<fs::path> files = platform::list_folder(folder, ignored);
+  std::erase_if(files, [](const fs::path& file) { return !is_frame_file(file); });
+  std::ranges::sort(files);
+  return files;
+}
 
 std::unique_ptr<VideoEncoder> open_png_folder(const fs::path& path, const VideoFormat& /*format*/) {
   return std::make_unique<PngEncoder>(path);

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "quark/core/frames.h"
 
@@ -31,6 +32,9 @@ std::unique_ptr<VideoEncoder> open_y4m(const std::filesystem::path& path,
                                        const VideoFormat& format);
 /// 0000000.png, 0000001.png and so on.
 std::string frame_file_name(int64_t index);
+bool is_frame_file(const std::filesystem::path& path);
+/// In order.
+std::vector<std::filesystem::path> frame_files_in(const std::filesystem::path& folder);
 std::unique_ptr<VideoEncoder> open_png_folder(const std::filesystem::path& path,
                                               const VideoFormat& format);
 

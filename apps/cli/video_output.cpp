@@ -25,7 +25,7 @@ void writing(const fs::path& path, const Work& work) {
 
 }  // namespace
 
-VideoOutput::Opener VideoOutput::choose_encoder(const fs::path& path) {
+VideoOutput::Opener VideoOutput::choose_encoder(const fs::path& path, bool replaces_frames) {
   const auto insist = [&](bool holds, std::string_view cause) {
     require(holds, "cannot write {}: {}", to_utf8(path), cause);
   };
@@ -43,13 +43,17 @@ VideoOutput::Opener VideoOutput::choose_encoder(const fs::path& path) {
   insist(is_folder || extension.empty(),
          "the output must be an .mp4 file, a .y4m file or a folder (end a folder's name with /)");
   // Frames left from a longer run would pass for part of this one.
-  insist(is_folder ? platform::is_empty_folder(path) : !fs::exists(path, ignored),
-         "it exists already: name a new or empty folder");
+  insist(
+      is_folder ? replaces_frames || platform::is_empty_folder(path) : !fs::exists(path, ignored),
+      "it exists already: name a new or empty folder");
   return open_png_folder;
 }
 
-VideoOutput::VideoOutput(fs::path path)
-    : path_(std::move(path)), open_(choose_encoder(path_)), staged_(path_) {}
+VideoOutput::VideoOutput(fs::path path, bool replaces_frames)
+    : path_(std::move(path)),
+      replaces_frames_(replaces_frames),
+      open_(choose_encoder(path_, replaces_frames)),
+      staged_(path_) {}
 
 void VideoOutput::start(const VideoFormat& format) {
   writing(path_, [&] { encoder_ = open_(staged_.path(), format); });
@@ -65,6 +69,18 @@ void VideoOutput::write(Frames frames) {
 void VideoOutput::close() {
   if (writing_.valid()) writing_.get();
   writing(path_, [&] { encoder_->finish(); });
+}
+
+void VideoOutput::publish() {
+  // The first goes first and comes last, so the folder has it only while it is whole.
+  for (const fs::path& old : frame_files_in(path_)) {
+    require(replaces_frames_, "cannot write {}: frames have appeared in it meanwhile",
+            to_utf8(path_));
+    std::error_code error;
+    fs::remove(old, error);
+    require(!error, "cannot replace {}: {}", to_utf8(old), error.message());
+  }
+  staged_.publish();
 }
 
 }  // namespace quark::cli

@@ -4,7 +4,10 @@
 #include <nanobind/stl/set.h>
 
 #include "bindings.h"
+#include "core/fork.h"
+#include "engine/loaded_model.h"
 #include "io/config.h"
+#include "io/shard_index.h"
 #include "quark/engine/executor.h"
 #include "quark/io/picture.h"
 
@@ -97,6 +100,7 @@ void bind_executor(nb::module_& module) {
   nb::class_<World>(module, "World")
       .def("seed", &World::seed, WithoutGil())
       .def("frame", &World::frame, WithoutGil())
+      .def("reset", nb::overload_cast<>(&World::reset), WithoutGil())
       .def("reset", nb::overload_cast<uint64_t>(&World::reset), WithoutGil())
       .def("reseed", &World::reseed, WithoutGil())
       .def("fork", &World::fork, WithoutGil())
@@ -116,7 +120,7 @@ void bind_executor(nb::module_& module) {
 
   nb::class_<Executor>(module, "Executor")
       .def("info", [](const Executor& executor) { return executor.model().info(); })
-      .def("create_world", &Executor::create_world, WithoutGil())
+      .def("create_world", &Executor::create_world, nb::arg().none(), WithoutGil())
       .def(
           "submit",
           [](Executor& executor, const std::vector<World*>& worlds,
@@ -164,6 +168,9 @@ void bind_engine(nb::module_& module) {
   module.def("autoencoder_uri", [](const fs::path& config, const std::string& overrides) {
     return io::read_config(config, overrides).ae_uri;
   });
+  module.def("refuse_inherited_model", [] { throw ForkError(engine::kInheritedModel); });
+  module.def("shard_names",
+             [](const fs::path& index) { return io::read_shard_index(index).shards; });
   module.def("read_picture", [](const fs::path& path, int height, int width) {
     return to_array(without_gil([&] { return read_picture(path, height, width); }));
   });

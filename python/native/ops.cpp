@@ -20,7 +20,7 @@ class Dispatcher {
       : runtime_(std::move(runtime)), choices_(engine::read_choices(state().device->info())) {}
 
   void run(const BoundOp& op) {
-    const std::scoped_lock lock(state().mutex);
+    const auto lock = state().lock();
     submit(op, state().pooled(*state().stream));
   }
 
@@ -28,7 +28,7 @@ class Dispatcher {
   void run_on(const BoundOp& op, uintptr_t stream, nb::handle empty) {
     const nb::gil_scoped_release released;
     const std::unique_ptr<Queue> queue = state().device->adopt_stream(stream);
-    const std::scoped_lock lock(state().mutex);
+    const auto lock = state().lock();
     submit(op, {*queue, [&](DType dtype, const Shape& shape) {
                   const nb::gil_scoped_acquire acquired;
                   return nb::cast<Tensor>(empty(name_of(dtype), shape));
@@ -37,7 +37,7 @@ class Dispatcher {
 
   /// An op that reads a weight early cannot know that the op before does not write it.
   void record(const BoundOp& op, Recording& recording, bool reads_early) {
-    const std::scoped_lock lock(state().mutex);
+    const auto lock = state().lock();
     Recording own(state().device);
     submit(op, state().pooled(own));
     for (Command command : own.commands()) {
@@ -57,7 +57,7 @@ class Dispatcher {
   }
 
   void tune(const BoundOp& op, const std::vector<Tensor>& outputs) {
-    const std::scoped_lock lock(state().mutex);
+    const auto lock = state().lock();
     const Choices found =
         engine::tune_op(*state().stream, [&](Queue& queue) { op.submit(queue); }, outputs);
     for (const auto& [problem, choice] : found) choices_[problem] = choice;
@@ -72,7 +72,7 @@ class Dispatcher {
   }
 
   void replay(const Graph& graph) const {
-    const std::scoped_lock lock(state().mutex);
+    const auto lock = state().lock();
     state().stream->launch(graph);
   }
 
@@ -88,7 +88,7 @@ class Dispatcher {
   }
 
   Runtime runtime_;
-  Choices choices_;  // The runtime's mutex guards it.
+  Choices choices_;  // The runtime's lock guards it.
 };
 
 }  // namespace

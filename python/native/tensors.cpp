@@ -118,7 +118,7 @@ nb::ndarray<> lend(const Tensor& tensor) {
 template <class Call>
 void on_stream(const Runtime& runtime, const Call& call) {
   const nb::gil_scoped_release released;
-  const std::scoped_lock lock(runtime.impl().mutex);
+  const auto lock = runtime.impl().lock();
   call(*runtime.impl().stream);
 }
 

@@ -16,6 +16,8 @@ from quark.errors import InputError
 AUTOENCODER = "vae/diffusion_pytorch_model.safetensors"
 AUTOENCODER_OWNER = "Overworld/Waypoint-1.5-1B"
 SEED_PICTURE = "seed.png"
+TRANSFORMER = "model.safetensors"
+HASH = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")  # git's SHA-1 for small files, or else SHA-256.
 NAME = re.compile(r"(?P<repository>[\w-][\w.-]*/[\w.-]+)(?:@(?P<revision>.+))?", re.ASCII)
 
 
@@ -35,13 +37,25 @@ def model_folder(uri: str | os.PathLike[str], overrides: str, weights: bool) -> 
     ae_uri = _native.autoencoder_uri(folder / "config.yaml", overrides)
     if weights:
         commit = folder.name
-        fetch(repository, commit, "model.safetensors")
+        fetch_transformer(repository, commit)
         fetch_autoencoder(repository, commit, ae_uri)
         if not is_known_absent(repository, commit, SEED_PICTURE):
             with suppress(MissingFileError):
                 fetch(repository, commit, SEED_PICTURE)
         point(cache_of(repository) / "refs" / revision, commit)
     return folder
+
+
+def fetch_transformer(repository: str, commit: str) -> None:
+    try:
+        fetch(repository, commit, TRANSFORMER)
+    except MissingFileError as missing:
+        try:
+            index = fetch(repository, commit, f"{TRANSFORMER}.index.json")
+        except MissingFileError:
+            raise missing from None
+        for shard in sorted(_native.shard_names(index)):
+            fetch(repository, commit, shard)
 
 
 def fetch_autoencoder(repository: str, commit: str, ae_uri: str) -> None:
@@ -89,30 +103,64 @@ def point(ref: Path, commit: str) -> None:
 
 def fetch(repository: str, revision: str, file: str) -> Path:
     """Downloads a file if need be, and checks its hash, which huggingface_hub does not."""
-    blobs = cache_of(repository) / "blobs"
-    known = {blob.name for blob in blobs.glob("*") if blob.exists()}
+    from huggingface_hub import try_to_load_from_cache
+
+    cached = try_to_load_from_cache(repository, file, revision=revision)
+    if isinstance(cached, str) and not is_whole(repository, file, Path(cached)):
+        warnings.warn(f"{file} of {repository} was damaged in the cache", stacklevel=1)
+        discard(Path(cached))
     for _ in range(2):
         path = download(repository, revision, file)
-        if not path.is_symlink():
-            return path  # A cache without links keeps no hashes.
-        blob = blobs / path.readlink().name
-        # It outlasts an interruption, so that the next call checks again.
-        unchecked = blob.with_suffix(".unchecked")
-        if blob.name in known and not unchecked.exists():
+        if is_whole(repository, file, path):
             return path
-        unchecked.touch()
-        if hash_of(blob) == blob.name:
-            unchecked.unlink(missing_ok=True)
-            return path
-        blob.resolve().unlink(missing_ok=True)
+        discard(path)
     raise InputError(f"{file} of {repository} arrived damaged twice: its hash is wrong")
 
 
-def hash_of(blob: Path) -> str:
-    """Large files are named by their SHA-256, and small ones as git names them."""
-    git_header = b"blob %d\0" % blob.stat().st_size
-    digest = hashlib.sha256() if len(blob.name) == 64 else hashlib.sha1(git_header)
-    with blob.open("rb") as content:
+def discard(path: Path) -> None:
+    try:
+        path.resolve().unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"{path} is damaged, and cannot be removed: {error.strerror}") from error
+
+
+def is_whole(repository: str, file: str, path: Path) -> bool:
+    """A receipt, shared with the command line, saves reading a file that has not been touched."""
+    commit = path.parents[file.count("/")].name
+    receipt, status = cache_of(repository) / ".checked" / commit / file, path.stat()
+    noted = ""
+    with suppress(OSError, ValueError):
+        noted, size = receipt.read_text().split()
+        if (int(size), receipt.stat().st_mtime_ns) == (status.st_size, status.st_mtime_ns):
+            return True
+    # A cache without links has no hashes in its names.
+    known = [path.readlink().name if path.is_symlink() else "", noted]
+    wanted = next(filter(HASH.fullmatch, known), None) or hash_on_hub(repository, commit, file)
+    if not wanted:
+        return True
+    if hash_of(path, as_git_does=len(wanted) == 40) != wanted:
+        return False
+    with suppress(OSError):  # A cache may be read-only.
+        receipt.parent.mkdir(parents=True, exist_ok=True)
+        receipt.write_text(f"{wanted} {status.st_size}")
+        os.utime(receipt, ns=(status.st_mtime_ns, status.st_mtime_ns))
+    return True
+
+
+def hash_on_hub(repository: str, commit: str, file: str) -> str | None:
+    import huggingface_hub as hub
+
+    try:
+        etag = hub.get_hf_file_metadata(hub.hf_hub_url(repository, file, revision=commit)).etag
+    except Exception:  # The HTTP library's own, which differs between releases.
+        return None
+    return etag if etag and HASH.fullmatch(etag) else None
+
+
+def hash_of(path: Path, as_git_does: bool) -> str:
+    git_header = b"blob %d\0" % path.stat().st_size
+    digest = hashlib.sha1(git_header) if as_git_does else hashlib.sha256()
+    with path.open("rb") as content:
         while piece := content.read(1 << 24):
             digest.update(piece)
     return digest.hexdigest()

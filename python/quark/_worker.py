@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
+
+from quark import _native
 
 T = TypeVar("T")
 
@@ -16,8 +19,15 @@ class Worker:
     def __init__(self, threaded: bool) -> None:
         self._thread = ThreadPoolExecutor(1, "quark") if threaded else None
         self._turn = threading.Lock()
+        self._process = os.getpid()
+
+    def require_own(self) -> None:
+        """Its thread, and any that holds a lock, is missing in a forked process."""
+        if os.getpid() != self._process:
+            _native.refuse_inherited_model()
 
     def submit(self, call: Callable[..., T], *arguments: object) -> Future[T]:
+        self.require_own()
         if self._thread:
             try:
                 return self._thread.submit(call, *arguments)

@@ -15,7 +15,7 @@ class CtrlInput:
     button: Collection[int] = field(default_factory=set)
     """Windows virtual-key codes: W is 87, space 32, the left mouse button 1."""
     mouse: Sequence[float] = (0.0, 0.0)
-    """A velocity, mostly within -1..1. Positive is right and down."""
+    """Pixels moved during the step, times `model_cfg.mouse_scale`. Positive is right and down."""
     scroll_wheel: int = 0
     """Only its sign counts."""
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import json
 import numbers
 import os
-import secrets
 import threading
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
@@ -50,7 +50,8 @@ def _seed_of(seed: int) -> int:
 class Model:
     """A checkpoint on a device, with room for `max_worlds` worlds. Any thread may call it.
 
-    `model_uri` is a folder, `org/name[@revision]` on the Hugging Face Hub, or None for the demo.
+    `model_uri` is a folder, its config or weights, `org/name[@revision]` on the Hugging Face Hub,
+    or None for the demo.
     Results are torch tensors on the device if `device` or `dtype` is torch's, and otherwise numpy.
     """
 
@@ -97,7 +98,7 @@ class Model:
         self._worker = Worker(threaded=not self.device.startswith("cuda"))  # A GPU has a queue.
 
     def create_world(self, seed: int | None = None) -> World:
-        """An empty world. Without a seed, its noise differs from run to run."""
+        """An empty world. Without a seed, its noise differs in each run and after each reset."""
         return World(self, seed)
 
     def step(
@@ -124,16 +125,27 @@ class World:
     """
 
     def __init__(self, model: Model, seed: int | None = None) -> None:
-        seed = secrets.randbits(64) if seed is None else _seed_of(seed)
+        seed = None if seed is None else _seed_of(seed)
         self._hold(model, model._worker.call(model._executor.create_world, seed))
+        if seed is None:
+            self.reset()  # It draws one.
 
     def _hold(self, model: Model, world: _native.World) -> None:
         self.model = model
         self._open: _native.World | None = world
         self._uses_torch = model._uses_torch
         self._submitted: deque[Future[list[_native.DeviceFrames]]] = deque()
-        self._submitting = threading.Lock()
-        self._collecting = threading.RLock()
+        self._locks = threading.Lock(), threading.RLock()
+
+    @property
+    def _submitting(self) -> AbstractContextManager[bool]:
+        self.model._worker.require_own()
+        return self._locks[0]
+
+    @property
+    def _collecting(self) -> AbstractContextManager[bool]:
+        self.model._worker.require_own()
+        return self._locks[1]
 
     @property
     def model_cfg(self) -> Waypoint15Config:
@@ -223,11 +235,14 @@ class World:
         return _arrays.join(parts) if parts else None
 
     def reset(self, seed: int | None = None) -> None:
-        """Forgets every frame, submitted ones too. With the same seed, the same calls repeat."""
-        seed = None if seed is None else _seed_of(seed)
+        """Forgets every frame, submitted ones too.
+
+        With the same seed, the same calls repeat. A world that was never given one draws another.
+        """
+        given = [] if seed is None else [_seed_of(seed)]
         with self._submitting, self._collecting:
             self._drop_submitted()
-            self.model._worker.call(self._world.reset, self.seed if seed is None else seed)
+            self.model._worker.call(self._world.reset, *given)
 
     def reseed(self, seed: int) -> None:
         """Keeps the past, and picks other noise for the frames to come."""
@@ -295,7 +310,7 @@ class Engine(World):
 
     >>> engine = quark.Engine("Overworld/Waypoint-1.5-1B")
     >>> engine.append_frame(picture)
-    >>> frames = engine.gen_frame(ctrl=quark.CtrlInput(button={87}, mouse=(0.2, 0.0)))
+    >>> frames = engine.gen_frame(ctrl=quark.CtrlInput(button={87}, mouse=(60.0, 0.0)))
 
     `max_worlds` above 1 leaves room for forks. `model_config_overrides` is another name for
     `config_overrides`. `taehv_cache_dir` is ignored: the autoencoder comes with the model.

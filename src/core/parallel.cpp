@@ -10,6 +10,8 @@
 #include <thread>
 #include <vector>
 
+#include "core/fork.h"
+
 namespace quark {
 namespace {
 
@@ -46,12 +48,11 @@ struct Loop {
 /// nesting nor several callers can deadlock.
 class Pool {
  public:
-  Pool() {
-    for (int index = 1; index < thread_count(); ++index)
-      std::thread(&Pool::serve, this, index).detach();
-  }
-
   void run(Loop& loop) {
+    if (!is_started_.exchange(true)) {
+      for (int index = 1; index < thread_count(); ++index)
+        std::thread(&Pool::serve, this, index).detach();
+    }
     open(loop);
     loop.drain();
     close(loop);
@@ -105,6 +106,7 @@ class Pool {
   std::condition_variable helper_left_;
   std::vector<Loop*> open_loops_;
   std::atomic<bool> has_work_ = false;
+  std::atomic<bool> is_started_ = false;
 };
 
 std::atomic<int> thread_limit = std::numeric_limits<int>::max();
@@ -123,11 +125,8 @@ void parallel_for(int64_t count, const std::function<void(int64_t)>& task) {
     for (int64_t i = 0; i < count; ++i) task(i);
     return;
   }
-  // Never destroyed: at exit another thread may still be using it, and a forked child has no
-  // workers to join.
-  static Pool& pool = *new Pool();
   Loop loop{.task = task, .count = count};
-  pool.run(loop);
+  per_process<Pool>().run(loop);
   if (loop.error) std::rethrow_exception(loop.error);
 }
 

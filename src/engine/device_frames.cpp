@@ -14,7 +14,10 @@ int DeviceFrames::height() const { return static_cast<int>(impl_->pixels.extent(
 int DeviceFrames::width() const { return static_cast<int>(impl_->pixels.extent(2)); }
 size_t DeviceFrames::bytes() const { return impl_->pixels.span_bytes(); }
 
-void DeviceFrames::wait() const { impl_->made->synchronize(); }
+void DeviceFrames::wait() const {
+  if (impl_->process.is_inherited()) throw ForkError(engine::kInheritedModel);
+  impl_->made->synchronize();
+}
 
 const uint8_t* DeviceFrames::address() const {
   wait();

@@ -4,11 +4,11 @@
 
 namespace quark {
 
-Engine::Engine(const std::filesystem::path& folder, const ModelOptions& options, uint64_t seed,
-               Schedule schedule)
+Engine::Engine(const std::filesystem::path& folder, const ModelOptions& options,
+               std::optional<uint64_t> seed, Schedule schedule)
     : Engine(Model(folder, options), seed, schedule) {}
 
-Engine::Engine(const Model& model, uint64_t seed, Schedule schedule)
+Engine::Engine(const Model& model, std::optional<uint64_t> seed, Schedule schedule)
     : executor_(model, 1, schedule), world_(executor_.create_world(seed)) {}
 
 const Model& Engine::model() const { return executor_.model(); }

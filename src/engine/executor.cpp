@@ -97,14 +97,20 @@ std::vector<engine::WorldState*> Executor::Impl::states_of(std::span<World* cons
   return states;
 }
 
-Executor::Executor(const Model& model, int max_worlds, Schedule schedule)
-    : impl_(std::make_shared<Impl>(model, max_worlds, schedule)) {}
+Executor::Executor(const Model& model, int max_worlds, Schedule schedule) {
+  model.loaded_->require_own();
+  // In a forked child, its end would wait for threads and a GPU that are not there.
+  impl_.reset(new Impl(model, max_worlds, schedule), [](const Impl* impl) {
+    if (!impl->stepper.model().process.is_inherited()) delete impl;
+  });
+}
 
 const Model& Executor::model() const { return impl_->model; }
 
 size_t Executor::most_state_bytes() const { return engine::most_snapshot_bytes(impl_->stepper); }
 
-World Executor::create_world(uint64_t seed) {
+World Executor::create_world(std::optional<uint64_t> seed) {
+  impl_->stepper.model().require_own();
   return World(std::make_unique<World::Impl>(impl_, seed));
 }
 

@@ -1,9 +1,11 @@
 // What an `Executor` shares with its `World`s and `DeviceFrames`.
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <set>
 
 #include "core/fair_mutex.h"
@@ -27,6 +29,7 @@ struct DeviceFrames::Impl {
   int64_t frame = 0;  // The latent's number in its world.
   std::shared_ptr<const Event> made;
   std::shared_ptr<SideStream> downloads;
+  ProcessMark process;
 };
 
 struct Executor::Impl {
@@ -62,7 +65,7 @@ struct Executor::Impl {
 
 struct World::Impl {
   /// Takes a free slot, or throws an `InputError`.
-  Impl(std::shared_ptr<Executor::Impl> owner, uint64_t seed);
+  Impl(std::shared_ptr<Executor::Impl> owner, std::optional<uint64_t> seed);
   Impl(const Impl&) = delete;
   Impl& operator=(const Impl&) = delete;
   ~Impl();
@@ -74,6 +77,7 @@ struct World::Impl {
 
   const std::shared_ptr<Executor::Impl> executor;
   engine::WorldState state;
+  std::atomic<bool> is_seeded;  // Whether the caller has chosen a seed.
 };
 
 }  // namespace quark

@@ -6,6 +6,7 @@
 #include "core/check.h"
 #include "core/utf8.h"
 #include "engine/golden_case.h"
+#include "models/file_checkpoint.h"
 
 namespace quark::engine {
 

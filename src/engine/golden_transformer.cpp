@@ -23,6 +23,7 @@ struct Case {
   uint64_t seed = 0;
   std::set<int64_t> generated_frames;
   std::vector<Rescale> rules;
+  float mouse_factor = 1;
 };
 
 Case read_case(const std::filesystem::path& path) {
@@ -44,17 +45,18 @@ Case read_case(const std::filesystem::path& path) {
                               .every = whole(rule.at("every"), "every", 1),
                               .factor = rule.at("factor").get<float>()});
     }
+    result.mouse_factor = fields.value("mouse_factor", 1.0F);
     return result;
   } catch (const Json::exception& error) {
     fail("{} is not a golden case: {}", to_utf8(path), error.what());
   }
 }
 
-Control case_control(int64_t frame, const io::Config& config) {
+Control case_control(int64_t frame, float mouse_factor, const io::Config& config) {
   if (frame == 0) return {};
   Control control = {.buttons = {'W', static_cast<int>(7 * frame % 256)},
-                     .mouse_dx = static_cast<float>(frame % 5 - 2) / 4,
-                     .mouse_dy = static_cast<float>(frame % 3 - 1) / 8,
+                     .mouse_dx = static_cast<float>(frame % 5 - 2) / 4 * mouse_factor,
+                     .mouse_dy = static_cast<float>(frame % 3 - 1) / 8 * mouse_factor,
                      .scroll_wheel = static_cast<int>(frame % 3 - 1)};
   std::erase_if(control.buttons, [&](int button) { return button >= config.n_buttons; });
   return control;
@@ -85,7 +87,8 @@ GoldenReport play_transformer_case(const std::filesystem::path& folder, const Ch
     const bool generates = golden.generated_frames.contains(frame);
     const std::string input = generates ? fmt::format("noise.{}", frame) : latent_name(frame);
     stepper.set_latent({.values = synthetic_values(input, golden.seed, element_count(shape), 2)});
-    stepper.run(generates ? kDenoiseLatent : kAppendLatent, world, case_control(frame, config));
+    stepper.run(generates ? kDenoiseLatent : kAppendLatent, world,
+                case_control(frame, golden.mouse_factor, config));
     if (generates) {
       const Tensor wanted = to_f32(expected.read(latent_name(frame)));
       report.results.push_back(

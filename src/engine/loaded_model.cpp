@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "core/check.h"
-#include "engine/model_files.h"
 #include "engine/tuning_cache.h"
+#include "models/file_checkpoint.h"
 
 namespace quark::engine {
 namespace {
@@ -59,6 +59,16 @@ Progress one_at_a_time(const Progress& progress) {
   };
 }
 
+/// Its tensors' names have not been seen, so they may be any.
+void check_diffusers_copy(const Checkpoint& transformer, const io::Config& config) {
+  try {
+    const waypoint::PublishedView checked(transformer, config);
+  } catch (const InputError& error) {
+    fail("quark cannot load diffusers' copy of the weights: fetch {} {}. {}", kTransformerFile,
+         kFetchAdvice, error.what());
+  }
+}
+
 }  // namespace
 
 ModelPointer load_model(const io::Config& config, const Checkpoint& transformer,
@@ -79,10 +89,12 @@ ModelPointer load_model(const io::Config& config, const Checkpoint& transformer,
   return model;
 }
 
-ModelPointer load_model(const std::filesystem::path& folder, const ModelOptions& options) {
-  const io::Config config = io::read_config(find_config(folder), options.config_overrides);
-  const FileCheckpoint transformer(folder / kTransformerFile);
-  const FileCheckpoint autoencoder(find_autoencoder(folder, config.ae_uri));
+ModelPointer load_model(const ModelFiles& files, const ModelOptions& options) {
+  const io::Config config = io::read_config(files.config(), options.config_overrides);
+  const FileCheckpoint transformer(files.transformer(), waypoint::kLandmark, config.unused_tensors);
+  if (files.is_diffusers_copy()) check_diffusers_copy(transformer, config);
+  const FileCheckpoint autoencoder(find_autoencoder(files.folder(), config.ae_uri),
+                                   taehv::kLandmark, config.unused_tensors);
   return load_model(config, transformer, autoencoder, options);
 }
 

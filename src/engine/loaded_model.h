@@ -2,13 +2,19 @@
 
 #include <filesystem>
 #include <memory>
+#include <vector>
 
+#include "core/fork.h"
+#include "engine/model_files.h"
 #include "models/taehv/weights.h"
 #include "models/waypoint/weights.h"
 #include "ops/search_space.h"
 #include "quark/engine/model.h"
 
 namespace quark::engine {
+
+/// The cause in a `ForkError`.
+inline constexpr const char* kInheritedModel = "this model was loaded";
 
 /// What a `Model` holds.
 struct LoadedModel {
@@ -17,16 +23,21 @@ struct LoadedModel {
   taehv::Weights autoencoder;
   ModelInfo info;
   Progress progress;
-  ops::Choices choices;     // What tuning has found for the device.
-  std::string fingerprint;  // Of both checkpoints' tensors.
+  ops::Choices choices;                      // What tuning has found for the device.
+  std::string fingerprint;                   // Of both checkpoints' tensors.
+  std::vector<std::filesystem::path> files;  // What it was loaded from, by absolute paths.
+  ProcessMark process;
 
   const io::Config& config() const { return transformer.config; }
+  void require_own() const {
+    if (process.is_inherited()) throw ForkError(kInheritedModel);
+  }
 };
 using ModelPointer = std::shared_ptr<const LoadedModel>;
 
 ModelPointer load_model(const io::Config& config, const Checkpoint& transformer,
                         const Checkpoint& autoencoder, const ModelOptions& options);
-ModelPointer load_model(const std::filesystem::path& folder, const ModelOptions& options);
+ModelPointer load_model(const ModelFiles& files, const ModelOptions& options);
 
 /// A model whose weights have no values, to record ops with.
 ModelPointer allocate_model(const std::shared_ptr<Device>& device, const io::Config& config,

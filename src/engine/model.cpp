@@ -11,13 +11,16 @@ namespace quark {
 static_assert(kFramesPerStep == taehv::kFramesPerLatent);
 
 Model::Model(const std::filesystem::path& folder, const ModelOptions& options) {
-  const std::filesystem::path config = engine::find_config(folder);
+  const engine::ModelFiles files(folder);
   engine::LoadedModel model =
-      *(options.load_weights
-            ? engine::load_model(folder, options)
-            : engine::load_synthetic_model(io::read_config(config, options.config_overrides),
-                                           /*seed=*/1, options));
-  model.info.config_json = io::read_config_as_json(config, options.config_overrides);
+      *(options.load_weights ? engine::load_model(files, options)
+                             : engine::load_synthetic_model(
+                                   io::read_config(files.config(), options.config_overrides),
+                                   /*seed=*/1, options));
+  model.info.config_json = io::read_config_as_json(files.config(), options.config_overrides);
+  if (options.load_weights) model.files = files.weights(model.config().ae_uri);
+  model.files.push_back(files.config());
+  for (std::filesystem::path& file : model.files) file = std::filesystem::absolute(file);
   if (const DeviceInfo& device = model.device->info(); options.tune && device.is_gpu()) {
     const engine::Tuning tuning = engine::tune(std::make_shared<engine::LoadedModel>(model), {});
     engine::write_choices(device, tuning.departures());

@@ -7,6 +7,7 @@
 
 #include "core/check.h"
 #include "core/utf8.h"
+#include "io/shard_index.h"
 #include "platform/environment.h"
 #include "platform/file_system.h"
 #include "platform/files.h"
@@ -17,6 +18,8 @@ namespace {
 
 namespace fs = std::filesystem;
 using platform::is_present;
+
+constexpr const char* kPublishedAutoencoder = "taehv1_5";
 
 fs::file_status status_of(const fs::path& path) {
   std::error_code ignored;
@@ -31,7 +34,7 @@ std::vector<fs::path> entries_of(const fs::path& folder) {
   return entries;
 }
 
-/// A safetensors file, or a folder with one. Anything else, such as a pickle, is passed over.
+/// A safetensors file, or a folder with one.
 std::optional<fs::path> autoencoder_at(const fs::path& path) {
   if (!fs::is_directory(status_of(path))) {
     return path.extension() == ".safetensors" && is_present(path) ? std::optional(path)
@@ -48,15 +51,82 @@ std::optional<fs::path> autoencoder_at(const fs::path& path) {
   return files.empty() ? std::nullopt : std::optional(files.front());
 }
 
+fs::path index_for(fs::path weights) { return weights.concat(io::kShardIndexSuffix); }
+
+/// The index that lists `file`, or else `file`.
+fs::path whole_of(const fs::path& file) {
+  for (const fs::path& entry : entries_of(file.has_parent_path() ? file.parent_path() : ".")) {
+    const std::string name = to_utf8(entry.filename());
+    if (name.ends_with(std::string(".safetensors") + io::kShardIndexSuffix) &&
+        !name.starts_with('.') &&
+        io::read_shard_index(entry).shards.contains(to_utf8(file.filename()))) {
+      return entry;
+    }
+  }
+  return file;
+}
+
 }  // namespace
 
-fs::path engine::find_config(const fs::path& folder) {
-  const fs::file_status status = status_of(folder);
+engine::ModelFiles::ModelFiles(const fs::path& path) : folder_(path) {
+  const fs::file_status status = status_of(path);
   require(status.type() != fs::file_type::not_found, "the model folder {} does not exist",
-          to_utf8(folder));
-  require(!fs::is_regular_file(status), "{} is a file: name the model's folder, which holds {}",
-          to_utf8(folder), kConfigFile);
-  return folder / kConfigFile;
+          to_utf8(path));
+  if (fs::is_regular_file(status)) {
+    folder_ = path.has_parent_path() ? path.parent_path() : ".";
+    const std::string extension = lower_case(to_utf8(path.extension()));
+    if (extension == ".yaml" || extension == ".yml") {
+      config_ = path;
+      return;
+    }
+    require(extension != ".json" || io::is_shard_index(path),
+            "{} is neither a model's {} nor its weights: name one of those, or their folder",
+            to_utf8(path), kConfigFile);
+    named_weights_ = whole_of(path);
+  }
+  const fs::path diffusers = kDiffusersFile;
+  const fs::path inside = fs::absolute(folder_ / "").lexically_normal().parent_path();
+  if (!is_present(folder_ / kConfigFile) && inside.filename() == diffusers.parent_path()) {
+    if (named_weights_.empty()) {
+      named_weights_ = folder_ / diffusers.filename();
+      if (!is_present(named_weights_)) named_weights_ = index_for(named_weights_);
+    }
+    folder_ /= "..";
+  }
+  config_ = folder_ / kConfigFile;
+  require(is_present(config_), "{} is missing: fetch it {}", to_utf8(config_), kFetchAdvice);
+}
+
+fs::path engine::ModelFiles::transformer() const {
+  if (!named_weights_.empty()) return named_weights_;
+  for (const fs::path& file : {folder_ / kTransformerFile, folder_ / kDiffusersFile}) {
+    if (is_present(file)) return file;
+    if (is_present(index_for(file))) return index_for(file);
+  }
+  for (const fs::path& entry : entries_of(folder_)) {
+    if (entry.extension() != ".safetensors") continue;
+    require(to_utf8(entry.filename()).find("-of-") == std::string::npos,
+            "{} is a shard, but the index {} is missing: fetch it too", to_utf8(entry),
+            to_utf8(folder_ / kShardIndexFile));
+    fail("{} is missing: if {} has the weights, name that file as the model",
+         to_utf8(folder_ / kTransformerFile), to_utf8(entry));
+  }
+  fail("{} is missing: fetch it {}", to_utf8(folder_ / kTransformerFile), kFetchAdvice);
+}
+
+bool engine::ModelFiles::is_diffusers_copy() const {
+  return to_utf8(transformer().filename()).starts_with(to_utf8(fs::path(kDiffusersFile).stem()));
+}
+
+std::vector<fs::path> engine::ModelFiles::weights(const std::string& ae_uri) const {
+  std::vector<fs::path> files = {transformer()};
+  if (io::is_shard_index(files.front())) {
+    const fs::path beside = files.front().parent_path();
+    for (const std::string& shard : io::read_shard_index(files.front()).shards)
+      files.push_back(beside / path_from_utf8(shard));
+  }
+  files.push_back(find_autoencoder(folder_, ae_uri));
+  return files;
 }
 
 fs::path engine::find_autoencoder(const fs::path& folder, const std::string& ae_uri) {
@@ -66,6 +136,15 @@ fs::path engine::find_autoencoder(const fs::path& folder, const std::string& ae_
     }
     // A name on the Hub never ends so, and a mistyped path must not quietly load other weights.
     require(!ae_uri.ends_with(".safetensors"), "{}: ae_uri names {}, which does not exist",
+            to_utf8(folder / kConfigFile), ae_uri);
+  }
+  // What stands in for it below is the published autoencoder, and no one's own.
+  if (!ae_uri.empty() && ae_uri.find(kPublishedAutoencoder) == std::string::npos) {
+    const bool is_local = fs::is_regular_file(status_of(folder / path_from_utf8(ae_uri))) ||
+                          fs::is_regular_file(status_of(path_from_utf8(ae_uri)));
+    require(!is_local && is_present(folder / kAutoencoderFile),
+            "{}: ae_uri names {}, which is not a safetensors file on this machine: save that "
+            "autoencoder as one, and set ae_uri to its path",
             to_utf8(folder / kConfigFile), ae_uri);
   }
   std::vector<fs::path> holders =

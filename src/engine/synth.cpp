@@ -8,6 +8,7 @@
 #include "engine/model_files.h"
 #include "engine/synthetic_checkpoint.h"
 #include "platform/files.h"
+#include "platform/staging.h"
 
 namespace quark::engine {
 namespace {

@@ -98,6 +98,12 @@ SyntheticCheckpoint::SyntheticCheckpoint(std::map<std::string, Shape> shapes, ui
                                          std::vector<Rescale> rules)
     : shapes_(std::move(shapes)), seed_(seed), rules_(std::move(rules)) {}
 
+std::vector<std::string> SyntheticCheckpoint::names() const {
+  std::vector<std::string> all;
+  for (const auto& [name, shape] : shapes_) all.push_back(name);
+  return all;
+}
+
 std::optional<io::TensorSpec> SyntheticCheckpoint::find(const std::string& name) const {
   const auto found = shapes_.find(name);
   if (found == shapes_.end()) return std::nullopt;

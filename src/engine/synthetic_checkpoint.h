@@ -27,6 +27,7 @@ class SyntheticCheckpoint final : public Checkpoint {
                       std::vector<Rescale> rules = {});
 
   std::string origin() const override { return "the synthetic checkpoint"; }
+  std::vector<std::string> names() const override;
   std::optional<io::TensorSpec> find(const std::string& name) const override;
   Tensor read(const std::string& name) const override;
   std::string identity() const override;

@@ -1,5 +1,6 @@
 #include "quark/engine/world.h"
 
+#include <random>
 #include <utility>
 
 #include "core/check.h"
@@ -11,8 +12,8 @@
 
 namespace quark {
 
-World::Impl::Impl(std::shared_ptr<Executor::Impl> owner, uint64_t seed)
-    : executor(std::move(owner)), state{.seed = seed} {
+World::Impl::Impl(std::shared_ptr<Executor::Impl> owner, std::optional<uint64_t> seed)
+    : executor(std::move(owner)), state{.seed = seed.value_or(0)}, is_seeded(seed.has_value()) {
   const std::scoped_lock turn(executor->mutex);
   const std::scoped_lock lock(executor->slots_mutex);
   while (executor->used_slots.contains(state.slot)) ++state.slot;
@@ -23,6 +24,7 @@ World::Impl::Impl(std::shared_ptr<Executor::Impl> owner, uint64_t seed)
 }
 
 World::Impl::~Impl() {
+  if (executor->stepper.model().process.is_inherited()) return;
   const std::scoped_lock lock(executor->slots_mutex);
   executor->used_slots.erase(state.slot);
 }
@@ -78,6 +80,7 @@ World::~World() = default;
 
 World::Impl& World::impl() const {
   require(impl_ != nullptr, "this world has been moved from");
+  impl_->executor->stepper.model().require_own();
   return *impl_;
 }
 
@@ -99,21 +102,29 @@ Latent World::latent() const {
           download_floats(stepper.stream(), stepper.latest_latent(impl_->state))};
 }
 
-void World::reset() { reset(seed()); }
+void World::reset() {
+  if (impl().is_seeded) return reset(seed());
+  std::random_device entropy;
+  reset(std::uniform_int_distribution<uint64_t>()(entropy));
+  impl_->is_seeded = false;
+}
 
 void World::reset(uint64_t seed) {
   const auto turn = impl().take_turn();
   impl_->executor->stepper.reset(impl_->state);
   impl_->state.seed = seed;
+  impl_->is_seeded = true;
 }
 
 void World::reseed(uint64_t seed) {
   const auto turn = impl().take_turn();
   impl_->state.seed = seed;
+  impl_->is_seeded = true;
 }
 
 World World::fork() const {
-  auto copy = std::make_unique<Impl>(impl().executor, /*seed=*/0);
+  auto copy = std::make_unique<Impl>(impl().executor, std::nullopt);
+  copy->is_seeded = impl_->is_seeded.load();
   const auto turn = impl_->take_turn();
   const engine::Stepper& stepper = impl_->executor->stepper;
   copy->state.continue_from(impl_->state);
@@ -136,12 +147,24 @@ std::vector<std::byte> World::get_state() const {
 void World::load_state(std::span<const std::byte> state) { impl().load(state, "the data"); }
 
 void World::save(const std::filesystem::path& path) const {
+  for (const std::filesystem::path& file : impl().executor->stepper.model().files) {
+    require(platform::identity_of(path) != platform::identity_of(file),
+            "cannot save the world to {}: that is the model's {}", to_utf8(path), to_utf8(file));
+  }
   const std::vector<std::byte> state = get_state();
   platform::write_file(path, {reinterpret_cast<const char*>(state.data()), state.size()});
 }
 
 void World::load(const std::filesystem::path& path) {
-  impl().load(platform::MappedFile(path).bytes(), to_utf8(path));
+  const platform::InputFile file(path);
+  // One that the CPU saved, in f32, is twice as large.
+  const size_t most = 2 * engine::most_snapshot_bytes(impl().executor->stepper);
+  require(file.size() <= most,
+          "{} is not a saved world of this model: it is larger than the limit of {} bytes",
+          to_utf8(path), most);
+  const std::unique_ptr<std::byte[]> contents(new std::byte[file.size()]);
+  file.read(0, {contents.get(), file.size()});
+  impl().load({contents.get(), file.size()}, to_utf8(path));
 }
 
 }  // namespace quark

@@ -34,6 +34,7 @@ rope_theta: 10000
 taehv_ae: false
 temporal_compression: 1
 tokens_per_frame: null
+unused_tensors: []
 value_residual: false
 )";
 
@@ -173,6 +174,7 @@ Config parse_config(const std::string& yaml, const std::string& origin,
   read_attention(keys, config);
   read_conditioning(keys, config);
   read_autoencoder(keys, config);
+  config.unused_tensors = keys.texts("unused_tensors");
   return config;
 }
 

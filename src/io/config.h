@@ -40,6 +40,7 @@ struct Config {
   int64_t ctrl_conditioning_period = 0;  // 0 if no layer sees the controls.
   std::vector<float> scheduler_sigmas;
 
+  std::vector<std::string> unused_tensors;  // How the names of tensors to pass over begin.
   std::string ae_uri;
   bool auto_aspect_ratio = true;
 

@@ -71,6 +71,15 @@ class Keys {
     return result;
   }
 
+  std::vector<std::string> texts(const std::string& key) const {
+    std::vector<std::string> result;
+    for (const YAML::Node& item : list(key)) {
+      if (!item.IsScalar() || item.Scalar().empty()) expected(key, "a list of names", item);
+      result.push_back(item.Scalar());
+    }
+    return result;
+  }
+
   [[noreturn]] void refuse(const std::string& cause) const { fail("{}: {}", origin_, cause); }
 
   [[noreturn]] void unsupported(const std::string& key, std::string_view what) const {

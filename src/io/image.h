@@ -13,10 +13,13 @@ namespace quark::io {
 /// Above the largest common camera's, and checked before anything is allocated.
 inline constexpr int64_t kMaxImagePixels = int64_t{1} << 27;
 
-/// A PNG, JPEG or WebP file, told by its contents, as upright 8-bit RGB. What is transparent
+/// A PNG, JPEG or WebP file, told by its contents, as upright 8-bit sRGB. What is transparent
 /// becomes black. An `InputError` names `origin` and the cause.
 Frames decode_image(std::string_view file, std::string_view origin,
                     int64_t max_pixels = kMaxImagePixels);
+
+/// Whether a file that starts with these 32 bytes is one for another decoder.
+bool is_foreign_format(std::string_view start);
 
 Frames read_image(const std::filesystem::path& path);
 

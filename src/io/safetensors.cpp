@@ -27,6 +27,7 @@ using Entry = SafetensorsFile::Entry;
 using Entries = std::map<std::string, Entry>;
 
 constexpr size_t kLengthBytes = sizeof(uint64_t);
+constexpr size_t kStartBytes = 32;  // Enough to tell what else a file is.
 constexpr uint64_t kMaxHeaderBytes = uint64_t{32} << 20;
 constexpr JsonLimits kHeaderLimits = {
     .depth = 3, .entries = kMaxTensors + 1, .values = 12 * kMaxTensors};
@@ -66,32 +67,27 @@ const StoredType* find_type(std::string_view name) {
   return found == kStoredTypes.end() ? nullptr : &*found;
 }
 
-/// Text from the file, made safe for a one-line message.
-std::string printable(const std::string& text) { return fmt::format("{:.200}", Json(text).dump()); }
-
 /// Reads one file's header, with the file's name and a remedy in every error.
 class HeaderParser {
  public:
-  HeaderParser(const std::filesystem::path& path, std::span<const std::byte> file,
+  /// `start` has the file's first `kStartBytes`, or all of a shorter one.
+  HeaderParser(const std::filesystem::path& path, size_t size, std::string start,
                std::string_view remedy)
-      : path_(to_utf8(path)),
-        file_(reinterpret_cast<const char*>(file.data()), file.size()),
-        remedy_(remedy) {}
+      : path_(to_utf8(path)), size_(size), start_(std::move(start)), remedy_(remedy) {}
 
   /// Where the tensors' bytes begin.
   size_t data_offset() const {
-    if (file_.size() <= kLengthBytes) truncated(kLengthBytes + 1);
+    if (size_ <= kLengthBytes) truncated(kLengthBytes + 1);
     uint64_t length = 0;
-    std::memcpy(&length, file_.data(), kLengthBytes);
-    if (length > UINT32_MAX || file_[kLengthBytes] != '{') not_safetensors();
+    std::memcpy(&length, start_.data(), kLengthBytes);
+    if (length > UINT32_MAX || start_[kLengthBytes] != '{') not_safetensors();
     require(length <= kMaxHeaderBytes, "{} has a header of {} bytes, and the limit is {}", path_,
             length, kMaxHeaderBytes);
-    if (kLengthBytes + length > file_.size()) truncated(kLengthBytes + length);
+    if (kLengthBytes + length > size_) truncated(kLengthBytes + length);
     return kLengthBytes + length;
   }
 
-  std::pair<Entries, Metadata> parse() const {
-    const std::string_view text = file_.substr(kLengthBytes, data_offset() - kLengthBytes);
+  std::pair<Entries, Metadata> parse(std::string_view text) const {
     Json header;
     try {
       header = parse_json(text, kHeaderLimits);
@@ -166,23 +162,22 @@ class HeaderParser {
       covered = end;
     }
     const size_t expected = data_offset() + covered;
-    if (file_.size() < expected) truncated(expected);
-    if (file_.size() > expected) {
-      damaged(fmt::format("{} bytes follow its last tensor", file_.size() - expected));
+    if (size_ < expected) truncated(expected);
+    if (size_ > expected) {
+      damaged(fmt::format("{} bytes follow its last tensor", size_ - expected));
     }
   }
 
   [[noreturn]] void not_safetensors() const {
-    require(!file_.starts_with("version https://git-lfs"),
+    require(!start_.starts_with("version https://git-lfs"),
             "{} is a Git LFS pointer, not the weights: run 'git lfs pull' in its folder", path_);
-    require(!file_.starts_with("PK\x03\x04") && !file_.starts_with("\x80\x02"),
+    require(!start_.starts_with("PK\x03\x04") && !start_.starts_with("\x80\x02"),
             "{} is a PyTorch pickle, which quark never opens: use the safetensors file", path_);
     fail("{} is not a safetensors file: {}", path_, remedy_);
   }
 
   [[noreturn]] void truncated(size_t needed) const {
-    fail("{} is truncated: it has {} bytes of at least {}; {}", path_, file_.size(), needed,
-         remedy_);
+    fail("{} is truncated: it has {} bytes of at least {}; {}", path_, size_, needed, remedy_);
   }
 
   [[noreturn]] void damaged(const std::string& cause) const {
@@ -190,27 +185,35 @@ class HeaderParser {
   }
 
   std::string path_;
-  std::string_view file_;
+  size_t size_;
+  std::string start_;
   std::string_view remedy_;
 };
 
 }  // namespace
 
-SafetensorsFile::SafetensorsFile(const std::filesystem::path& path)
-    : path_(path), file_(std::make_shared<platform::MappedFile>(path)) {
-  parse(file_->bytes(), "download it again");
+std::string printable(const std::string& text) {
+  return fmt::format("{:.200}", Json(text).dump(-1, ' ', false, Json::error_handler_t::replace));
+}
+
+SafetensorsFile::SafetensorsFile(const std::filesystem::path& path) : path_(path), file_(path) {
+  parse(file_->size(), "download it again");
 }
 
 SafetensorsFile::SafetensorsFile(std::span<const std::byte> contents, std::string_view origin,
                                  std::string_view remedy)
-    : path_(path_from_utf8(origin)) {
-  parse(contents, remedy);
+    : path_(path_from_utf8(origin)), contents_(contents) {
+  parse(contents.size(), remedy);
 }
 
-void SafetensorsFile::parse(std::span<const std::byte> contents, std::string_view remedy) {
-  const HeaderParser parser(path_, contents, remedy);
-  data_ = contents.subspan(parser.data_offset());
-  std::tie(entries_, metadata_) = parser.parse();
+void SafetensorsFile::parse(size_t size, std::string_view remedy) {
+  const auto text = [&](size_t offset, size_t count) {
+    const std::string_view all(reinterpret_cast<const char*>(contents_.data()), contents_.size());
+    return file_ ? file_->read(offset, count) : std::string(all.substr(offset, count));
+  };
+  const HeaderParser parser(path_, size, text(0, kStartBytes), remedy);
+  data_offset_ = parser.data_offset();
+  std::tie(entries_, metadata_) = parser.parse(text(kLengthBytes, data_offset_ - kLengthBytes));
 }
 
 std::vector<std::string> SafetensorsFile::names() const {
@@ -232,14 +235,28 @@ std::optional<TensorSpec> SafetensorsFile::find(const std::string& name) const {
   return TensorSpec{name, *dtype, entry.shape};
 }
 
-std::shared_ptr<const std::byte> SafetensorsFile::read(const std::string& name) const {
+const Entry& SafetensorsFile::entry(const std::string& name) const {
   const auto found = entries_.find(name);
   require(found != entries_.end(), "{} has no tensor '{}'", to_utf8(path_), name);
-  const Entry& entry = found->second;
-  const std::span<const std::byte> bytes = data_.subspan(entry.begin, entry.end - entry.begin);
-  return {bytes.data(), [file = file_, bytes](const std::byte*) {
-            if (file) file->evict(bytes);
-          }};
+  return found->second;
+}
+
+std::shared_ptr<const std::byte> SafetensorsFile::read(const std::string& name) const {
+  const Entry& stored = entry(name);
+  if (!file_) return {std::shared_ptr<void>(), contents_.data() + data_offset_ + stored.begin};
+  const std::shared_ptr<std::byte[]> bytes(new std::byte[stored.bytes()]);
+  read(name, {bytes.get(), stored.bytes()});
+  return {bytes, bytes.get()};
+}
+
+void SafetensorsFile::read(const std::string& name, std::span<std::byte> into,
+                           size_t offset) const {
+  const Entry& stored = entry(name);
+  ensure(offset + into.size() <= stored.bytes(), "tensor '{}' has only {} bytes", name,
+         stored.bytes());
+  const size_t first = data_offset_ + stored.begin + offset;
+  if (file_) return file_->read(first, into);
+  std::ranges::copy(contents_.subspan(first, into.size()), into.begin());
 }
 
 std::string safetensors_header(const std::vector<TensorSpec>& tensors, const Metadata& metadata) {

@@ -30,7 +30,7 @@ struct TensorSpec {
 
 using Metadata = std::map<std::string, std::string>;
 
-/// A mapped file. Its whole header is checked on opening; a tensor is read only when it is touched.
+/// The whole header is checked on opening, and a tensor is read when it is asked for.
 class SafetensorsFile {
  public:
   explicit SafetensorsFile(const std::filesystem::path& path);
@@ -45,28 +45,36 @@ class SafetensorsFile {
   std::vector<std::string> names() const;
   /// Nothing if the file lacks it. Throws if quark does not have its type.
   std::optional<TensorSpec> find(const std::string& name) const;
-  /// Its bytes, which may lie at any address. They leave this process's memory with the last copy
-  /// of the pointer, which may outlive this object.
+  /// Its bytes, which may lie at any address. A file's may outlive this object.
   std::shared_ptr<const std::byte> read(const std::string& name) const;
+  /// Fills `into` with its bytes from `offset` on.
+  void read(const std::string& name, std::span<std::byte> into, size_t offset = 0) const;
 
   struct Entry {
     std::string type;
     Shape shape;
     size_t begin = 0;
     size_t end = 0;
+
+    size_t bytes() const { return end - begin; }
   };
   /// As the header has them, whatever their types.
   const std::map<std::string, Entry>& entries() const { return entries_; }
 
  private:
-  void parse(std::span<const std::byte> contents, std::string_view remedy);
+  void parse(size_t size, std::string_view remedy);
+  const Entry& entry(const std::string& name) const;
 
   std::filesystem::path path_;
-  std::shared_ptr<const platform::MappedFile> file_;
-  std::span<const std::byte> data_;
+  std::optional<platform::InputFile> file_;
+  std::span<const std::byte> contents_;  // If there is no file.
+  size_t data_offset_ = 0;
   std::map<std::string, Entry> entries_;
   Metadata metadata_;
 };
+
+/// A name from a file, quoted and cut to fit a message of one line.
+std::string printable(const std::string& text);
 
 /// What comes before the bytes of these tensors, if they follow in this order.
 std::string safetensors_header(const std::vector<TensorSpec>& tensors,

@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "core/check.h"
+#include "core/fork.h"
 #include "lang/kernel.h"
 #include "runtime/device.h"
 
@@ -34,8 +35,11 @@ std::string key_of(std::string_view name, int64_t variant, const ir::Target& tar
 
 std::shared_ptr<const ir::Kernel> remembered(const std::string& key,
                                              const std::function<ir::Kernel()>& build) {
-  static std::mutex mutex;
-  static std::unordered_map<std::string, std::shared_ptr<const ir::Kernel>> kernels;
+  struct Built {
+    std::mutex mutex;
+    std::unordered_map<std::string, std::shared_ptr<const ir::Kernel>> kernels;
+  };
+  auto& [mutex, kernels] = per_process<Built>();
   std::unique_lock lock(mutex);
   if (const auto found = kernels.find(key); found != kernels.end()) return found->second;
   lock.unlock();

@@ -7,6 +7,7 @@
 #include "core/check.h"
 #include "ops/launch.h"
 #include "ops/runtime_state.h"
+#include "runtime/gpu.h"
 #include "runtime/transfer.h"
 
 namespace quark {
@@ -29,6 +30,11 @@ void Runtime::Impl::require_own(std::string_view name, const Tensor& tensor) con
        tensor.device().info().id, device->info().id);
 }
 
+std::unique_lock<ForkSafeMutex> Runtime::Impl::lock() {
+  if (device->info().is_gpu()) gpu::require_own();
+  return std::unique_lock(mutex_);
+}
+
 Runtime::Runtime(std::string_view device, std::string_view target)
     : impl_(std::make_shared<Impl>(open_device(device, target))) {}
 
@@ -40,21 +46,21 @@ Tensor Runtime::empty(DType dtype, Shape shape) {
 
 Tensor Runtime::upload(DType dtype, Shape shape, std::span<const float> values) {
   Tensor tensor = empty(dtype, std::move(shape));
-  const std::scoped_lock lock(impl_->mutex);
+  const auto lock = impl_->lock();
   quark::upload(*impl_->stream, tensor, values);
   return tensor;
 }
 
 Tensor Runtime::upload(Shape shape, std::span<const int32_t> values) {
   Tensor tensor = empty(DType::kI32, std::move(shape));
-  const std::scoped_lock lock(impl_->mutex);
+  const auto lock = impl_->lock();
   quark::upload(*impl_->stream, tensor, values);
   return tensor;
 }
 
 std::vector<float> Runtime::download(const Tensor& tensor) {
   impl_->require_own("tensor", tensor);
-  const std::scoped_lock lock(impl_->mutex);
+  const auto lock = impl_->lock();
   return download_floats(*impl_->stream, tensor);
 }
 
@@ -67,18 +73,18 @@ void Runtime::launch(std::string_view name, Kernel kernel, NamedTensors tensors)
     require_identifier(named.name);
     impl_->require_own(named.name, named.tensor);
   }
-  const std::scoped_lock lock(impl_->mutex);
+  const auto lock = impl_->lock();
   ops::launch_variant(*impl_->stream, name, std::bit_cast<intptr_t>(kernel), tensors, {}, kernel);
 }
 
 void Runtime::submit(const std::function<void(Queue&)>& work) {
-  const std::scoped_lock lock(impl_->mutex);
+  const auto lock = impl_->lock();
   QueueWithScratch queue = impl_->pooled(*impl_->stream);
   work(queue);
 }
 
 void Runtime::synchronize() {
-  const std::scoped_lock lock(impl_->mutex);
+  const auto lock = impl_->lock();
   impl_->stream->synchronize();
 }
 

@@ -3,6 +3,7 @@
 #include <memory>
 #include <mutex>
 
+#include "core/fork.h"
 #include "quark/ops/runtime.h"
 #include "runtime/pool.h"
 
@@ -17,6 +18,9 @@ struct Runtime::Impl {
   /// Throws an `InputError` if the tensor is present and not this runtime's.
   void require_own(std::string_view name, const Tensor& tensor) const;
 
+  /// Guards the stream.
+  std::unique_lock<ForkSafeMutex> lock();
+
   /// `queue`, with scratch memory from the pool.
   QueueWithScratch pooled(Queue& queue) const {
     return {queue, std::bind_front(&Pool::empty, pool)};
@@ -24,8 +28,10 @@ struct Runtime::Impl {
 
   const std::shared_ptr<Device> device;
   const std::shared_ptr<Pool> pool;
-  std::mutex mutex;  // Guards the stream.
   const std::unique_ptr<Stream> stream;
+
+ private:
+  ForkSafeMutex mutex_;
 };
 
 }  // namespace quark

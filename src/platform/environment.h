@@ -11,6 +11,8 @@ namespace quark::platform {
 std::optional<std::string> environment_variable(const char* name);
 std::optional<std::filesystem::path> path_in_environment(const char* name);
 
+std::string host_name();
+
 std::optional<std::filesystem::path> home_directory();
 /// Where this user's programs keep their caches.
 std::optional<std::filesystem::path> user_caches();

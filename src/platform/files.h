@@ -1,32 +1,61 @@
+// Reading and writing whole files. Failures are `InputError`s that name the path and the cause.
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
-#include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 
 namespace quark::platform {
 
-/// A whole file, mapped read-only. Failures are `InputError`s that name the path and the cause.
-class MappedFile {
+/// Tells one file from another, and a file from what it was before a write.
+struct FileStamp {
+  uint64_t device = 0;
+  uint64_t number = 0;
+  uint64_t size = 0;
+  int64_t modified = 0;
+
+  auto operator<=>(const FileStamp&) const = default;
+};
+
+/// Of a file or folder, through links. Nothing if it is not there.
+std::optional<FileStamp> stamp_of(const std::filesystem::path& path);
+
+/// Sets `FileStamp::modified`, if that is allowed.
+void set_modified(const std::filesystem::path& path, int64_t modified);
+
+/// Equal for two paths that lead to one file or folder, or will once it is made.
+std::string identity_of(const std::filesystem::path& path);
+
+/// A file that is read in pieces, by any thread. It is not mapped: cutting a mapped file short
+/// kills its reader.
+class InputFile {
  public:
-  explicit MappedFile(const std::filesystem::path& path);
-  MappedFile(const MappedFile&) = delete;
-  MappedFile& operator=(const MappedFile&) = delete;
-  ~MappedFile();
+  explicit InputFile(std::filesystem::path path);
 
-  std::span<const std::byte> bytes() const { return bytes_; }
+  const std::filesystem::path& path() const { return path_; }
+  /// From when it was opened.
+  const FileStamp& stamp() const { return stamp_; }
+  size_t size() const { return stamp_.size; }
 
-  /// Lets the system drop `part` from this process's memory. It can still be read afterwards.
-  void evict(std::span<const std::byte> part) const;
+  /// Throws if the file has been written to since it was opened.
+  void read(size_t offset, std::span<std::byte> into) const;
+  /// Fewer than `count` bytes if the file ends first.
+  std::string read(size_t offset, size_t count) const;
+  void require_unchanged() const;
 
  private:
-  void drop_pages(std::span<const std::byte> part) const;
+  /// Returns how many bytes came: 0 at the end.
+  size_t read_some(size_t offset, std::span<std::byte> into) const;
+  FileStamp current_stamp() const;
 
-  std::span<const std::byte> bytes_;
+  std::filesystem::path path_;
+  std::shared_ptr<void> handle_;
+  FileStamp stamp_;
 };
 
 /// False too if that cannot be found out.
@@ -35,51 +64,10 @@ bool is_present(const std::filesystem::path& path);
 /// The contents of a file or pipe, refused if longer than `max_bytes`.
 std::string read_file(const std::filesystem::path& path, size_t max_bytes);
 
-/// A file or folder that is written under a temporary name beside `destination`, and appears there
-/// whole on `publish`. If never published, it is removed. A file replaces a file. A folder's
-/// entries join those of a folder that is there already, the first by name last.
-class StagedPath {
- public:
-  /// Throws an `InputError` if `destination` cannot be written, so make it before the slow work.
-  explicit StagedPath(std::filesystem::path destination);
-  StagedPath(const StagedPath&) = delete;
-  StagedPath& operator=(const StagedPath&) = delete;
-  ~StagedPath();
-
-  /// Where to write. Nothing is there yet.
-  const std::filesystem::path& path() const { return staged_; }
-  void publish();
-
- private:
-  std::filesystem::path name_;         // As the caller spelled it, for messages.
-  std::filesystem::path destination_;  // Absolute, with links followed.
-  std::filesystem::path staged_;       // The only entry of a hidden folder of its own.
-};
-
-/// Returns once the file would survive a loss of power, or the system has refused that.
-void flush_to_disk(const std::filesystem::path& file);
-
-/// Whether a folder has no entries, but for what killed processes had staged there.
-bool is_empty_folder(const std::filesystem::path& folder);
+/// Writes `path` whole or not at all, as a `StagedPath` does.
+void write_file(const std::filesystem::path& path, std::string_view contents);
 
 /// Removes what it can of a file, or of a folder with its contents.
 void remove_tree(const std::filesystem::path& path);
-
-/// Keeps other processes that lock the same file waiting, until it is destroyed or its process
-/// ends.
-class FileLock {
- public:
-  /// Makes the file if need be. Calls `before_waiting` if another process has the lock.
-  FileLock(const std::filesystem::path& path, const std::function<void()>& before_waiting);
-
- private:
-  std::shared_ptr<void> handle_;
-};
-
-/// For a process about to die: removes all that is staged. Any later use of a `StagedPath` blocks.
-void abandon_staged_paths();
-
-/// Replaces `path` atomically.
-void write_file(const std::filesystem::path& path, std::string_view contents);
 
 }  // namespace quark::platform

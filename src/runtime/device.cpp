@@ -7,6 +7,7 @@
 #include "platform/library.h"
 #include "platform/process.h"
 #include "runtime/cuda/cuda_device.h"
+#include "runtime/gpu.h"
 #include "runtime/host/host_device.h"
 #include "runtime/metal/metal_device.h"
 
@@ -50,6 +51,7 @@ std::shared_ptr<Device> open_device(std::string_view id, std::string_view target
   }
   if (id == "metal") {
     require(!chosen || chosen->is_metal(), "the device 'metal' cannot run kernels for {}", target);
+    gpu::require_own();
     return metal::open_device();
   }
   if (const std::optional<int> ordinal = cuda_ordinal(id)) {
@@ -59,6 +61,7 @@ std::shared_ptr<Device> open_device(std::string_view id, std::string_view target
 }
 
 DeviceList list_gpus() {
+  gpu::require_own();
   return platform::metal_libraries() ? metal::list_devices() : cuda::list_devices();
 }
 

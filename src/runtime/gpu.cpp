@@ -1,15 +1,31 @@
 #include "runtime/gpu.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <mutex>
 #include <set>
 
 #include "core/check.h"
+#include "core/fork.h"
 #include "core/parallel.h"
 #include "ir/kernel.h"
 
 namespace quark::gpu {
+namespace {
+
+constexpr int kNever = -1;
+std::atomic<int> started_at = kNever;  // A count of forks.
+
+}  // namespace
+
+void mark_started() { started_at = fork_count(); }
+
+bool is_inherited() { return started_at != kNever && started_at != fork_count(); }
+
+void require_own() {
+  if (is_inherited()) throw ForkError("the GPU was opened");
+}
 
 const Launch& launch_of(const Command& command) {
   const auto* launch = std::get_if<Launch>(&command);

@@ -13,6 +13,12 @@ namespace quark::gpu {
 
 using KernelPointer = std::shared_ptr<const ir::Kernel>;
 
+/// Call it once a GPU's driver has started. The driver then works in no forked child.
+void mark_started();
+bool is_inherited();
+/// Throws a `ForkError` if it is.
+void require_own();
+
 /// The launch that a command for a GPU must be, with a tensor for each parameter.
 const Launch& launch_of(const Command& command);
 
@@ -22,7 +28,7 @@ void compile_all(const std::vector<Command>& commands, const Progress& progress,
 
 void check_transfer(const Tensor& tensor, size_t bytes);
 
-/// On all cores. One cannot keep up with the bus, least of all through a mapped file's page faults.
+/// On all cores. One cannot keep up with the bus.
 void copy_on_host(std::byte* to, const std::byte* from, size_t bytes);
 
 }  // namespace quark::gpu

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "quark/core/error.h"
+#include "runtime/gpu.h"
 
 namespace quark {
 namespace {
@@ -20,6 +21,7 @@ size_t size_class(size_t bytes) {
 
 Tensor Pool::empty(DType dtype, Shape shape) {
   if (!device_->info().is_gpu()) return Tensor::empty(*device_, dtype, std::move(shape));
+  gpu::require_own();
   const size_t bytes = size_class(Tensor::wrap(*device_, dtype, shape, nullptr, {}).span_bytes());
   Memory memory = take(bytes);
   std::byte* const address = memory.get();
@@ -44,6 +46,7 @@ Pool::Memory Pool::take(size_t bytes) {
 }
 
 void Pool::give_back(size_t bytes, Memory memory) {
+  if (gpu::is_inherited()) return;
   const std::scoped_lock lock(mutex_);
   const size_t most = device_->info().memory_bytes / kIdleShare;
   if (bytes > most) return;

@@ -8,6 +8,11 @@
 #include <thread>
 #include <vector>
 
+#ifndef _WIN32
+#include <sys/wait.h>
+#include <unistd.h>
+#endif
+
 #include "quark/engine/engine.h"
 #include "quark/quark.h"
 
@@ -51,6 +56,25 @@ testing::AssertionResult refuses(quark_status status, const std::string& part) {
     return testing::AssertionSuccess();
   return testing::AssertionFailure() << "status " << status << ": " << message;
 }
+
+#ifndef _WIN32
+TEST_F(CApi, InAForkedChildWhatItInheritedIsRefusedAndCanBeDestroyed) {
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(20);
+    quark_executor* another = nullptr;
+    const bool is_refused =
+        refuses(quark_world_reset(world, 1), "forked") &&
+        refuses(quark_executor_create(model, 1, QUARK_THROUGHPUT, &another), "forked");
+    TearDown();
+    quark::Engine own(quark::demo_model_folder(), {.device = "cpu"});
+    _exit(is_refused && !own.gen_latent().values.empty() ? 0 : 1);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+}
+#endif
 
 TEST_F(CApi, GivesTheFramesOfTheLibrary) {
   const quark::Frames picture = {.count = 1, .height = 1, .width = 2, .rgb = {9, 99, 199, 0, 0, 0}};

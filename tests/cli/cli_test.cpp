@@ -185,7 +185,8 @@ TEST_F(Cli, AWorldGoesOnFromTheEndOfAClip) {
   EXPECT_EQ(io::SafetensorsFile(dir_ / "state").metadata().at("frame"), "3");
 
   const Words command = {"generate", "-o", "out.y4m", "--image", "клип: 1"};
-  expect_refused(command, "it is a video, and ffmpeg is not in PATH", {"PATH=/absent"});
+  expect_refused(command, "not a PNG, JPEG or WebP file, and ffmpeg is not in PATH",
+                 {"PATH=/absent"});
   fs::resize_file(dir_ / "клип: 1", 2000);
   expect_refused(command, "moov atom not found");
 }
@@ -318,7 +319,7 @@ TEST_F(Cli, ABadModelIsRefused) {
   fs::resize_file(dir_ / "model/model.safetensors", 100'000);
   expect_refused(command, "model.safetensors");
   fs::remove(dir_ / "model/model.safetensors");
-  expect_refused(command, "model.safetensors: No such file");
+  expect_refused(command, "model.safetensors is missing");
   write("model/config.yaml", "d_model: [");
   expect_refused(command, "config.yaml");
 }
@@ -327,7 +328,7 @@ TEST_F(Cli, ABadImageIsRefused) {
   const Words command = {"generate", "-o", "out.mp4", "--image", "a\nphoto.png"};
   expect_refused(command, "a photo.png: No such file");
   write(command.back(), "hello");
-  expect_refused(command, "not a PNG, JPEG or WebP");
+  expect_refused(command, "a photo.png");
   write(command.back(), read(kDemo + "/seed.png").substr(0, 5'000));
   expect_refused(command, "cut short");
 }
@@ -353,6 +354,46 @@ TEST_F(Cli, ABadOutputIsRefusedBeforeTheModelIsLoaded) {
   expect_refused(command + Words{"out.gif"}, ".mp4 file, a .y4m file or a folder");
   expect_refused(command + Words{"out.mp4"}, "ffmpeg is not in PATH", {"PATH=/absent"});
   expect_refused({"compile", "--target", "sm_80", "-o", "file"}, "not a folder");
+}
+
+TEST_F(Cli, NoOutputGoesOverAnInputByAnyName) {
+  copy(kDemo, "m");
+  generate({"--steps", "1", "-o", "clip.y4m", "--save-state", "world"});
+  write("script", "[{}]");
+  fs::create_symlink("clip.y4m", dir_ / "link.y4m");
+  fs::create_hard_link(dir_ / "script", dir_ / "twin");
+  fs::create_directory_symlink("m", dir_ / "alias");
+  const Words command = {"generate", "--device", "cpu", "--steps", "1", "--model", "m"};
+  for (const Words& clash :
+       std::vector<Words>{{"--image", "clip.y4m", "-o", "link.y4m"},
+                          {"--controls", "script", "--latents", "twin"},
+                          {"--load-state", "world", "--latents", "m/../world"},
+                          {"--save-state", "alias/model.safetensors"},
+                          {"--save-state", "m/config.yaml"},
+                          {"--latents", "m/vae/diffusion_pytorch_model.safetensors"},
+                          {"--latents", "m/seed.png"}}) {
+    expect_refused(command + clash, "name another output");
+  }
+  expect_refused(command + Words{"-o", "clip.y4m", "--latents", "link.y4m"}, "two outputs");
+  expect_refused(command + Words{"-o", "new", "--latents", "new/0000001.png"}, "two outputs");
+  succeed(command + Words{"--load-state", "world", "--save-state", "./world"});
+  EXPECT_EQ(io::SafetensorsFile(dir_ / "world").metadata().at("frame"), "3");
+}
+
+TEST_F(Cli, NothingThatBefallsItsStreamsSpoilsAVideo) {
+  write("jobs",
+        R"([{"output": "a.y4m"}, {"output": "b.y4m", "image": "absent"}, {"output": "c.y4m"}])");
+  generate({"--steps", "1", "-o", "clean.y4m"});
+  for (const char* streams : {"<&- >&- 2>&-", ">&-", "2>&1 | true"}) {
+    SCOPED_TRACE(streams);
+    quark({"generate", "--device", "cpu", "--steps", "1", "--jobs", "jobs", "--batch", "1"},
+          {"sh", "-c", std::string(R"("$0" "$@" )") + streams});
+    for (const char* name : {"a.y4m", "c.y4m"}) {
+      EXPECT_TRUE(read(name) == read("clean.y4m"));
+      fs::remove(dir_ / name);
+    }
+    EXPECT_THAT(files(), testing::Each(testing::Not(testing::StartsWith(".quark-"))));
+  }
 }
 
 TEST_F(Cli, AFailedWriteKeepsTheOldVideo) {

@@ -1,6 +1,7 @@
 """A Hub on local ports, which speaks the real one's protocol and can misbehave."""
 
 import hashlib
+import json
 import threading
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -17,6 +18,24 @@ def hash_of(path, content):
     if is_large(path):
         return hashlib.sha256(content).hexdigest()
     return hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest()
+
+
+def in_shards(weights):
+    """A safetensors file as two shards and their index, by their names."""
+    length = int.from_bytes(weights[:8], "little")
+    entries, data = json.loads(weights[8 : 8 + length]), weights[8 + length :]
+    entries.pop("__metadata__", None)
+    files, places = {}, {}
+    for number in (1, 2):
+        shard, header, body = f"model-0000{number}-of-00002.safetensors", {}, b""
+        for name in sorted(entries)[number - 1 :: 2]:
+            begin, end = entries[name]["data_offsets"]
+            header[name] = entries[name] | {"data_offsets": [len(body), len(body) + end - begin]}
+            body += data[begin:end]
+            places[name] = shard
+        text = json.dumps(header).encode()
+        files[shard] = len(text).to_bytes(8, "little") + text + body
+    return files | {"model.safetensors.index.json": json.dumps({"weight_map": places}).encode()}
 
 
 @dataclass

@@ -8,7 +8,7 @@ import time
 import unittest
 from pathlib import Path
 
-from fake_hub import FakeHub, hash_of
+from fake_hub import FakeHub, hash_of, in_shards
 
 ROOT = Path(__file__).resolve().parents[2]
 QUARK = os.environ.get("QUARK_PROGRAM", ROOT / "build" / "bin" / "quark")
@@ -156,6 +156,32 @@ class HubTest(unittest.TestCase):
         (self.pull() / WEIGHTS).resolve().unlink()
         self.assert_whole(self.pull())
 
+    def test_a_file_that_is_damaged_in_the_cache_is_mended(self):
+        folder, video = self.pull(), self.generate("org/world")
+        whole, status = NEEDED[WEIGHTS], (folder / WEIGHTS).stat()
+        # A failing disk changes neither the size nor the time, which only `pull` sees through.
+        (folder / WEIGHTS).write_bytes(whole[:-4] + b"oops")
+        os.utime(folder / WEIGHTS, ns=(status.st_atime_ns, status.st_mtime_ns))
+        self.assert_fails(2, "model.safetensors of org/world is damaged", HF_HUB_OFFLINE="1")
+        self.assert_whole(self.pull())
+        for path, damaged in ((WEIGHTS, whole[:-4] + b"oops"), (VAE, b""), (CONFIG, b"d_model: 1")):
+            (folder / path).write_bytes(damaged)
+        self.assertTrue(self.generate("org/world") == video)
+        self.assert_whole(folder)
+
+    def test_a_cache_without_links_is_mended_too(self):
+        folder = self.pull()
+        (folder / WEIGHTS).resolve().rename(folder / WEIGHTS)
+        (folder / WEIGHTS).write_bytes(NEEDED[WEIGHTS][:CUT])
+        self.assert_whole(self.pull())
+
+    def test_shards_give_the_same_video(self):
+        files = {path: NEEDED[path] for path in (CONFIG, VAE)} | in_shards(NEEDED[WEIGHTS])
+        self.hub.publish("org/sharded", files)
+        self.assert_whole(self.pull("org/sharded"), files)
+        video = self.generate("org/sharded", HF_HUB_OFFLINE="1")
+        self.assertTrue(video == self.generate("org/world"))
+
     def test_two_processes_download_once(self):
         self.hub.faults = ["pause"]
         first = self.start("pull", "org/world")
@@ -172,6 +198,21 @@ class HubTest(unittest.TestCase):
         start = time.monotonic()
         self.assert_whole(self.pull())
         self.assertGreater(time.monotonic() - start, 1)
+
+    def test_waits_out_a_rate_limit_and_says_so(self):
+        self.hub.errors = [(429, {"RateLimit": '"api";r=90;t=200, "resolvers";r=0;t=1'})]
+        start = time.monotonic()
+        process = self.start("pull", "org/world")
+        self.assertIn("too many requests: waiting 1 s", process.stderr.readline())
+        self.assert_whole(self.finish(process))
+        self.assertGreater(time.monotonic() - start, 1)
+
+        self.hub.errors = [(429, {"RateLimit": '"resolvers";r=0;t=299'})] * 2
+        self.generate("org/world")  # What is cached needs no wait.
+        process = self.start("pull", "org/world")
+        self.assertIn("waiting 299 s", process.stderr.readline())
+        process.terminate()
+        process.communicate()
 
     def test_without_the_hub_the_cache_serves_or_the_missing_file_is_named(self):
         self.assert_fails(2, "config.yaml of org/world is not in the cache", HF_HUB_OFFLINE="1")

@@ -185,6 +185,20 @@ TEST_P(Kernels, MatchTheCpuAtAMillionFrames) {
   EXPECT_LE(relative_error(play(GetParam()), play({"cpu"})), 1e-2);
 }
 
+TEST(Engine, WithoutASeedEachEpisodeDiffers) {
+  Engine engine(small_model());
+  const Latent first = engine.gen_latent();
+  engine.reset();
+  const uint64_t drawn = engine.world().seed();
+  const Latent second = engine.gen_latent();
+  engine.reset();
+  const Latent third = engine.gen_latent();
+  EXPECT_FALSE(first == second || second == third || first == third);
+  engine.reset(drawn);
+  engine.reset();
+  EXPECT_TRUE(engine.gen_latent() == second);
+}
+
 TEST(Engine, AFrameIsALatentAndItsDecoding) {
   Engine whole(small_model(), 3);
   Engine parts(small_model(), 3);

@@ -8,6 +8,7 @@
 #include "engine/presets.h"
 #include "io/controls.h"
 #include "io/image.h"
+#include "models/file_checkpoint.h"
 #include "models/host_math.h"
 #include "platform/files.h"
 
@@ -39,8 +40,8 @@ TEST_P(Golden, Passes) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Cpu, Golden,
-                         Combine(Values("tiny", "tiny-sharp", "tiny-outliers", "odd-narrow",
-                                        "odd-wide", "tiny-moe", "taehv"),
+                         Combine(Values("tiny", "tiny-sharp", "tiny-outliers", "tiny-mouse",
+                                        "odd-narrow", "odd-wide", "tiny-moe", "taehv"),
                                  Values(Place{"cpu"})),
                          Golden::name);
 INSTANTIATE_TEST_SUITE_P(Sim, Golden,
@@ -65,6 +66,13 @@ INSTANTIATE_TEST_SUITE_P(
            std::tuple{"tiny-outliers", Place{"sim", "sm_89", "fp8"}},
            std::tuple{"tiny-sharp", Place{"sim", "sm_120", "int8,accumulate=f16"}}),
     Golden::name);
+INSTANTIATE_TEST_SUITE_P(SimMouse, Golden,
+                         Combine(Values("tiny-mouse"),
+                                 Values(Place{"sim", "sm_80"}, Place{"sim", "sm_90a", "fp8"},
+                                        Place{"sim", "sm_86", "int8"},
+                                        Place{"sim", "sm_86", "accumulate=f16"},
+                                        Place{"sim", "metal"})),
+                         Golden::name);
 INSTANTIATE_TEST_SUITE_P(SimExperts, Golden,
                          Combine(Values("tiny-moe"),
                                  Values(Place{"sim", "sm_90a", "fp8"}, Place{"sim", "sm_86"})),
@@ -81,21 +89,28 @@ INSTANTIATE_TEST_SUITE_P(DISABLED_Metal, Golden,
                                  Values(Place{"metal"})),
                          Golden::name);
 INSTANTIATE_TEST_SUITE_P(Gpu, Golden,
-                         Combine(Values("tiny", "tiny-sharp", "tiny-outliers", "odd-narrow",
-                                        "odd-wide", "tiny-moe", "taehv", "full-360p", "full-720p"),
+                         Combine(Values("tiny", "tiny-sharp", "tiny-outliers", "tiny-mouse",
+                                        "odd-narrow", "odd-wide", "tiny-moe", "taehv", "full-360p",
+                                        "full-720p"),
                                  Values(Place{"cuda"}, Place{"cuda", "sm_80"})),
                          Golden::name);
 
-/// A copy of `tiny-outliers` with another case.json.
-GoldenReport play_with_case(const std::string& json) {
+/// A copy of a case, with another case.json.
+GoldenReport play_with_case(const std::string& json, const char* name = "tiny-outliers") {
   const test::TempDir folder;
-  std::filesystem::copy(golden_case("tiny-outliers"), folder.path());
+  std::filesystem::copy(golden_case(name), folder.path());
   platform::write_file(folder / "case.json", json);
   return play_golden_case(folder.path(), {.device = "cpu"});
 }
 
 TEST(GoldenCase, FailsWithOtherWeights) {
   EXPECT_FALSE(play_with_case(R"({"seed": 5, "generate": [1]})").results.at(0).passed());
+}
+
+TEST(GoldenCase, AWeakMouseFailsAtTheLoosestTolerance) {
+  const GoldenReport report =
+      play_with_case(R"({"seed": 6, "generate": [1, 4], "mouse_factor": 8})", "tiny-mouse");
+  for (const GoldenResult& result : report.results) EXPECT_GT(result.error, 6e-2) << result.name;
 }
 
 TEST(GoldenCase, RefusesBadCases) {

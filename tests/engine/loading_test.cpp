@@ -6,6 +6,7 @@
 #include "engine/fixtures.h"
 #include "engine/golden_case.h"
 #include "engine/model_files.h"
+#include "models/file_checkpoint.h"
 #include "models/host_math.h"
 #include "platform/files.h"
 
@@ -81,7 +82,7 @@ class Loading : public ::testing::Test {
 
   void edit(const char* file, const std::function<void(Tensors&)>& change) const {
     write_edited(file, change);
-    fs::rename(folder_ / "edited", folder_ / file);  // Windows must have it unmapped first.
+    fs::rename(folder_ / "edited", folder_ / file);  // Windows must have it closed first.
   }
 
   void write_edited(const char* file, const std::function<void(Tensors&)>& change) const {
@@ -131,9 +132,9 @@ TEST_F(Loading, TakesAnyFloatTypeAtAnyAddress) {
   for (const DType dtype : {DType::kF32, DType::kF16}) {
     for (const char* file : {kTransformerFile, kAutoencoderFile}) {
       edit(file, [&](Tensors& tensors) {
-        tensors.erase("0 comes first");
+        tensors.erase("0.input_scale");
         for (auto& [name, tensor] : tensors) tensor = converted(tensor, dtype);
-        tensors["0 comes first"] = Tensor::empty(host_device(), DType::kU8, {1});
+        tensors["0.input_scale"] = Tensor::empty(host_device(), DType::kU8, {1});
       });
     }
     const auto retyped = play(load());
@@ -145,6 +146,12 @@ TEST_F(Loading, TakesAnyFloatTypeAtAnyAddress) {
 TEST_F(Loading, WithoutAControlPathControlsDoNothing) {
   EXPECT_FALSE(play(load()) == play(load(), {}));
   set_key("ctrl_conditioning_period", "null");
+  EXPECT_REFUSED(load(), "ctrl_mlpfusion.fc1_c.weight' and 5 more, which quark would not apply");
+  edit(kTransformerFile, [](Tensors& tensors) {
+    std::erase_if(tensors, [](const auto& item) {
+      return item.first.find("ctrl_mlpfusion") != std::string::npos;
+    });
+  });
   EXPECT_TRUE(play(load()) == play(load(), {}));
 }
 
@@ -164,7 +171,7 @@ TEST_F(Loading, NamesABadTensor) {
   edit(kTransformerFile, [](Tensors& tensors) {
     tensors.at("unpatchify.bias") = Tensor::empty(host_device(), DType::kI32, {32});
   });
-  EXPECT_REFUSED(load(), "'unpatchify.bias' must be bf16, f16 or f32, but is i32");
+  EXPECT_REFUSED(load(), "'unpatchify.bias' must be bf16, f16, f32 or fp8, but is i32");
   edit(kAutoencoderFile, [](Tensors& tensors) { tensors.erase("decoder.22.bias"); });
   EXPECT_REFUSED(load(), "no tensor 'decoder.22.bias'");
 }
@@ -173,7 +180,6 @@ TEST_F(Loading, NamesAMissingFileOrBadOption) {
   EXPECT_REFUSED(Model(folder_.path(), {.quant = "fp4"}), "unknown quant 'fp4'");
   EXPECT_REFUSED(Model(folder_.path(), {.device = "tpu"}), "tpu");
   EXPECT_REFUSED(Model{folder_ / "absent"}, "does not exist");
-  EXPECT_REFUSED(Model{folder_ / kTransformerFile}, "is a file");
   for (const char* file : {kAutoencoderFile, kTransformerFile, kConfigFile}) {
     fs::remove(folder_ / file);
     EXPECT_REFUSED(load(), (folder_ / file).string());
@@ -187,6 +193,22 @@ TEST_F(Loading, ReportsProgressToTheEnd) {
   };
   const Model model(folder_.path(), {.device = "cpu", .progress = progress});
   EXPECT_EQ(left, (std::vector<int64_t>{5, 4, 3, 2, 1, 0}));
+}
+
+TEST_F(Loading, AFileThatIsCutShortMeanwhileIsAnError) {
+  const Progress cut = [&](std::string_view, int64_t, int64_t) {
+    std::error_code refused;
+    fs::resize_file(folder_ / kTransformerFile, 20'000, refused);
+    require(!refused, "while it was being read, this system kept writers out");
+  };
+  EXPECT_REFUSED(Model(folder_.path(), {.device = "cpu", .progress = cut}),
+                 "while it was being read");
+}
+
+TEST_F(Loading, AWorldIsNeverSavedOverItsModel) {
+  Engine engine(load());
+  for (const char* file : {kAutoencoderFile, kTransformerFile, kConfigFile})
+    EXPECT_REFUSED(engine.world().save(folder_ / file), "that is the model's");
 }
 
 TEST_F(Loading, SynthNeverOverwritesAndLeavesNothingHalfWritten) {
@@ -212,8 +234,11 @@ TEST(AutoencoderSearch, PrefersALocalUriThenTheModelsOwnThenThe720pModels) {
   EXPECT_TRUE(
       finds(hub / "models--Overworld--Waypoint-1.5-1B/snapshots/def" / kAutoencoderFile, remote));
   EXPECT_TRUE(finds(model.parent_path() / "Waypoint-1.5-1B" / kAutoencoderFile, remote));
+  EXPECT_REFUSED(find_autoencoder(model, "someone/tuned"), "not a safetensors file");
   EXPECT_TRUE(finds(model / kAutoencoderFile, remote));
-  EXPECT_FALSE(finds(model / "taehv.pth", "taehv.pth"));
+  EXPECT_FALSE(finds(model / "taehv1_5.pth", "taehv1_5.pth"));
+  EXPECT_REFUSED(finds(model / "tuned.pth", "tuned.pth"), "not a safetensors file");
+  EXPECT_TRUE(finds(model / kAutoencoderFile, "someone/tuned"));
   EXPECT_TRUE(finds(model / "mine/a.safetensors", "mine"));
   EXPECT_TRUE(finds(hub / "b.safetensors", (hub / "b.safetensors").string()));
   EXPECT_REFUSED(finds(model / "mine/b.safetensors", "mine"), "has 2 safetensors files");

@@ -22,7 +22,7 @@ void expect_quarters(const std::string& name, const Quarters& expected) {
   ASSERT_EQ(image.count, 1);
   ASSERT_EQ(image.width, 48);
   ASSERT_EQ(image.height, 32);
-  const int tolerance = name.ends_with(".png") ? 0 : 4;
+  const int tolerance = name.ends_with(".png") && !name.starts_with("display") ? 0 : 4;
   for (int quarter = 0; quarter < 4; ++quarter) {
     const int pixel = (8 + quarter / 2 * 16) * 48 + 8 + quarter % 2 * 32;
     for (int c = 0; c < 3; ++c) {
@@ -46,8 +46,15 @@ TEST(Image, EveryEncodingGivesTheSameColours) {
   }
 }
 
+TEST(Image, AProfileIsAppliedUnlessItIsDamaged) {
+  for (const char* name :
+       {"display-p3.png", "display-p3.jpg", "display-p3.webp", "damaged-profile.jpg"}) {
+    expect_quarters(name, kColours);
+  }
+}
+
 TEST(Image, GreyKeepsItsLevels) {
-  for (const char* name : {"grey.jpg", "grey-16-bit.png"}) {
+  for (const char* name : {"grey.jpg", "grey-16-bit.png", "grey-linear.jpg"}) {
     expect_quarters(name, {{{200, 200, 200}, {30, 30, 30}, {30, 30, 30}, {240, 240, 240}}});
   }
 }

@@ -5,7 +5,7 @@
 #include "platform/environment.h"
 #include "platform/hash.h"
 #include "platform/library.h"
-#include "platform/process.h"
+#include "platform/staging.h"
 #include "support/environment.h"
 #include "support/errors.h"
 #include "support/temp_dir.h"
@@ -15,25 +15,41 @@ namespace {
 
 namespace fs = std::filesystem;
 
-int64_t count_entries(const fs::path& folder) {
-  return std::distance(fs::directory_iterator(folder), {});
-}
-
 class Files : public testing::Test {
  protected:
   test::TempDir dir_;
 };
 
-TEST_F(Files, AMappedFileCanBeReadAfterEviction) {
-  write_file(dir_ / "file", std::string(20'000, 'a') + "z");
-  const MappedFile file(dir_ / "file");
-  file.evict(file.bytes().subspan(5'001));
-  ASSERT_EQ(file.bytes().size(), 20'001U);
-  EXPECT_EQ(file.bytes()[5'000], std::byte{'a'});
-  EXPECT_EQ(file.bytes().back(), std::byte{'z'});
+TEST_F(Files, AnyPieceCanBeRead) {
+  write_file(dir_ / "file", std::string(20'000, 'a') + "yz");
+  const InputFile file(dir_ / "file");
+  EXPECT_EQ(file.size(), 20'002U);
+  EXPECT_EQ(file.read(19'999, 2), "ay");
+  EXPECT_EQ(file.read(20'001, 9), "z");
+  EXPECT_EQ(file.read(30'000, 9), "");
+}
 
-  write_file(dir_ / "empty", "");
-  EXPECT_TRUE(MappedFile(dir_ / "empty").bytes().empty());
+TEST_F(Files, OneThatChangesWhileItIsReadIsAnError) {
+  write_file(dir_ / "file", std::string(20'000, 'a'));
+  set_modified(dir_ / "file", stamp_of(dir_ / "file")->modified - 5'000'000'000);
+  const InputFile file(dir_ / "file");
+  if (!(std::fstream(dir_ / "file", std::ios::in | std::ios::out) << 'b').flush())
+    GTEST_SKIP() << "this system keeps writers out";
+  EXPECT_REFUSED(file.read(0, 10), "it changed while it was being read");
+  fs::resize_file(dir_ / "file", 100);
+  EXPECT_REFUSED(file.read(10'000, 10), "it was cut short while it was being read");
+}
+
+TEST_F(Files, EveryNameOfAFileHasOneIdentity) {
+  fs::create_directory(dir_ / "folder");
+  write_file(dir_ / "file", "");
+  fs::create_hard_link(dir_ / "file", dir_ / "folder/other");
+  EXPECT_EQ(identity_of(dir_ / "folder/other"), identity_of(dir_ / "file"));
+  EXPECT_EQ(identity_of(dir_ / "folder/../absent/"), identity_of(dir_ / "absent"));
+  EXPECT_NE(identity_of(dir_ / "folder/absent"), identity_of(dir_ / "absent"));
+  if (test::kOnWindows) return;
+  fs::create_symlink("folder/absent", dir_ / "link");
+  EXPECT_EQ(identity_of(dir_ / "link"), identity_of(dir_ / "folder/absent"));
 }
 
 TEST_F(Files, ReadErrorsNameThePathAndTheCause) {
@@ -42,65 +58,8 @@ TEST_F(Files, ReadErrorsNameThePathAndTheCause) {
   EXPECT_REFUSED(read_file(dir_ / "file", 4), "limit of 4 bytes");
   EXPECT_REFUSED(read_file(dir_ / "absent", 4), "absent: No such file");
   EXPECT_REFUSED(read_file(dir_.path(), 4), "a folder");
-  EXPECT_REFUSED(MappedFile(dir_ / "absent"), "absent: No such file");
-  EXPECT_REFUSED(MappedFile(dir_.path()), "a folder");
-}
-
-TEST_F(Files, TheOldFileStaysUntilTheNewOneIsPublished) {
-  write_file(dir_ / "file", "old");
-  for (const bool publish : {false, true}) {
-    {
-      StagedPath staged(dir_ / "file");
-      std::ofstream(staged.path()) << "new";
-      EXPECT_EQ(read_file(dir_ / "file", 9), "old");
-      if (publish) staged.publish();
-    }
-    EXPECT_EQ(read_file(dir_ / "file", 9), publish ? "new" : "old");
-    EXPECT_EQ(count_entries(dir_.path()), 1);
-  }
-}
-
-TEST_F(Files, AStagedFolderJoinsAnExistingOne) {
-  for (const char* name : {"first", "second"}) {
-    StagedPath staged(dir_ / "folder/");
-    fs::create_directory(staged.path());
-    write_file(staged.path() / name, name);
-    staged.publish();
-  }
-  EXPECT_EQ(read_file(dir_ / "folder/first", 9), "first");
-  EXPECT_EQ(read_file(dir_ / "folder/second", 9), "second");
-  EXPECT_EQ(count_entries(dir_ / "folder"), 2);
-}
-
-TEST_F(Files, WritingGoesThroughALink) {
-  if (test::kOnWindows) GTEST_SKIP() << "few users may make links on Windows";
-  write_file(dir_ / "file", "old");
-  fs::create_symlink("file", dir_ / "link");
-  write_file(dir_ / "link", "new");
-  EXPECT_TRUE(fs::is_symlink(dir_ / "link"));
-  EXPECT_EQ(read_file(dir_ / "file", 9), "new");
-}
-
-TEST_F(Files, ABadDestinationIsRefusedAtOnce) {
-  write_file(dir_ / "file", "");
-  EXPECT_REFUSED(StagedPath(dir_ / "absent/out"), "absent does not exist");
-  EXPECT_REFUSED(StagedPath(dir_ / "file/out"), "cannot write");
-  EXPECT_REFUSED(StagedPath(""), "empty path");
-  if (test::kOnWindows) return;
-  ASSERT_EQ(Process({"mkfifo", to_utf8(dir_ / "pipe")}).wait().status, 0);
-  EXPECT_REFUSED(StagedPath(dir_ / "pipe"), "neither a file nor a folder");
-}
-
-TEST_F(Files, OneThatIsHeldOpenIsReplacedOrRefusedAtOnce) {
-  write_file(dir_ / "file", "old");
-  const std::ifstream held(dir_ / "file");
-  if (test::kOnWindows) {
-    EXPECT_REFUSED(StagedPath(dir_ / "file"), "cannot write");
-  } else {
-    write_file(dir_ / "file", "new");
-  }
-  EXPECT_EQ(read_file(dir_ / "file", 9), test::kOnWindows ? "old" : "new");
-  EXPECT_EQ(count_entries(dir_.path()), 1);
+  EXPECT_REFUSED(InputFile(dir_ / "absent"), "absent: No such file");
+  EXPECT_REFUSED(InputFile(dir_.path()), "a folder");
 }
 
 TEST_F(Files, LongPathsInAnyScriptWorkAndStayReadable) {
@@ -109,8 +68,8 @@ TEST_F(Files, LongPathsInAnyScriptWorkAndStayReadable) {
   fs::create_directories(folder);
   for (const char* contents : {"old", "new"}) write_file(folder / u8"файл", contents);
   EXPECT_EQ(read_file(folder / u8"файл", 9), "new");
-  EXPECT_EQ(MappedFile(folder / u8"файл").bytes().size(), 3U);
-  EXPECT_REFUSED(MappedFile(folder / u8"нет"), "нет: No such file");
+  EXPECT_EQ(InputFile(folder / u8"файл").size(), 3U);
+  EXPECT_REFUSED(InputFile(folder / u8"нет"), "нет: No such file");
   EXPECT_FALSE(is_empty_folder(folder));
   fs::remove(folder / u8"файл");
   EXPECT_TRUE(fs::remove(folder)) << "something staged was left";

@@ -4,6 +4,7 @@
 
 #include "platform/child.h"
 #include "platform/environment.h"
+#include "platform/file_lock.h"
 #include "support/environment.h"
 #include "support/errors.h"
 #include "support/temp_dir.h"

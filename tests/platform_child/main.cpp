@@ -2,6 +2,7 @@
 #include <chrono>
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
 #include <fstream>
 #include <future>
 #include <iostream>
@@ -18,6 +19,7 @@
 #include "core/utf8.h"
 #include "platform/console.h"
 #include "platform/files.h"
+#include "platform/staging.h"
 
 namespace {
 
@@ -85,6 +87,11 @@ int main(int argc, char** argv) {
     const platform::FileLock lock(path_from_utf8(words.at(1)),
                                   [&] { platform::write_file(waiting, ""); });
     std::cout << "locked";
+  } else if (task == "die") {
+    const platform::Claim claim(path_from_utf8(words.at(1)));
+    const platform::StagedPath staged(path_from_utf8(words.at(1)));
+    std::ofstream(staged.path()) << "unfinished";
+    std::_Exit(9);
   } else if (task == "interrupt") {
     be_interrupted(path_from_utf8(words.at(1)));
   } else if (task == "stop") {

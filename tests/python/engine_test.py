@@ -42,6 +42,26 @@ def play(engine, picture):
     return [engine.gen_frame(ctrl) for ctrl in CONTROLS]
 
 
+def test_only_an_engine_that_was_given_a_seed_repeats_its_episodes():
+    def episodes(engine):
+        firsts = set()
+        for _ in range(3):
+            firsts.add(engine.gen_frame(return_img=False).tobytes())
+            engine.reset()
+        return len(firsts)
+
+    engine = Engine(device="cpu", max_worlds=2)
+    assert episodes(engine) == episodes(engine.fork()) == 3
+    engine.reset(seed=4)
+    assert (
+        episodes(engine) == episodes(engine.fork()) == episodes(Engine(device="cpu", seed=0)) == 1
+    )
+
+
+def test_the_config_has_the_mouses_scale(engine):
+    assert engine.model_cfg.mouse_scale == 0.004
+
+
 def test_gives_the_frames_of_the_command_line(engine, program, tmp_path):
     script = tmp_path / "controls.json"
     script.write_text(json.dumps([{"buttons": ["W"], "mouse_dx": 0.2, "scroll_wheel": -1}]))

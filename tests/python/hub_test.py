@@ -1,12 +1,14 @@
 """Models by name, on a Hub on local ports. huggingface_hub reads its settings once, at import."""
 
 import os
+import shutil
 import subprocess
 import sys
+import time
 
 import pytest
 from conftest import run_python
-from fake_hub import FakeHub
+from fake_hub import FakeHub, in_shards
 
 import quark
 
@@ -123,6 +125,43 @@ def test_a_damaged_download_is_fetched_again_and_never_kept(hub, tmp_path):
     hub.faults = ["damage"]
     assert load() == "256"
     assert next(tmp_path.rglob(WEIGHTS)).read_bytes() == NEEDED[WEIGHTS]
+
+
+@pytest.mark.parametrize("has_links", [True, False])
+def test_a_file_that_is_damaged_in_the_cache_is_mended(hub, program, tmp_path, has_links):
+    subprocess.run([program, "pull", "org/world"], check=True, capture_output=True)
+    weights = next(tmp_path.glob(f"hub/*/snapshots/*/{WEIGHTS}"))
+    if not has_links:
+        weights.resolve().rename(weights)
+        shutil.rmtree(weights.parents[2] / ".checked")
+    weights.write_bytes(NEEDED[WEIGHTS][:-4] + b"oops")
+    assert load() == "256"
+    assert weights.read_bytes() == NEEDED[WEIGHTS]
+
+
+def test_each_client_takes_the_others_word_that_a_file_is_whole(hub, program, tmp_path):
+    def receipts():
+        files = tmp_path.glob("hub/*/.checked/**/*.*")
+        return {path: (path.read_text(), path.stat().st_mtime_ns) for path in files}
+
+    assert load() == "256"
+    written = receipts()
+    shutil.rmtree(next(tmp_path.glob("hub/*/.checked")))
+    subprocess.run([program, "pull", "org/world"], check=True, capture_output=True)
+    assert receipts() == written and len(written) == len(NEEDED)
+
+
+def test_fetches_shards(hub):
+    files = {name: NEEDED[name] for name in ("config.yaml", VAE)} | in_shards(NEEDED[WEIGHTS])
+    hub.publish("org/world", files)
+    assert load() == load(HF_HUB_OFFLINE="1") == "256"
+
+
+def test_waits_out_the_hubs_rate_limit(hub):
+    hub.errors = [(429, {"RateLimit": '"resolvers";r=0;t=1'})] * 2
+    start = time.monotonic()
+    assert load() == "256"
+    assert time.monotonic() - start > 1
 
 
 def test_a_stale_token_does_not_keep_a_public_model_from_anyone(hub):

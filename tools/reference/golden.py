@@ -19,10 +19,10 @@ def case_input(kind: str, frame: int, shape: Shape, seed: int) -> Tensor:
     return (2 * uniform(f"{kind}.{frame}", shape, seed)).bfloat16()
 
 
-def case_control(frame: int) -> Control:
+def case_control(frame: int, mouse_factor: float = 1) -> Control:
     if frame == 0:
         return Control()
-    mouse = ((frame % 5 - 2) / 4, (frame % 3 - 1) / 8)
+    mouse = ((frame % 5 - 2) / 4 * mouse_factor, (frame % 3 - 1) / 8 * mouse_factor)
     return Control(frozenset({87, 7 * frame % 256}), mouse, frame % 3 - 1)
 
 
@@ -44,12 +44,13 @@ def play(
     dit = Dit(cfg, case_weights(cfg, case, device), dtype)
     latents = {}
     for frame in range(max(case["generate"]) + 1):
+        control = case_control(frame, case.get("mouse_factor", 1))
         if frame in case["generate"]:
             noise = case_input("noise", frame, cfg.latent_shape, case["seed"])
-            latents[f"latent.{frame}"] = dit.generate(noise, case_control(frame)).float().cpu()
+            latents[f"latent.{frame}"] = dit.generate(noise, control).float().cpu()
         else:
             latent = case_input("latent", frame, cfg.latent_shape, case["seed"])
-            dit.commit(latent, case_control(frame))
+            dit.commit(latent, control)
     return latents
 
 

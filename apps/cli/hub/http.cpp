@@ -43,6 +43,9 @@ class Transfer {
     set(CURLOPT_ERRORBUFFER, details.data());
     set(CURLOPT_WRITEFUNCTION, on_body);
     set(CURLOPT_WRITEDATA, this);
+    // Windows would otherwise refuse wherever a proxy keeps it from the revocation lists.
+    for (const CURLoption option : {CURLOPT_SSL_OPTIONS, CURLOPT_PROXY_SSL_OPTIONS})
+      set(option, static_cast<long>(CURLSSLOPT_REVOKE_BEST_EFFORT));
     if (const auto bundle = platform::environment_variable("SSL_CERT_FILE"))
       set(CURLOPT_CAINFO, bundle->c_str());
 
@@ -69,6 +72,10 @@ class Transfer {
     curl_header* header = nullptr;
     while ((header = curl_easy_nextheader(curl_.get(), CURLH_HEADER, -1, header)) != nullptr) {
       response_.headers[lower_case(header->name)] = header->value;
+    }
+    if (curl_off_t seconds = 0; response_.headers.contains("retry-after")) {
+      curl_easy_getinfo(curl_.get(), CURLINFO_RETRY_AFTER, &seconds);
+      response_.retry_after = std::max<int64_t>(seconds, 0);
     }
   }
 

@@ -16,6 +16,7 @@ struct Response {
   std::map<std::string, std::string> headers;  // By their names in lower case.
   std::string redirect;                        // The absolute URL, if the response is one.
   std::string failure;                         // Why there is no response, or only part of it.
+  std::optional<int64_t> retry_after;          // In seconds, also if the header gave a date.
 
   /// Empty if absent.
   std::string header(const std::string& name) const;

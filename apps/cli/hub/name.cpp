@@ -29,6 +29,10 @@ bool is_plain_path(std::string_view path) {
       [&](const char* part) { return framed.find(part) != std::string::npos; });
 }
 
+bool is_hash(std::string_view text) {
+  return is_hex(text, kSha1Digits) || is_hex(text, kSha256Digits);
+}
+
 bool is_hex(std::string_view text, size_t digits) {
   return text.size() == digits &&
          text.find_first_not_of("0123456789abcdef") == std::string_view::npos;

@@ -19,6 +19,8 @@ struct Name {
 
 /// Whether a relative path stays under its folder, and has no empty steps.
 bool is_plain_path(std::string_view path);
+/// Whether it is either of the hashes that name the Hub's files.
+bool is_hash(std::string_view text);
 bool is_hex(std::string_view text, size_t digits);
 
 /// Of a commit, and of a file that git itself stores.

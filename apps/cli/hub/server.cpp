@@ -2,15 +2,14 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <chrono>
 #include <cstdlib>
 #include <fstream>
 #include <system_error>
-#include <thread>
 #include <utility>
 
 #include "core/check.h"
 #include "core/utf8.h"
+#include "hub/retries.h"
 #include "platform/environment.h"
 #include "platform/files.h"
 #include "terminal/messages.h"
@@ -34,36 +33,10 @@ long patience_from(const char* variable) {
   return seconds > 0 ? std::min(seconds, kLongest) : kUsual;
 }
 
-bool is_passing(const Response& response) {
-  return !response.failure.empty() || response.status == 408 || response.status == 429 ||
-         response.status >= 500;
-}
-
 std::string trouble_with(const Response& response) {
   return response.failure.empty() ? fmt::format("HTTP status {}", response.status)
                                   : response.failure;
 }
-
-/// Waits longer after each failure in a row.
-class Retries {
- public:
-  /// False once they are used up.
-  bool wait_after(const Response& response) {
-    constexpr int kMost = 4;
-    constexpr int64_t kLongestSeconds = 60;
-    if (failures_ == kMost) return false;
-    const std::chrono::milliseconds backoff(250 << failures_++);
-    const std::optional<int64_t> asked = response.number("retry-after");
-    std::this_thread::sleep_for(asked ? std::chrono::seconds(std::min(*asked, kLongestSeconds))
-                                      : backoff);
-    return true;
-  }
-
-  void reset() { failures_ = 0; }
-
- private:
-  int failures_ = 0;
-};
 
 std::string unquoted(std::string etag) {
   if (etag.starts_with("W/")) etag.erase(0, 2);
@@ -117,8 +90,8 @@ Server::Server(std::string token)
   require(!origin_of(endpoint_).empty(), "HF_ENDPOINT must be a URL, but is '{}'", endpoint_);
 }
 
-Lookup Server::describe(const Name& name, const std::string& path) {
-  Retries retries;
+Lookup Server::describe(const Name& name, const std::string& path, bool is_patient) {
+  Retries retries(is_patient);
   Response response;
   // With no network at all, a cached model should start at once.
   do {
@@ -140,8 +113,7 @@ Lookup Server::describe(const Name& name, const std::string& path) {
                   .size = size.value_or(0)};
   // These become names of files.
   require<NetworkError>(
-      size && is_hex(file.commit, kSha1Digits) &&
-          (is_hex(file.hash, kSha1Digits) || is_hex(file.hash, kSha256Digits)),
+      size && is_hex(file.commit, kSha1Digits) && is_hash(file.hash),
       "{} did not give the commit, hash and size of {}: is a proxy or a login page in the way?",
       endpoint_, path);
   return {file};
@@ -208,6 +180,11 @@ void Server::refuse(const Name& name, const std::string& path, const Response& r
   const char* const remedy = token_was_rejected_
                                  ? "your token was rejected, so set HF_TOKEN to a new one"
                                  : "set HF_TOKEN to a token that may read it";
+  if (response.status == kTooManyRequests) {
+    const std::optional<int64_t> wait = asked_wait(response);
+    fail<RateLimitError>("{} has had too many requests: try again {}, or set HF_TOKEN for more",
+                         endpoint_, wait ? fmt::format("in {} s", *wait) : "later");
+  }
   require<NetworkError>(!is_passing(response), "cannot get {} of {} from {}: {}", path,
                         name.repository, endpoint_, trouble_with(response));
   require(code != "GatedRepo", "{0} is gated: accept its terms at {1}/{0}, and {2}",

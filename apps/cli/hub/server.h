@@ -18,6 +18,11 @@ class NetworkError : public Error {
   using Error::Error;
 };
 
+class RateLimitError : public NetworkError {
+ public:
+  using NetworkError::NetworkError;
+};
+
 struct RemoteFile {
   std::string repository;
   std::string commit;
@@ -37,7 +42,8 @@ class Server {
   /// At `HF_ENDPOINT`. `token` may be empty.
   explicit Server(std::string token);
 
-  Lookup describe(const Name& name, const std::string& path);
+  /// Unless it is patient, a rate limit is a `RateLimitError` at once.
+  Lookup describe(const Name& name, const std::string& path, bool is_patient = true);
   /// Completes `partial`, which may have the file's first bytes already. It does not check them.
   void download(const RemoteFile& file, const std::filesystem::path& partial);
 

@@ -7,10 +7,11 @@
 
 #include "core/check.h"
 #include "core/utf8.h"
-#include "hub/hash.h"
 #include "platform/environment.h"
+#include "platform/file_lock.h"
 #include "platform/file_system.h"
 #include "platform/files.h"
+#include "platform/staging.h"
 #include "terminal/messages.h"
 
 namespace quark::hub {
@@ -73,18 +74,39 @@ void move_file(const fs::path& from, const fs::path& to) {
   require(!error, "cannot write {}: {}", to_utf8(to), error.message());
 }
 
+void make_link(const fs::path& link, const fs::path& blob, bool is_new) {
+  std::error_code error;
+  fs::remove(link, error);  // It may point to a blob that was deleted.
+  fs::create_symlink(blob.lexically_relative(link.parent_path()), link, error);
+  if (!error) return;
+
+  // Windows lets few users make links. A blob that was there may be the target of another's.
+  if (is_new) return move_file(blob, link);
+  platform::StagedPath staged(link);
+  fs::copy_file(blob, staged.path());
+  staged.publish();
+}
+
 }  // namespace
 
-Snapshot::Snapshot(Name name, const std::string& first_file)
-    : name_(std::move(name)), root_(cache() / folder_name(name_.repository)), server_(token()) {
+Snapshot::Snapshot(Name name, const std::string& first_file, Purpose purpose)
+    : name_(std::move(name)),
+      purpose_(purpose),
+      root_(cache() / folder_name(name_.repository)),
+      server_(token()) {
   if (is_hex(name_.revision, kSha1Digits)) commit_ = name_.revision;
   if (is_set_offline()) {
     go_offline(first_file, "HF_HUB_OFFLINE is set");
   } else if (commit_.empty()) {
     try {
-      const std::optional<RemoteFile> file = server_.describe(name_, first_file).file;
+      const bool is_patient = purpose == Purpose::kPull || !is_present(ref_file());
+      const std::optional<RemoteFile> file = server_.describe(name_, first_file, is_patient).file;
       if (!file) fail_missing(first_file);
       commit_ = file->commit;
+    } catch (const RateLimitError&) {
+      // What the older commit lacks can still be waited for.
+      commit_ = read_word(ref_file());
+      if (purpose == Purpose::kPull || !is_hex(commit_, kSha1Digits)) throw;
     } catch (const NetworkError& error) {
       if (!is_present(ref_file())) throw;
       go_offline(first_file, fmt::format("the Hub failed ({})", error.what()));
@@ -98,8 +120,15 @@ void Snapshot::fetch(const std::string& path) {
 }
 
 bool Snapshot::try_to_fetch(const std::string& path) {
-  if (is_present(folder() / path_from_utf8(path))) return true;
-  if (why_offline_ || is_known_absent(path)) return false;
+  if (is_present(folder() / path_from_utf8(path))) {
+    if (is_whole(path)) return true;
+    const std::string damage =
+        fmt::format("{} of {} is damaged in the cache", path, name_.to_string());
+    if (why_offline_) fail("{}, and {}", damage, *why_offline_);
+    cli::print_note(damage + ": fetching it again");
+  } else if (why_offline_ || is_known_absent(path)) {
+    return false;
+  }
 
   const auto [file, is_surely_absent] = server_.describe({name_.repository, commit_}, path);
   if (file) {
@@ -129,6 +158,33 @@ void Snapshot::go_offline(const std::string& first_file, std::string reason) {
   if (!is_hex(commit_, kSha1Digits)) fail_missing(first_file);
 }
 
+bool Snapshot::is_whole(const std::string& path) {
+  const fs::path file = folder() / path_from_utf8(path);
+  const Receipt receipt = receipt_for(path);
+  if (purpose_ == Purpose::kRun && receipt.covers(file)) return true;
+  const std::optional<std::string> hash = hash_of_cached(path);
+  if (!hash) return true;
+  if (!has_hash(file, *hash)) return false;
+  receipt.write(file, *hash);
+  return true;
+}
+
+/// Nothing if only the Hub knows, and does not say.
+std::optional<std::string> Snapshot::hash_of_cached(const std::string& path) {
+  std::error_code ignored;
+  const std::string blob =
+      to_utf8(fs::read_symlink(folder() / path_from_utf8(path), ignored).filename());
+  if (is_hash(blob)) return blob;
+  if (auto noted = receipt_for(path).hash(); noted || why_offline_) return noted;
+  try {
+    const Lookup lookup =
+        server_.describe({name_.repository, commit_}, path, purpose_ == Purpose::kPull);
+    return lookup.file ? std::optional(lookup.file->hash) : std::nullopt;
+  } catch (const NetworkError&) {
+    return std::nullopt;
+  }
+}
+
 void Snapshot::store(const RemoteFile& file) {
   const fs::path blob = with_parents(root_ / "blobs" / file.hash);
   const fs::path partial = fs::path(blob).concat(".incomplete");
@@ -139,31 +195,24 @@ void Snapshot::store(const RemoteFile& file) {
   });
 
   const fs::path link = with_parents(folder() / path_from_utf8(file.path));
-  if (is_present(link)) return;  // The other download made it.
-  const bool is_new = !is_present(blob);
+  const Receipt receipt = receipt_for(file.path);
+  // Another download may have made it, or another commit may share it.
+  const bool is_new = !is_present(blob) || !has_hash(blob, file.hash);
+  if (is_new && is_present(link) && has_hash(link, file.hash)) return;
 
   // What an earlier run left may be damaged, so a wrong hash gets one more try, from the start.
-  for (int attempt = 0; !is_present(blob); ++attempt) {
+  for (int attempt = 0; is_new; ++attempt) {
     require<NetworkError>(attempt < 2, "{} of {} arrived damaged twice: its hash is not {}",
                           file.path, file.repository, file.hash);
     server_.download(file, partial);
     if (has_hash(partial, file.hash)) {
       move_file(partial, blob);
-    } else {
-      fs::remove(partial);
+      break;
     }
+    fs::remove(partial);
   }
-
-  std::error_code error;
-  fs::remove(link, error);  // It may point to a blob that was deleted.
-  fs::create_symlink(blob.lexically_relative(link.parent_path()), link, error);
-  if (!error) return;
-
-  // Windows lets few users make links. A blob that was there may be the target of another's.
-  if (is_new) return move_file(blob, link);
-  platform::StagedPath staged(link);
-  fs::copy_file(blob, staged.path());
-  staged.publish();
+  if (platform::identity_of(link) != platform::identity_of(blob)) make_link(link, blob, is_new);
+  receipt.write(link, file.hash);
 }
 
 void Snapshot::fail_missing(const std::string& path) const {

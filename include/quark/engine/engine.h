@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 
 #include "quark/engine/executor.h"
 
@@ -16,8 +17,9 @@ namespace quark {
 class Engine {
  public:
   explicit Engine(const std::filesystem::path& folder, const ModelOptions& options = {},
-                  uint64_t seed = 0, Schedule schedule = Schedule::kThroughput);
-  explicit Engine(const Model& model, uint64_t seed = 0, Schedule schedule = Schedule::kThroughput);
+                  std::optional<uint64_t> seed = {}, Schedule schedule = Schedule::kThroughput);
+  explicit Engine(const Model& model, std::optional<uint64_t> seed = {},
+                  Schedule schedule = Schedule::kThroughput);
 
   const Model& model() const;
   const World& world() const;

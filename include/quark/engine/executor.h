@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -36,8 +37,9 @@ class Executor {
   /// A bound on the size of a world's state, if it was saved with these settings or in bf16.
   size_t most_state_bytes() const;
 
-  /// An empty world. Throws an `InputError` if `max_worlds` are alive already.
-  World create_world(uint64_t seed = 0);
+  /// An empty world. Without a seed it starts from 0, and each `reset()` draws another. Throws an
+  /// `InputError` if `max_worlds` are alive already.
+  World create_world(std::optional<uint64_t> seed = {});
 
   /// Generates the next four frames of each world, in one batch. The worlds may differ in age. If
   /// one's latent is not finite, it throws a `NonFiniteError`, and all have still taken the step.

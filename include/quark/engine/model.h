@@ -56,7 +56,8 @@ std::filesystem::path demo_model_folder();
 /// A checkpoint's weights on a device. It never changes, and copies share it, on any thread.
 class Model {
  public:
-  /// `folder` holds `config.yaml`, `model.safetensors` and the autoencoder, in `vae/`.
+  /// `folder` holds `config.yaml`, `model.safetensors` and the autoencoder, in `vae/`. It may
+  /// also be the config or the weights in such a folder.
   explicit Model(const std::filesystem::path& folder, const ModelOptions& options = {});
 
   const ModelInfo& info() const;

@@ -25,9 +25,10 @@ class World {
   /// The latest of them, or zeros.
   Latent latent() const;
 
-  /// Forgets every frame. The same calls then give the same results again.
+  /// Forgets every frame. If it has ever been given a seed, the same calls then give the same
+  /// results again. Otherwise it draws a new seed.
   void reset();
-  /// Likewise, but with other noise.
+  /// Likewise, but with this seed.
   void reset(uint64_t seed);
   /// Keeps the past, and picks other noise for the frames to come.
   void reseed(uint64_t seed);

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import sys
 import threading
 from collections.abc import Iterator, Sequence
@@ -53,6 +54,11 @@ class Device:
                 self.dispatcher.tune(op, outputs)
                 tuned.add((self.id, problem))
         self.dispatcher.run(op)
+
+
+if sys.platform != "win32":
+    # A thread that holds the lock does not come along.
+    os.register_at_fork(after_in_child=lambda: setattr(Device, "_opening", threading.Lock()))
 
 
 @functools.cache

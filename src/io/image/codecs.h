@@ -17,7 +17,9 @@ struct StoredImage {
   int64_t height = 0;
   int64_t width = 0;
   std::vector<uint8_t> rgba;
+  bool is_cmyk = false;  // If so, `rgba` has the four inks, with 255 for none.
   std::string exif;
+  std::string icc_profile;
 
   void allocate(int64_t rows, int64_t columns, int64_t max_pixels) {
     require(rows * columns <= max_pixels,
@@ -33,6 +35,9 @@ struct StoredImage {
 StoredImage decode_png(std::string_view file, int64_t max_pixels);
 StoredImage decode_jpeg(std::string_view file, int64_t max_pixels);
 StoredImage decode_webp(std::string_view file, int64_t max_pixels);
+
+/// Makes the pixels sRGB. Like browsers, it passes over a profile that is damaged or does not fit.
+void convert_to_srgb(StoredImage& image);
 
 /// libpng and libjpeg leave by `longjmp` when they fail. False if `work` did so: it may then own
 /// nothing that needs a destructor.

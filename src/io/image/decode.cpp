@@ -12,17 +12,26 @@ namespace {
 using namespace std::string_view_literals;
 
 constexpr size_t kMaxFileBytes = size_t{512} << 20;
+constexpr std::string_view kLfsPointer = "version https://git-lfs";
+
+using Decoder = StoredImage (*)(std::string_view file, int64_t max_pixels);
+
+bool has_mark(std::string_view file, size_t offset, std::string_view mark) {
+  return file.size() >= offset && file.substr(offset).starts_with(mark);
+}
+
+Decoder decoder_for(std::string_view file) {
+  if (has_mark(file, 0, "\x89PNG")) return decode_png;
+  if (has_mark(file, 0, "\xFF\xD8\xFF")) return decode_jpeg;
+  return has_mark(file, 0, "RIFF") && has_mark(file, 8, "WEBP") ? decode_webp : nullptr;
+}
 
 StoredImage decode_any(std::string_view file, int64_t max_pixels) {
-  const auto has = [&](size_t offset, std::string_view mark) {
-    return file.size() >= offset && file.substr(offset).starts_with(mark);
-  };
-  if (has(0, "\x89PNG")) return decode_png(file, max_pixels);
-  if (has(0, "\xFF\xD8\xFF")) return decode_jpeg(file, max_pixels);
-  if (has(0, "RIFF") && has(8, "WEBP")) return decode_webp(file, max_pixels);
+  if (const Decoder decode = decoder_for(file)) return decode(file, max_pixels);
   require(!file.empty(), "it is empty");
-  require(!has(0, "version https://git-lfs"), "it is a Git LFS pointer: run 'git lfs pull'");
-  require(!has(4, "ftyp"), "it is HEIC, AVIF or a video: convert it to PNG, JPEG or WebP");
+  require(!has_mark(file, 0, kLfsPointer), "it is a Git LFS pointer: run 'git lfs pull'");
+  require(!has_mark(file, 4, "ftyp"),
+          "it is HEIC, AVIF or a video: convert it to PNG, JPEG or WebP");
   fail("it is not a PNG, JPEG or WebP file");
 }
 
@@ -66,9 +75,15 @@ Frames upright_rgb(const StoredImage& stored) {
 
 }  // namespace
 
+bool is_foreign_format(std::string_view start) {
+  return decoder_for(start) == nullptr && !start.empty() && !start.starts_with(kLfsPointer);
+}
+
 Frames decode_image(std::string_view file, std::string_view origin, int64_t max_pixels) {
   try {
-    return upright_rgb(decode_any(file, max_pixels));
+    StoredImage stored = decode_any(file, max_pixels);
+    convert_to_srgb(stored);
+    return upright_rgb(stored);
   } catch (const InputError& error) {
     fail("cannot read {}: {}", origin, error.what());
   }

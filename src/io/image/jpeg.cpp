@@ -12,18 +12,8 @@ namespace quark::io {
 namespace {
 
 constexpr int kExifMarker = JPEG_APP0 + 1;
+constexpr int kProfileMarker = JPEG_APP0 + 2;
 constexpr int kMaxScans = 100;  // Encoders write about ten.
-
-/// In place. Photoshop, which marks its files, stores the inks inverted.
-void cmyk_to_rgba(std::vector<uint8_t>& pixels, bool inverted) {
-  const auto light = [&](int stored) { return inverted ? stored : 255 - stored; };
-  for (size_t i = 0; i < pixels.size(); i += 4) {
-    for (size_t c = i; c < i + 3; ++c) {
-      pixels[c] = (light(pixels[c]) * light(pixels[i + 3]) + 127) / 255;
-    }
-    pixels[i + 3] = 255;
-  }
-}
 
 class JpegDecoder {
  public:
@@ -35,7 +25,10 @@ class JpegDecoder {
   }
   JpegDecoder(const JpegDecoder&) = delete;
   JpegDecoder& operator=(const JpegDecoder&) = delete;
-  ~JpegDecoder() { jpeg_destroy_decompress(&jpeg_); }
+  ~JpegDecoder() {
+    jpeg_destroy_decompress(&jpeg_);
+    std::free(profile_);
+  }
 
   StoredImage decode(std::string_view file, int64_t max_pixels) {
     StoredImage image;
@@ -50,15 +43,19 @@ class JpegDecoder {
     jpeg_create_decompress(&jpeg_);
     jpeg_mem_src(&jpeg_, reinterpret_cast<const uint8_t*>(file.data()), file.size());
     jpeg_save_markers(&jpeg_, kExifMarker, 0xFFFF);
+    jpeg_save_markers(&jpeg_, kProfileMarker, 0xFFFF);
     jpeg_read_header(&jpeg_, TRUE);
     for (auto* marker = jpeg_.marker_list; marker != nullptr; marker = marker->next) {
       const std::string_view data(reinterpret_cast<const char*>(marker->data), marker->data_length);
       if (data.starts_with("Exif") && image.exif.empty()) image.exif = data;
     }
+    unsigned size = 0;
+    if (jpeg_read_icc_profile(&jpeg_, &profile_, &size))
+      image.icc_profile.assign(profile_, profile_ + size);
     image.allocate(jpeg_.image_height, jpeg_.image_width, max_pixels);
 
-    const bool is_cmyk = jpeg_.out_color_space == JCS_CMYK;
-    if (!is_cmyk) jpeg_.out_color_space = JCS_EXT_RGBA;
+    image.is_cmyk = jpeg_.out_color_space == JCS_CMYK;
+    if (!image.is_cmyk) jpeg_.out_color_space = JCS_EXT_RGBA;
     progress_.progress_monitor = on_progress;
     jpeg_.progress = &progress_;
     jpeg_start_decompress(&jpeg_);
@@ -66,7 +63,10 @@ class JpegDecoder {
       uint8_t* row = image.row(jpeg_.output_scanline);
       jpeg_read_scanlines(&jpeg_, &row, 1);
     }
-    if (is_cmyk) cmyk_to_rgba(image.rgba, jpeg_.saw_Adobe_marker != 0);
+    // Photoshop, which marks its files, stores the inks inverted already.
+    if (image.is_cmyk && jpeg_.saw_Adobe_marker == 0) {
+      for (uint8_t& ink : image.rgba) ink = 255 - ink;
+    }
   }
 
   [[noreturn]] static void on_error(j_common_ptr jpeg) {
@@ -90,6 +90,7 @@ class JpegDecoder {
   }
 
   jpeg_decompress_struct jpeg_{};
+  JOCTET* profile_ = nullptr;
   jpeg_progress_mgr progress_{};
   jpeg_error_mgr errors_{};
   std::jmp_buf exit_{};

@@ -44,6 +44,12 @@ class PngDecoder {
     png_uint_32 size = 0;
     png_bytep exif = nullptr;
     if (png_get_eXIf_1(png_, info_, &size, &exif) != 0) image.exif.assign(exif, exif + size);
+
+    png_charp name = nullptr;
+    int compression = 0;
+    png_bytep profile = nullptr;
+    if (png_get_iCCP(png_, info_, &name, &compression, &profile, &size) != 0)
+      image.icc_profile.assign(profile, profile + size);
   }
 
   static void on_read(png_structp png, png_bytep out, size_t count) {

@@ -28,11 +28,14 @@ StoredImage decode_webp(std::string_view file, int64_t max_pixels) {
   check(WebPAnimDecoderGetNext(decoder.get(), &pixels, &timestamp) != 0);
   std::copy_n(pixels, image.rgba.size(), image.rgba.begin());
 
-  WebPChunkIterator exif{};
-  if (WebPDemuxGetChunk(WebPAnimDecoderGetDemuxer(decoder.get()), "EXIF", 1, &exif) != 0) {
-    image.exif.assign(exif.chunk.bytes, exif.chunk.bytes + exif.chunk.size);
-    WebPDemuxReleaseChunkIterator(&exif);
-  }
+  const auto read_chunk = [&](const char* name, std::string& into) {
+    WebPChunkIterator found{};
+    if (WebPDemuxGetChunk(WebPAnimDecoderGetDemuxer(decoder.get()), name, 1, &found) == 0) return;
+    into.assign(found.chunk.bytes, found.chunk.bytes + found.chunk.size);
+    WebPDemuxReleaseChunkIterator(&found);
+  };
+  read_chunk("EXIF", image.exif);
+  read_chunk("ICCP", image.icc_profile);
   return image;
 }
 

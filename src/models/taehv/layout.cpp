@@ -57,9 +57,9 @@ Widths read_widths(const Checkpoint& checkpoint, int64_t latent_channels) {
     widths.decoder[index + 1] =
         out_channels(fmt::format("decoder.{}", kDecoderStages[index].temporal + 1));
   }
-  for (const auto& [name, shape] : published_shapes(latent_channels, widths)) {
-    checkpoint.expect(name, shape);
-  }
+  const std::map<std::string, Shape> shapes = published_shapes(latent_channels, widths);
+  for (const auto& [name, shape] : shapes) checkpoint.expect(name, shape);
+  checkpoint.require_only([&](const std::string& name) { return shapes.contains(name); });
   return widths;
 }
 

@@ -14,6 +14,8 @@ inline constexpr int64_t kFramesPerLatent = 4;
 inline constexpr int64_t kPixelsPerLatent = 16;  // Along each side.
 inline constexpr int kStages = 3;
 inline constexpr int kBlocksPerStage = 3;
+/// A tensor that every checkpoint has.
+inline constexpr const char* kLandmark = "decoder.22.bias";
 
 /// The layers' channel counts. The defaults are the published autoencoder's.
 struct Widths {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -102,6 +103,11 @@ Place choose(const Checkpoint& checkpoint, const std::vector<Place>& places) {
   return chosen;
 }
 
+bool is_never_used(const std::string& name, const Config& config) {
+  return name == kUnusedTensor || name.find(".cond_heads.") != std::string::npos ||
+         (!config.has_controls() && name.starts_with("ctrl_emb."));
+}
+
 Shapes shapes_outside_blocks(const Config& config) {
   const int64_t d = config.d_model;
   const Shape patches = {d, config.channels, config.patch_height, config.patch_width};
@@ -154,6 +160,11 @@ PublishedView::PublishedView(const Checkpoint& checkpoint, const Config& config)
   require(!checkpoint.find(in_block(config.n_layers, "attn.q_proj.weight")),
           "{} has more than the {} layers of config.yaml: check that they belong together",
           checkpoint.origin(), config.n_layers);
+
+  std::set<std::string> used;
+  for (const auto& [name, place] : places_) used.insert(place.name);
+  checkpoint.require_only(
+      [&](const std::string& name) { return used.contains(name) || is_never_used(name, config); });
 }
 
 Tensor PublishedView::read(const std::string& name) const {
@@ -163,8 +174,15 @@ Tensor PublishedView::read(const std::string& name) const {
   return place.view ? place.view(stored) : stored;
 }
 
-DType PublishedView::type_of(const std::string& name) const {
-  return checkpoint_.spec(places_.at(name).name).dtype;
+DType PublishedView::matrix_type() const {
+  std::set<DType> types;
+  for (const auto& [name, place] : places_) {
+    const bool feeds_tables = name.starts_with("denoise_step_emb.") ||
+                              name.starts_with("out_norm.") ||
+                              name.find(".cond_proj.") != std::string::npos;
+    if (place.shape.size() > 1 && !feeds_tables) types.insert(checkpoint_.spec(place.name).dtype);
+  }
+  return types.size() == 1 ? *types.begin() : DType::kF32;
 }
 
 }  // namespace quark::waypoint

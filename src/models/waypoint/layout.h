@@ -14,6 +14,8 @@ namespace quark::waypoint {
 using io::Config;
 
 inline constexpr int64_t kFourierFeatures = 512;
+/// A tensor that every checkpoint has, under this name in both spellings.
+inline constexpr const char* kLandmark = "unpatchify.bias";
 
 /// "transformer.blocks.<layer>.<name>"
 std::string in_block(int64_t layer, std::string_view name);
@@ -24,13 +26,15 @@ std::map<std::string, Shape> published_shapes(const Config& config);
 /// Shows a checkpoint of either spelling as a published one.
 class PublishedView {
  public:
-  /// Checks every tensor's name, type and shape, so that nothing is loaded from a wrong file.
+  /// Checks every tensor's name, type and shape, and that none is left over, so that nothing is
+  /// loaded from a wrong file.
   PublishedView(const Checkpoint& checkpoint, const Config& config);
 
   /// In the published shape, but with any strides. The exception is "unpatchify.bias", which may
   /// have a value for each element of a patch and not for each channel.
   Tensor read(const std::string& name) const;
-  DType type_of(const std::string& name) const;
+  /// A type that holds, without rounding, every matrix that a step multiplies by.
+  DType matrix_type() const;
 
   /// Where a published tensor may lie.
   struct Place {

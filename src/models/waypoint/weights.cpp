@@ -198,8 +198,7 @@ Weights load_weights(Device& device, const Config& config, const Precision& prec
   const PublishedView source(checkpoint, config);
   // Kernels need the activations' type. The host takes any, so there nothing is rounded or widened.
   const DType activations = device.activation_type(DType::kBf16);
-  const DType matrix_type =
-      is_half(activations) ? activations : source.type_of(in_block(0, "attn.out_proj.weight"));
+  const DType matrix_type = is_half(activations) ? activations : source.matrix_type();
   Weights weights = allocate_weights(device, config, precision, matrix_type);
 
   const int64_t parts = config.n_layers + 1;

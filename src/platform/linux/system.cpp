@@ -5,10 +5,13 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstring>
 #include <fstream>
+#include <string>
 
 namespace quark::platform::posix {
 
@@ -35,6 +38,19 @@ bool open_socket_pair(std::array<int, 2>& ends) {
 }
 
 char** environment() { return environ; }
+
+timespec modification_time(const struct stat& status) { return status.st_mtim; }
+
+void copy_extended_attributes(const std::filesystem::path& from, const std::filesystem::path& to) {
+  constexpr size_t kLongest = 1 << 16;  // The kernel's limit, for the list and for a value.
+  std::string names(kLongest, '\0');
+  std::string value(kLongest, '\0');
+  const ssize_t length = listxattr(from.c_str(), names.data(), names.size());
+  for (const char* name = names.data(); name - names.data() < length; name += strlen(name) + 1) {
+    const ssize_t size = getxattr(from.c_str(), name, value.data(), value.size());
+    if (size >= 0) setxattr(to.c_str(), name, value.data(), size, 0);
+  }
+}
 
 std::filesystem::path path_of_module_holding(const void* address) {
   Dl_info module{};

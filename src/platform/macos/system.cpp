@@ -1,5 +1,6 @@
 #include "platform/posix/system.h"
 
+#include <copyfile.h>
 #include <crt_externs.h>
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -38,6 +39,12 @@ bool open_socket_pair(std::array<int, 2>& ends) {
 
 // A shared library cannot name `environ`.
 char** environment() { return *_NSGetEnviron(); }
+
+timespec modification_time(const struct stat& status) { return status.st_mtimespec; }
+
+void copy_extended_attributes(const std::filesystem::path& from, const std::filesystem::path& to) {
+  copyfile(from.c_str(), to.c_str(), nullptr, COPYFILE_ACL | COPYFILE_XATTR);
+}
 
 std::filesystem::path path_of_module_holding(const void* address) {
   Dl_info module{};

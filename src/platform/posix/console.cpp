@@ -1,6 +1,8 @@
 #include "platform/console.h"
 
+#include <fcntl.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -10,9 +12,9 @@
 #include <utility>
 
 #include "platform/environment.h"
-#include "platform/files.h"
 #include "platform/posix/system.h"
 #include "platform/process.h"
+#include "platform/staging.h"
 #include "platform/stop_request.h"
 #include "quark/core/error.h"
 
@@ -24,6 +26,22 @@ bool is_ignored(int signal) {
   struct sigaction action{};
   sigaction(signal, nullptr, &action);
   return action.sa_handler == SIG_IGN;
+}
+
+/// Or else the next file to be opened would get the stream's number, and its messages.
+void fill_closed_streams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDWR);
+  }
+}
+
+/// Each job of a batch keeps several open, and a Mac allows 256 unless it is asked.
+void allow_many_files() {
+  constexpr rlim_t kMostOnAMac = 10240;
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= kMostOnAMac) return;
+  limit.rlim_cur = std::min(limit.rlim_max, kMostOnAMac);
+  setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 void clean_up_on_interrupt() {
@@ -62,8 +80,13 @@ bool write_text(std::FILE* stream, std::string_view text) {
 }
 
 std::vector<std::string> start_program(int argc, char** argv) {
-  // Passing a file size limit becomes a write error like any other.
+  fill_closed_streams();
+  // A file size limit and a pipe that nobody reads become write errors like any other.
   std::signal(SIGXFSZ, SIG_IGN);
+  std::signal(SIGPIPE, SIG_IGN);
+  // If the parent ignored it, a child's failure would go unseen.
+  std::signal(SIGCHLD, SIG_DFL);
+  allow_many_files();
   clean_up_on_interrupt();
   return {argv + std::min(argc, 1), argv + argc};
 }

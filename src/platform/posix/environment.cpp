@@ -1,10 +1,20 @@
 #include "platform/environment.h"
 
+#include <pthread.h>
+#include <sys/utsname.h>
+
 #include <cstdlib>
 
+#include "core/fork.h"
 #include "platform/posix/system.h"
 
 namespace quark::platform {
+namespace {
+
+// Here, because every program links this file.
+[[maybe_unused]] const int kForksAreCounted = pthread_atfork(nullptr, nullptr, count_fork);
+
+}  // namespace
 
 namespace fs = std::filesystem;
 
@@ -12,6 +22,12 @@ std::optional<std::string> environment_variable(const char* name) {
   const char* value = std::getenv(name);
   if (value == nullptr || *value == '\0') return std::nullopt;
   return value;
+}
+
+std::string host_name() {
+  utsname system{};
+  uname(&system);
+  return system.nodename;
 }
 
 std::optional<fs::path> home_directory() { return path_in_environment("HOME"); }

@@ -1,68 +1,78 @@
 #include "platform/files.h"
 
 #include <fcntl.h>
-#include <sys/file.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 #include <cstdint>
+#include <utility>
 
 #include "core/check.h"
 #include "core/utf8.h"
 #include "platform/posix/descriptor.h"
+#include "platform/posix/system.h"
 
 namespace quark::platform {
+namespace {
 
 namespace fs = std::filesystem;
 
-MappedFile::MappedFile(const fs::path& path) {
-  const auto check = [&](bool succeeded) {
-    const int error = errno;
-    if (!succeeded) fail("cannot read {}: {}", to_utf8(path), describe_error(error));
-  };
-  // Without O_NONBLOCK, opening a pipe would wait for a writer.
-  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  check(file.get() >= 0);
+FileStamp stamp_from(const struct stat& status) {
+  const timespec time = posix::modification_time(status);
+  return {.device = static_cast<uint64_t>(status.st_dev),
+          .number = status.st_ino,
+          .size = static_cast<uint64_t>(status.st_size),
+          .modified = static_cast<int64_t>(time.tv_sec * uint64_t{1'000'000'000} + time.tv_nsec)};
+}
+
+void check_read(bool succeeded, const fs::path& path) {
+  const int error = errno;
+  if (!succeeded) fail("cannot read {}: {}", to_utf8(path), describe_error(error));
+}
+
+int number_of(const std::shared_ptr<void>& handle) {
+  return static_cast<const Descriptor*>(handle.get())->get();
+}
+
+}  // namespace
+
+std::optional<FileStamp> stamp_of(const fs::path& path) {
   struct stat status{};
-  check(fstat(file.get(), &status) == 0);
-  require(S_ISREG(status.st_mode), "cannot read {}: it is {}, not a file", to_utf8(path),
+  return stat(path.c_str(), &status) == 0 ? std::optional(stamp_from(status)) : std::nullopt;
+}
+
+void set_modified(const fs::path& path, int64_t modified) {
+  constexpr int64_t kSecond = 1'000'000'000;
+  const timespec times[] = {{.tv_nsec = UTIME_OMIT}, {modified / kSecond, modified % kSecond}};
+  utimensat(AT_FDCWD, path.c_str(), times, 0);
+}
+
+InputFile::InputFile(fs::path path) : path_(std::move(path)) {
+  // Without O_NONBLOCK, opening a pipe would wait for a writer.
+  const int file = open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  check_read(file >= 0, path_);
+  handle_ = std::make_shared<Descriptor>(file);
+  struct stat status{};
+  check_read(fstat(file, &status) == 0, path_);
+  require(S_ISREG(status.st_mode), "cannot read {}: it is {}, not a file", to_utf8(path_),
           S_ISDIR(status.st_mode) ? "a folder" : "a pipe or device");
-
-  const auto size = static_cast<size_t>(status.st_size);
-  if (size == 0) return;
-  const void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.get(), 0);
-  check(start != MAP_FAILED);
-  bytes_ = {static_cast<const std::byte*>(start), size};
+  stamp_ = stamp_from(status);
 }
 
-MappedFile::~MappedFile() {
-  if (!bytes_.empty()) munmap(const_cast<std::byte*>(bytes_.data()), bytes_.size());
-}
-
-void MappedFile::drop_pages(std::span<const std::byte> part) const {
-  const size_t into_page = (part.data() - bytes_.data()) % sysconf(_SC_PAGESIZE);
-  madvise(const_cast<std::byte*>(part.data() - into_page), part.size() + into_page, MADV_DONTNEED);
-}
-
-void flush_to_disk(const fs::path& file) {
-  fsync(Descriptor(open(file.c_str(), O_RDONLY | O_CLOEXEC)).get());
-}
-
-FileLock::FileLock(const fs::path& path, const std::function<void()>& before_waiting) {
-  const auto file =
-      std::make_shared<Descriptor>(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0664));
-  const auto check = [&](bool succeeded) {
-    const int error = errno;
-    if (!succeeded) fail("cannot lock {}: {}", to_utf8(path), describe_error(error));
-  };
-  check(file->get() >= 0);
-  if (flock(file->get(), LOCK_EX | LOCK_NB) != 0) {
-    check(errno == EWOULDBLOCK);
-    before_waiting();
-    while (flock(file->get(), LOCK_EX) != 0) check(errno == EINTR);
+size_t InputFile::read_some(size_t offset, std::span<std::byte> into) const {
+  constexpr size_t kMost = size_t{1} << 30;  // macOS refuses 2 GiB.
+  while (true) {
+    const ssize_t count = pread(number_of(handle_), into.data(), std::min(into.size(), kMost),
+                                static_cast<off_t>(offset));
+    if (count >= 0) return count;
+    check_read(errno == EINTR, path_);
   }
-  handle_ = file;
+}
+
+FileStamp InputFile::current_stamp() const {
+  struct stat status{};
+  check_read(fstat(number_of(handle_), &status) == 0, path_);
+  return stamp_from(status);
 }
 
 }  // namespace quark::platform

@@ -1,6 +1,8 @@
 // Where Linux and macOS differ. Each has a folder that defines these.
 #pragma once
 
+#include <sys/stat.h>
+
 #include <array>
 #include <cstdint>
 #include <filesystem>
@@ -25,6 +27,10 @@ extern const int kSendFlags;
 /// For `posix_spawn`, besides the portable ones.
 extern const int kSpawnFlags;
 char** environment();
+
+timespec modification_time(const struct stat& status);
+/// As far as the file system allows. Access control lists are among them.
+void copy_extended_attributes(const std::filesystem::path& from, const std::filesystem::path& to);
 
 /// Of the program or shared library with that code. It may be a link.
 std::filesystem::path path_of_module_holding(const void* address);

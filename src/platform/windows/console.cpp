@@ -1,8 +1,8 @@
 #include "platform/console.h"
 
 #include "platform/environment.h"
-#include "platform/files.h"
 #include "platform/library.h"
+#include "platform/staging.h"
 #include "platform/stop_request.h"
 #include "platform/windows/win32.h"
 // These need <windows.h>.

@@ -14,6 +14,8 @@ std::optional<std::string> environment_variable(const char* name) {
   return value.empty() ? std::nullopt : std::optional(win32::narrow(value));
 }
 
+std::string host_name() { return environment_variable("COMPUTERNAME").value_or(""); }
+
 std::optional<fs::path> home_directory() { return path_in_environment("USERPROFILE"); }
 
 std::optional<fs::path> user_caches() { return path_in_environment("LOCALAPPDATA"); }

@@ -43,7 +43,8 @@ fs::path resolve(const fs::path& path, std::error_code& error) {
   const std::wstring followed = win32::text_from([&](wchar_t* to, DWORD size) {
     return file ? GetFinalPathNameByHandleW(file.get(), to, size, 0) : 0;
   });
-  return without_prefix(followed.empty() ? absolute : followed);
+  const fs::path resolved = without_prefix(followed.empty() ? absolute : followed);
+  return resolved.has_filename() ? resolved : resolved.parent_path();
 }
 
 // Given a long path, mingw's `directory_iterator` lists another folder.
@@ -70,6 +71,24 @@ std::error_code obstacle_to_replacing(const fs::path& file) {
   if ((GetFileAttributesW(file.c_str()) & FILE_ATTRIBUTE_READONLY) != 0)
     return std::make_error_code(std::errc::permission_denied);
   return with_patience([&] { return bool(win32::open(file, DELETE)); });
+}
+
+bool make_stand_in(const fs::path& fresh, const fs::path& old) {
+  BY_HANDLE_FILE_INFORMATION facts{};
+  if (!GetFileInformationByHandle(win32::open(old, FILE_READ_ATTRIBUTES).get(), &facts))
+    return true;
+  if (facts.nNumberOfLinks > 1) return false;
+  DWORD size = 0;
+  GetFileSecurityW(old.c_str(), DACL_SECURITY_INFORMATION, nullptr, 0, &size);
+  std::vector<std::byte> access(size);
+  if (GetFileSecurityW(old.c_str(), DACL_SECURITY_INFORMATION, access.data(), size, &size))
+    SetFileSecurityW(fresh.c_str(), DACL_SECURITY_INFORMATION, access.data());
+  SetFileAttributesW(fresh.c_str(), facts.dwFileAttributes | FILE_ATTRIBUTE_ARCHIVE);
+  return true;
+}
+
+void flush_to_disk(const fs::path& file) {
+  FlushFileBuffers(win32::open(file, GENERIC_WRITE).get());
 }
 
 void release_open_files() {

@@ -1,68 +1,66 @@
 #include "platform/files.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "core/check.h"
 #include "core/utf8.h"
 #include "platform/windows/win32.h"
 
 namespace quark::platform {
+namespace {
 
 namespace fs = std::filesystem;
 
-MappedFile::MappedFile(const fs::path& path) {
-  const auto check = [&](bool succeeded) {
-    const std::error_code error = win32::last_error();
-    if (!succeeded) fail("cannot read {}: {}", to_utf8(path), error.message());
-  };
-  const win32::Handle file = win32::open(path, GENERIC_READ);
-  check(bool(file));
+void check_read(bool succeeded, const fs::path& path) {
+  const std::error_code error = win32::last_error();
+  if (!succeeded) fail("cannot read {}: {}", to_utf8(path), error.message());
+}
+
+const win32::Handle& handle_of(const std::shared_ptr<void>& handle) {
+  return *static_cast<const win32::Handle*>(handle.get());
+}
+
+}  // namespace
+
+std::optional<FileStamp> stamp_of(const fs::path& path) {
+  return win32::stamp_of(win32::open(path, FILE_READ_ATTRIBUTES));
+}
+
+void set_modified(const fs::path& path, int64_t modified) {
+  const FILETIME time = {static_cast<DWORD>(modified), static_cast<DWORD>(modified >> 32)};
+  SetFileTime(win32::open(path, FILE_WRITE_ATTRIBUTES).get(), nullptr, nullptr, &time);
+}
+
+InputFile::InputFile(fs::path path) : path_(std::move(path)) {
+  win32::Handle file = win32::open(path_, GENERIC_READ);
+  check_read(bool(file), path_);
   require(GetFileType(file.get()) == FILE_TYPE_DISK,
-          "cannot read {}: it is a pipe or device, not a file", to_utf8(path));
+          "cannot read {}: it is a pipe or device, not a file", to_utf8(path_));
   BY_HANDLE_FILE_INFORMATION facts{};
-  check(GetFileInformationByHandle(file.get(), &facts) != 0);
+  check_read(GetFileInformationByHandle(file.get(), &facts) != 0, path_);
   require((facts.dwFileAttributes & FILE_ATTRIBUTE_DIRECTORY) == 0,
-          "cannot read {}: it is a folder, not a file", to_utf8(path));
-
-  const size_t size = size_t{facts.nFileSizeHigh} << 32 | facts.nFileSizeLow;
-  if (size == 0) return;
-  const win32::Handle mapping(
-      CreateFileMappingW(file.get(), nullptr, PAGE_READONLY, 0, 0, nullptr));
-  check(bool(mapping));
-  const void* start = MapViewOfFile(mapping.get(), FILE_MAP_READ, 0, 0, 0);
-  check(start != nullptr);
-  bytes_ = {static_cast<const std::byte*>(start), size};
-}
-
-MappedFile::~MappedFile() {
-  if (!bytes_.empty()) UnmapViewOfFile(bytes_.data());
-}
-
-void MappedFile::drop_pages(std::span<const std::byte> part) const {
-  // Unlocking pages that are not locked takes them out of the working set.
-  VirtualUnlock(const_cast<std::byte*>(part.data()), part.size());
-}
-
-void flush_to_disk(const fs::path& file) {
-  FlushFileBuffers(win32::open(file, GENERIC_WRITE).get());
-}
-
-FileLock::FileLock(const fs::path& path, const std::function<void()>& before_waiting) {
-  const auto check = [&](bool succeeded) {
-    const std::error_code error = win32::last_error();
-    if (!succeeded) fail("cannot lock {}: {}", to_utf8(path), error.message());
-  };
-  win32::Handle file = win32::open(path, GENERIC_READ | GENERIC_WRITE, OPEN_ALWAYS);
-  check(bool(file));
-  // The first byte, which is the one that Python's `filelock` takes.
-  const auto lock = [&](DWORD flags) {
-    OVERLAPPED start{};
-    return LockFileEx(file.get(), LOCKFILE_EXCLUSIVE_LOCK | flags, 0, 1, 0, &start) != 0;
-  };
-  if (!lock(LOCKFILE_FAIL_IMMEDIATELY)) {
-    check(GetLastError() == ERROR_LOCK_VIOLATION);
-    before_waiting();
-    check(lock(0));
-  }
+          "cannot read {}: it is a folder, not a file", to_utf8(path_));
   handle_ = std::make_shared<win32::Handle>(std::move(file));
+  stamp_ = current_stamp();
+}
+
+size_t InputFile::read_some(size_t offset, std::span<std::byte> into) const {
+  constexpr size_t kMost = size_t{1} << 30;
+  OVERLAPPED place{};
+  place.Offset = static_cast<DWORD>(offset);
+  place.OffsetHigh = static_cast<DWORD>(offset >> 32);
+  DWORD count = 0;
+  const bool has_read = ReadFile(handle_of(handle_).get(), into.data(),
+                                 static_cast<DWORD>(std::min(into.size(), kMost)), &count, &place);
+  check_read(has_read || GetLastError() == ERROR_HANDLE_EOF, path_);
+  return count;
+}
+
+FileStamp InputFile::current_stamp() const {
+  const std::optional<FileStamp> stamp = win32::stamp_of(handle_of(handle_));
+  check_read(stamp.has_value(), path_);
+  return *stamp;
 }
 
 }  // namespace quark::platform

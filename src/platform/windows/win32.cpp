@@ -2,6 +2,8 @@
 
 #include <array>
 
+extern "C" LONG NTAPI RtlGetLastNtStatus();
+
 namespace quark::platform::win32 {
 namespace {
 
@@ -26,6 +28,23 @@ class Category final : public std::error_category {
 Handle open(const std::filesystem::path& path, DWORD access, DWORD disposition, DWORD flags) {
   constexpr DWORD kShareAll = FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE;
   return Handle(CreateFileW(path.c_str(), access, kShareAll, nullptr, disposition, flags, nullptr));
+}
+
+std::optional<FileStamp> stamp_of(const Handle& file) {
+  BY_HANDLE_FILE_INFORMATION facts{};
+  if (!file || !GetFileInformationByHandle(file.get(), &facts)) return std::nullopt;
+  const auto join = [](DWORD high, DWORD low) { return uint64_t{high} << 32 | low; };
+  const FILETIME time = facts.ftLastWriteTime;
+  return FileStamp{.device = facts.dwVolumeSerialNumber,
+                   .number = join(facts.nFileIndexHigh, facts.nFileIndexLow),
+                   .size = join(facts.nFileSizeHigh, facts.nFileSizeLow),
+                   .modified = static_cast<int64_t>(join(time.dwHighDateTime, time.dwLowDateTime))};
+}
+
+bool met_deleted_file() {
+  // `GetLastError` says only that access is denied.
+  constexpr auto kDeletePending = static_cast<LONG>(0xC0000056);
+  return RtlGetLastNtStatus() == kDeletePending && GetLastError() == ERROR_ACCESS_DENIED;
 }
 
 std::wstring wide(std::string_view utf8) {

@@ -9,6 +9,8 @@
 #include <system_error>
 #include <utility>
 
+#include "platform/files.h"
+
 namespace quark::platform::win32 {
 
 /// Owns a handle. Both of the values that Windows gives for a failure stand for none.
@@ -35,6 +37,10 @@ class Handle {
 /// Opens a file or folder, and leaves others free to read, write, rename and delete it.
 Handle open(const std::filesystem::path& path, DWORD access, DWORD disposition = OPEN_EXISTING,
             DWORD flags = FILE_FLAG_BACKUP_SEMANTICS);
+
+std::optional<FileStamp> stamp_of(const Handle& file);
+/// Whether the last call failed on a file that is deleted, but still open somewhere.
+bool met_deleted_file();
 
 std::wstring wide(std::string_view utf8);
 std::string narrow(std::wstring_view text);

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "core/check.h"
+#include "core/fork.h"
 #include "runtime/cuda/card.h"
 #include "runtime/cuda/cuda_graph.h"
 #include "runtime/cuda/cuda_stream.h"
@@ -91,6 +92,8 @@ DeviceList list_devices() {
   try {
     count = card_count();
     require(count > 0, "the NVIDIA driver sees no GPU");
+  } catch (const ForkError&) {
+    throw;  // Or else "auto" would quietly mean the CPU.
   } catch (const Error& error) {
     list.problems.emplace_back(error.what());
   }

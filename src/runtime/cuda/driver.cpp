@@ -1,6 +1,7 @@
 #include "runtime/cuda/driver.h"
 
 #include "core/check.h"
+#include "core/fork.h"
 #include "platform/library.h"
 
 namespace quark::cuda {
@@ -27,6 +28,7 @@ std::string reason_for(Result result) {
 
 void check(Result result, std::string_view call) {
   if (result == 0) return;
+  gpu::require_own();
   if (result == kOutOfMemory) fail<OutOfMemoryError>("the GPU ran out of memory in {}", call);
   fail<DeviceError>("{} failed: {}", call, reason_for(result));
 }
@@ -37,7 +39,13 @@ const Driver& driver() {
   static const Driver started = [] {
     const Driver entries;
     const Result result = entries.init.attempt(0);
-    if (result != 0) fail("the NVIDIA driver did not start: {}", reason_for(result));
+    if (result == kNotInitialized && fork_count() > 0) throw ForkError("CUDA was started");
+    if (result != 0) {
+      fail("the NVIDIA driver did not start: {}{}", reason_for(result),
+           result == kNotInitialized ? ", as happens in a process forked from one that used CUDA"
+                                     : "");
+    }
+    gpu::mark_started();
     return entries;
   }();
   return started;

@@ -8,6 +8,8 @@
 #include <string>
 #include <string_view>
 
+#include "runtime/gpu.h"
+
 namespace quark::cuda {
 
 using Result = int;
@@ -23,6 +25,7 @@ using NodeHandle = struct OpaqueNode*;
 using ExecutableHandle = struct OpaqueExecutable*;
 
 inline constexpr Result kOutOfMemory = 2;
+inline constexpr Result kNotInitialized = 3;
 inline constexpr Result kNotFound = 500;
 
 enum DeviceAttribute { kMultiprocessors = 16, kMajor = 75, kMinor = 76, kMaxSharedBytes = 97 };
@@ -87,7 +90,10 @@ class Entry {
   const char* name() const { return name_; }
   void operator()(Args... args) const { check(attempt(args...), name_); }
   /// For destructors, and for callers with a better message.
-  Result attempt(Args... args) const { return function_ ? function_(args...) : kNotFound; }
+  Result attempt(Args... args) const {
+    if (gpu::is_inherited()) return kNotInitialized;
+    return function_ ? function_(args...) : kNotFound;
+  }
 
  private:
   const char* name_;

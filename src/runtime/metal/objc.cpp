@@ -5,6 +5,7 @@
 
 #include "core/check.h"
 #include "platform/library.h"
+#include "runtime/gpu.h"
 
 namespace quark::metal {
 namespace {
@@ -35,6 +36,7 @@ EntryPoints load() {
   const platform::Library metal = open_library(names->metal);
   find(metal, "MTLCopyAllDevices", entries.copy_all_devices);
   find(metal, "MTLCreateSystemDefaultDevice", entries.create_default_device);
+  gpu::mark_started();
   return entries;
 }
 
@@ -46,7 +48,7 @@ const EntryPoints& entry_points() {
 }
 
 Object::~Object() {
-  if (id_ == nullptr) return;
+  if (id_ == nullptr || gpu::is_inherited()) return;
   const AutoreleasePool pool;  // An object's end may autorelease others.
   entry_points().release(id_);
 }

@@ -3,6 +3,8 @@
 #include <filesystem>
 #include <optional>
 
+#include "media/probe.h"
+#include "platform/files.h"
 #include "quark/core/frames.h"
 #include "quark/engine/model.h"
 
@@ -18,8 +20,13 @@ class Opening {
   Frames frames_for(const ModelInfo& model) const;
 
  private:
-  std::filesystem::path file_;
+  struct Clip {
+    platform::InputFile file;  // ffmpeg would take a file that is cut short for a shorter clip.
+    PictureStream stream;
+  };
+
   std::optional<Frames> picture_;
+  std::optional<Clip> clip_;
 };
 
 }  // namespace quark::cli
