@@ -11,8 +11,9 @@ int main() try {
   const quark::Frames picture = {.count = 1, .height = 1, .width = 1, .rgb = {0, 0, 0}};
   engine.append_frame(picture);
 
+  const auto turn = static_cast<float>(50 * engine.model().info().mouse_scale);  // 50 pixels.
   for (int step = 0; step < 4; ++step) {
-    const quark::Frames frames = engine.gen_frame({.buttons = {'W'}, .mouse_dx = 0.2F});
+    const quark::Frames frames = engine.gen_frame({.buttons = {'W'}, .mouse_dx = turn});
     std::cout << frames.count << " frames of " << frames.width << " x " << frames.height << '\n';
   }
 } catch (const quark::Error& error) {

@@ -16,9 +16,10 @@ int main() try {
   executor.append_frame(left, picture);
   executor.append_frame(right, picture);
 
+  const auto turn = static_cast<float>(75 * model.info().mouse_scale);
   const std::array worlds = {&left, &right};
-  const std::array controls = {quark::Control{.buttons = {'W'}, .mouse_dx = -0.3F},
-                               quark::Control{.buttons = {'W'}, .mouse_dx = 0.3F}};
+  const std::array controls = {quark::Control{.buttons = {'W'}, .mouse_dx = -turn},
+                               quark::Control{.buttons = {'W'}, .mouse_dx = turn}};
   std::vector<quark::Frames> frames;
   for (int step = 0; step < 4; ++step) frames = executor.step(worlds, controls);
 

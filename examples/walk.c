@@ -20,15 +20,16 @@ int main(int argc, char** argv) {
   check(quark_world_create(executor, /*seed=*/1, &world));
   if (argc > 1) check(quark_world_append_picture(world, argv[1]));
 
+  const quark_model_info* info = quark_model_describe(model);
+  const float turn = (float)(50 * info->mouse_scale);  // 50 pixels in each step.
   const int forward[] = {'W'};
-  const quark_control control = {.buttons = forward, .button_count = 1, .mouse_dx = 0.2F};
+  const quark_control control = {.buttons = forward, .button_count = 1, .mouse_dx = turn};
   quark_frames* frames = NULL;
   for (int step = 0; step < 4; ++step) {
     quark_frames_destroy(frames);
     check(quark_step(&world, &control, 1, &frames));
   }
 
-  const quark_model_info* info = quark_model_describe(model);
   const size_t bytes = quark_frames_bytes(frames);
   const size_t frame_bytes = bytes / info->frames_per_step;
   uint8_t* rgb = malloc(bytes);
