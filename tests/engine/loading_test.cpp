@@ -146,7 +146,7 @@ TEST_F(Loading, TakesAnyFloatTypeAtAnyAddress) {
 TEST_F(Loading, WithoutAControlPathControlsDoNothing) {
   EXPECT_FALSE(play(load()) == play(load(), {}));
   set_key("ctrl_conditioning_period", "null");
-  EXPECT_REFUSED(load(), "ctrl_mlpfusion.fc1_c.weight' and 5 more, which quark would not apply");
+  EXPECT_REFUSED(load(), "ctrl_mlpfusion.fc1_c.weight\" and 5 more, which quark would not apply");
   edit(kTransformerFile, [](Tensors& tensors) {
     std::erase_if(tensors, [](const auto& item) {
       return item.first.find("ctrl_mlpfusion") != std::string::npos;

@@ -62,7 +62,8 @@ class Media : public testing::Test {
     EXPECT_EQ(numbers.back(), (pictures - 1) % 40);
     for (int i = 0; i < 64; ++i) {
       const double wanted = pictures - 0.5 - (63.5 - i) * rate / 60;
-      EXPECT_LE(std::abs(std::remainder(numbers[i] - wanted, 40)), std::max(1.0, rate / 60)) << i;
+      // Frames and pictures need not be in phase.
+      EXPECT_LE(std::abs(std::remainder(numbers[i] - wanted, 40)), 0.5 + 2 * rate / 60) << i;
     }
   }
 

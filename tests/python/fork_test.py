@@ -68,5 +68,5 @@ def test_an_inherited_gpu_refuses_and_is_not_quietly_replaced_by_the_cpu():
              lambda: quark.QuarkTensor.zeros(4, device="cpu").device)
     print(x.to_numpy().shape)
     """
-    driver = {} if HAS_GPU else {"LD_LIBRARY_PATH": str(FAKE_CUDA)}
+    driver = {} if HAS_GPU else {"LD_LIBRARY_PATH": str(FAKE_CUDA), "FAKE_CUDA_SM": "89"}
     assert run(code, **driver) == ["refused"] * 3 + ["cpu", "(4,)"]

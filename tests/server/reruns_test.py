@@ -66,7 +66,7 @@ def test_a_job_runs_again_when_anything_that_made_it_changes(place):
         lambda: place.write("walk", [{"buttons": ["S"]}]),
         lambda: shutil.copy(DEMO / "seed-2.png", picture),
         lambda: place.write("jobs", [job | {"seed": 1}]),
-        lambda: config.write_text(config.read_text() + "\nrope_theta: 50\n"),
+        lambda: config.write_text(config.read_text().replace("rope_theta: ", "rope_theta: 1")),
     ):
         before = place.latents()["a.y4m"]
         edit()

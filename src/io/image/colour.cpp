@@ -28,8 +28,10 @@ bool apply_profile(StoredImage& image) {
   const Profile to(cmsCreate_sRGBProfile(), cmsCloseProfile);
   const cmsUInt32Number format = from ? format_in(cmsGetColorSpace(from.get()), image) : 0;
   if (format == 0) return false;
+  // The usual 33 points are too few for the shadows of a linear grey.
+  const cmsUInt32Number flags = T_CHANNELS(format) == 1 ? cmsFLAGS_GRIDPOINTS(255) : 0;
   const std::unique_ptr<void, decltype(&cmsDeleteTransform)> transform(
-      cmsCreateTransform(from.get(), format, to.get(), TYPE_RGBA_8, INTENT_PERCEPTUAL, 0),
+      cmsCreateTransform(from.get(), format, to.get(), TYPE_RGBA_8, INTENT_PERCEPTUAL, flags),
       cmsDeleteTransform);
   if (!transform) return false;
   cmsDoTransform(transform.get(), image.rgba.data(), image.rgba.data(),
