@@ -128,6 +128,7 @@ TEST_F(Media, AnHoursClipIsNotDecodedWhole) {
 }
 
 TEST_F(Media, HdrAndWideColoursComeOutAsOnAnOrdinaryScreen) {
+  if (!ffmpeg_has_filter("zscale")) GTEST_SKIP() << "this ffmpeg cannot make such a clip";
   const std::string dim =
       "-loop 1 -i " + picture_ + " -vf colorlevels=romax=0.8:gomax=0.8:bomax=0.8";
   const Frames wanted = open(make(dim + " -frames:v 1", "dim.png"));

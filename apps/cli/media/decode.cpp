@@ -20,8 +20,15 @@ std::string colour_filters(const PictureStream& stream) {
   const bool is_hdr = stream.transfer() == "smpte2084" || stream.transfer() == "arib-std-b67";
   const bool is_wide = primaries == "bt2020" || primaries == "smpte432" || primaries == "smpte431";
   if (!is_hdr && !is_wide) return "";
-  // HDR's reference white of 203 nits becomes 1. Highlights up to 1000 nits roll off from 0.6.
   const std::string display = stream.transfer() == "iec61966-2-1" ? stream.transfer() : "bt709";
+  // Many builds leave it out. From FFmpeg 8 on, `scale` will do, though it clips highlights.
+  if (!ffmpeg_has_filter("zscale")) {
+    return fmt::format(
+        ",format=gbrp16le,scale=out_primaries=bt709:out_transfer={}:intent=relative_colorimetric,"
+        "format=gbrp",
+        display);
+  }
+  // HDR's reference white of 203 nits becomes 1. Highlights up to 1000 nits roll off from 0.6.
   return fmt::format(
       ",format=gbrp16le,zscale=tin={0}:pin={1}:t=linear:p={1}:npl=203,format=gbrpf32le,"
       "zscale=p=bt709{2},zscale=t={3},format=gbrp",

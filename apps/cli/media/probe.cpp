@@ -157,6 +157,12 @@ std::string PictureStream::output_of(platform::Process::Result result) const {
   return std::move(result.output);
 }
 
+bool ffmpeg_has_filter(const std::string& name) {
+  return platform::Process({"ffmpeg", "-hide_banner", "-help", "filter=" + name})
+      .wait()
+      .output.starts_with("Filter " + name);
+}
+
 double last_time(const std::vector<Packet>& packets) {
   double last = -HUGE_VAL;
   for (const Packet& packet : packets) {

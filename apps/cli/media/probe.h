@@ -54,6 +54,8 @@ class PictureStream {
   std::string primaries_;
 };
 
+bool ffmpeg_has_filter(const std::string& name);
+
 /// When the last picture appears.
 double last_time(const std::vector<Packet>& packets);
 
