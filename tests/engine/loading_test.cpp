@@ -88,9 +88,7 @@ class Loading : public ::testing::Test {
   void write_edited(const char* file, const std::function<void(Tensors&)>& change) const {
     const FileCheckpoint checkpoint(folder_ / file);
     Tensors tensors;
-    for (const std::string& name : io::SafetensorsFile(folder_ / file).names()) {
-      tensors[name] = checkpoint.read(name);
-    }
+    for (const std::string& name : checkpoint.names()) tensors[name] = checkpoint.read(name);
     change(tensors);
     std::vector<io::TensorSpec> specs;
     for (const auto& [name, tensor] : tensors)
@@ -132,7 +130,6 @@ TEST_F(Loading, TakesAnyFloatTypeAtAnyAddress) {
   for (const DType dtype : {DType::kF32, DType::kF16}) {
     for (const char* file : {kTransformerFile, kAutoencoderFile}) {
       edit(file, [&](Tensors& tensors) {
-        tensors.erase("0.input_scale");
         for (auto& [name, tensor] : tensors) tensor = converted(tensor, dtype);
         tensors["0.input_scale"] = Tensor::empty(host_device(), DType::kU8, {1});
       });
