@@ -23,6 +23,8 @@ class FileLock {
   FileLock(const std::filesystem::path& path, const std::function<void()>& before_waiting);
 
   Outcome outcome() const { return outcome_; }
+  /// Lets go early, and closes the file.
+  void release() { handle_.reset(); }
 
  private:
   /// Returns the cause if it is impossible.

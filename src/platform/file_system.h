@@ -14,6 +14,13 @@ inline constexpr bool kIgnoresCase = false;
 inline constexpr bool kIgnoresCase = true;
 #endif
 
+/// Whether a folder must stay while a file in it is open.
+#ifdef _WIN32
+inline constexpr bool kKeepsOpenFiles = true;
+#else
+inline constexpr bool kKeepsOpenFiles = false;
+#endif
+
 /// Absolute, with links followed and no slash at the end. The path need not exist.
 std::filesystem::path resolve(const std::filesystem::path& path, std::error_code& error);
 

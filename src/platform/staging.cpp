@@ -5,6 +5,7 @@
 #include <chrono>
 #include <cstdint>
 #include <fstream>
+#include <map>
 #include <mutex>
 #include <random>
 #include <set>
@@ -32,7 +33,7 @@ constexpr const char* kLockName = ".lock";
 
 struct Registry {
   std::mutex mutex;
-  std::set<fs::path> own;
+  std::map<fs::path, FileLock*> own;
   std::set<fs::path> tidied;
 };
 
@@ -173,7 +174,7 @@ void StagedPath::make_folder(const fs::path& parent) {
     in_use_.emplace(folder / kLockName);
   } while (in_use_->outcome() == kBusy || !is_present(folder));
   staged_ = folder / fs::path("new").concat(destination_.extension().native());
-  registry().own.insert(folder);
+  registry().own[folder] = &*in_use_;
 }
 
 StagedPath::~StagedPath() {
@@ -208,9 +209,9 @@ Claim::Claim(const fs::path& destination, const std::function<void()>& before_wa
   remember();
 }
 
-void Claim::remember() const {
+void Claim::remember() {
   const std::scoped_lock lock(registry().mutex);
-  if (is_granted()) registry().own.insert(file_);
+  if (is_granted()) registry().own[file_] = &lock_;
 }
 
 Claim::~Claim() {
@@ -256,7 +257,8 @@ void tidy_around(const fs::path& destination) {
 void abandon_staged_paths() {
   registry().mutex.lock();
   release_open_files();
-  for (const fs::path& entry : registry().own) {
+  for (const auto& [entry, lock] : registry().own) {
+    if (kKeepsOpenFiles) lock->release();
     // Other threads may still be writing. Under another name, nothing new can land in a folder.
     const fs::path hidden = fs::path(entry).concat(host_suffix());
     const std::error_code error = replace(entry, hidden);

@@ -52,7 +52,7 @@ class Claim {
   bool is_locked() const { return lock_.outcome() == FileLock::Outcome::kHeld; }
 
  private:
-  void remember() const;
+  void remember();
 
   std::filesystem::path file_;
   FileLock lock_;
