@@ -75,7 +75,8 @@ Job job_of(const Json& entry, const fs::path& folder, Job job) {
       require(value.is_string() && value != "", "{} must be a path", key);
       job.*field->second = folder / path_from_utf8(value.get<std::string>());
     } else if (key == "steps") {
-      require(value.is_number_unsigned() && value >= 1 && value <= io::kMaxScriptSteps,
+      require(value.is_number() && value >= 1 && value <= io::kMaxScriptSteps &&
+                  value == value.get<int>(),
               "steps must be a whole number from 1 to {}", io::kMaxScriptSteps);
       job.steps = value.get<int>();
     } else if (key == "seed") {

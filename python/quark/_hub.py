@@ -8,6 +8,7 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from quark import _native
@@ -107,14 +108,22 @@ def fetch(repository: str, revision: str, file: str) -> Path:
 
     cached = try_to_load_from_cache(repository, file, revision=revision)
     if isinstance(cached, str) and not is_whole(repository, file, Path(cached)):
-        warnings.warn(f"{file} of {repository} was damaged in the cache", stacklevel=1)
-        discard(Path(cached))
+        damage = f"{file} of {repository} is damaged in the cache"
+        try:
+            download(repository, commit_of(Path(cached), file), file, force=True)
+        except InputError as error:
+            raise InputError(f"{damage}, and cannot be fetched again") from error
+        warnings.warn(f"{damage}: fetched it again", stacklevel=1)
     for _ in range(2):
         path = download(repository, revision, file)
         if is_whole(repository, file, path):
             return path
         discard(path)
     raise InputError(f"{file} of {repository} arrived damaged twice: its hash is wrong")
+
+
+def commit_of(path: Path, file: str) -> str:
+    return path.parents[file.count("/")].name
 
 
 def discard(path: Path) -> None:
@@ -126,7 +135,7 @@ def discard(path: Path) -> None:
 
 def is_whole(repository: str, file: str, path: Path) -> bool:
     """A receipt, shared with the command line, saves reading a file that has not been touched."""
-    commit = path.parents[file.count("/")].name
+    commit = commit_of(path, file)
     receipt, status = cache_of(repository) / ".checked" / commit / file, path.stat()
     noted = ""
     with suppress(OSError, ValueError):
@@ -166,18 +175,19 @@ def hash_of(path: Path, as_git_does: bool) -> str:
     return digest.hexdigest()
 
 
-def download(repository: str, revision: str, file: str) -> Path:
+def download(repository: str, revision: str, file: str, force: bool = False) -> Path:
     import huggingface_hub as hub
     from huggingface_hub import errors
 
+    get = partial(hub.hf_hub_download, repository, file, revision=revision, force_download=force)
     try:
         try:
-            return Path(hub.hf_hub_download(repository, file, revision=revision))
+            return Path(get())
         except errors.HfHubHTTPError as error:
             if error.response.status_code != 401 or not hub.get_token():
                 raise
             # A stale token must not keep a public model from anyone.
-            return Path(hub.hf_hub_download(repository, file, revision=revision, token=False))
+            return Path(get(token=False))
     except errors.GatedRepoError as error:
         raise InputError(f"{repository} is gated: accept its terms, and set HF_TOKEN") from error
     except errors.RepositoryNotFoundError as error:

@@ -21,9 +21,12 @@ class Worker:
         self._turn = threading.Lock()
         self._process = os.getpid()
 
-    def require_own(self) -> None:
+    def is_inherited(self) -> bool:
         """Its thread, and any that holds a lock, is missing in a forked process."""
-        if os.getpid() != self._process:
+        return os.getpid() != self._process
+
+    def require_own(self) -> None:
+        if self.is_inherited():
             _native.refuse_inherited_model()
 
     def submit(self, call: Callable[..., T], *arguments: object) -> Future[T]:

@@ -283,6 +283,8 @@ class World:
 
     def close(self) -> None:
         """Gives its place back."""
+        if self.model._worker.is_inherited():
+            return
         with self._submitting, self._collecting:
             self._drop_submitted()
             world, self._open = self._open, None

@@ -13,10 +13,16 @@ namespace quark::io {
 /// Above the largest common camera's, and checked before anything is allocated.
 inline constexpr int64_t kMaxImagePixels = int64_t{1} << 27;
 
+/// How a picture's pixels are to be shown.
+struct ImageTags {
+  int orientation = 1;  // EXIF's code, from 1 to 8.
+  std::string icc_profile;
+};
+
 /// A PNG, JPEG or WebP file, told by its contents, as upright 8-bit sRGB. What is transparent
-/// becomes black. An `InputError` names `origin` and the cause.
+/// becomes black. An `InputError` names `origin` and the cause. `tags` replace the file's own.
 Frames decode_image(std::string_view file, std::string_view origin,
-                    int64_t max_pixels = kMaxImagePixels);
+                    int64_t max_pixels = kMaxImagePixels, const ImageTags* tags = nullptr);
 
 /// Whether a file that starts with these 32 bytes is one for another decoder.
 bool is_foreign_format(std::string_view start);

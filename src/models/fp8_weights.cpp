@@ -16,7 +16,6 @@ using Json = nlohmann::json;
 
 constexpr std::string_view kE4m3 = "F8_E4M3";
 constexpr std::string_view kE5m2 = "F8_E5M2";
-constexpr float kLargestE5m2 = 57344;
 
 Json parse_settings(std::string_view text, const std::string& what) {
   try {
@@ -130,9 +129,8 @@ Tensor widen_fp8(std::span<const std::byte> codes, std::string_view type, const 
             "{} has a scale in {}, but it must be bf16, f16 or f32", what, name_of(scale.dtype()));
     apply_scale(values, shape, scale);
   } else {
-    // Scaling takes a tensor's peak there, and no trained weight is so large by itself.
-    const float largest = type == kE4m3 ? kLargestE4m3 : kLargestE5m2;
-    require(std::ranges::none_of(values, [&](float x) { return std::abs(x) == largest; }),
+    // Scaling takes a tensor's peak to 224 or more, and no trained weight is near that by itself.
+    require(std::ranges::none_of(values, [](float x) { return std::abs(x) >= 128; }),
             "{} fills the range of fp8, so it was scaled, but its scale is missing", what);
   }
   return wide;

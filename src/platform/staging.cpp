@@ -67,6 +67,13 @@ fs::path claim_file(const fs::path& destination) {
          fmt::format("{}{}{}", kPrefix, tag_of(kIgnoresCase ? lower_case(name) : name), kLockName);
 }
 
+bool is_staging(const fs::path& entry) {
+  const std::string name = to_utf8(entry.filename());
+  return name.starts_with(kPrefix) &&
+         std::min(name.find_first_not_of("0123456789abcdef", kPrefix.size()), name.size()) ==
+             kPrefix.size() + kTagDigits;
+}
+
 bool has_changed_since(const fs::path& path, fs::file_time_type time) {
   std::error_code ignored;
   const auto is_recent = [&](const fs::path& entry) { return has_changed_since(entry, time); };
@@ -81,23 +88,23 @@ void remove_if_left_over(const fs::path& entry) {
   std::error_code ignored;
   const fs::file_status status = fs::symlink_status(entry, ignored);
   const std::string name = to_utf8(entry.filename());
-  const bool is_claim = fs::is_regular_file(status) && name.ends_with(kLockName);
-  if (!is_claim && !fs::is_directory(status)) return;
-  if (!is_claim && !name.ends_with(host_suffix()) &&
+  const bool is_lock = fs::is_regular_file(status) && is_claim(entry);
+  if (!is_lock && !fs::is_directory(status)) return;
+  if (!is_lock && !name.ends_with(host_suffix()) &&
       has_changed_since(entry, fs::file_time_type::clock::now() - kLongestPause)) {
     return;
   }
-  if (FileLock lock(is_claim ? entry : entry / kLockName); lock.outcome() == kHeld) {
+  if (FileLock lock(is_lock ? entry : entry / kLockName); lock.outcome() == kHeld) {
     remove_tree(entry);
   } else {
     return;
   }
   // Windows and NFS keep a file's name until it is closed.
-  if (!is_claim) fs::remove(entry, ignored);
+  if (!is_lock) fs::remove(entry, ignored);
 }
 
 /// What lies past the old end goes first, so that a full disk leaves the old contents whole.
-void overwrite(const fs::path& from, const fs::path& to) {
+void copy_over(const fs::path& from, const fs::path& to) {
   constexpr size_t kPiece = size_t{1} << 20;
   const InputFile source(from);
   const size_t shared = std::min<size_t>(source.size(), fs::file_size(to));
@@ -115,6 +122,24 @@ void overwrite(const fs::path& from, const fs::path& to) {
   }
   if (const std::error_code error = copy(0, shared)) throw std::system_error(error);
   fs::resize_file(to, source.size());
+}
+
+/// A kill or a failure half way would leave neither the old file nor the new, so the new waits in
+/// plain sight.
+void overwrite(const fs::path& from, const fs::path& to) {
+  std::error_code ignored;
+  fs::permissions(from, fs::status(to).permissions(), ignored);
+  const fs::path spare = fs::path(to).concat(".new-" + tag_of(to_utf8(from)).substr(0, 6));
+  const fs::path source = replace(from, spare) ? from : spare;
+  try {
+    copy_over(source, to);
+  } catch (const std::system_error& error) {
+    if (source != spare) throw;
+    fail("cannot write {}: {}. What it was to hold is in {}", to_utf8(to), error.code().message(),
+         to_utf8(spare));
+  }
+  flush_to_disk(to);
+  fs::remove(source, ignored);
 }
 
 void move_into_place(const fs::path& from, const fs::path& to) {
@@ -221,12 +246,7 @@ Claim::~Claim() {
   registry().own.erase(file_);
 }
 
-bool is_staging(const fs::path& entry) {
-  const std::string name = to_utf8(entry.filename());
-  return name.starts_with(kPrefix) &&
-         std::min(name.find_first_not_of("0123456789abcdef", kPrefix.size()), name.size()) ==
-             kPrefix.size() + kTagDigits;
-}
+bool is_claim(const fs::path& entry) { return is_staging(entry) && entry.extension() == kLockName; }
 
 bool is_empty_folder(const fs::path& folder) {
   std::error_code error;

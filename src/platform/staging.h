@@ -13,7 +13,8 @@ namespace quark::platform {
 /// whole on `publish`. If never published, it is removed.
 ///
 /// A file replaces a file as if it had been written in place: links still lead to it, and it keeps
-/// its owner and permissions. A folder's entries join those of a folder that is there already, the
+/// its owner and permissions. Where that takes a copy, the new file lies beside it meanwhile, as
+/// `NAME.new-*`. A folder's entries join those of a folder that is there already, the
 /// first by name last.
 class StagedPath {
  public:
@@ -58,8 +59,8 @@ class Claim {
   FileLock lock_;
 };
 
-/// Whether it is a staging folder, or the file of a claim.
-bool is_staging(const std::filesystem::path& entry);
+/// Whether it is the file of a `Claim`.
+bool is_claim(const std::filesystem::path& entry);
 
 /// Whether a folder has no entries, but for unfinished output.
 bool is_empty_folder(const std::filesystem::path& folder);

@@ -158,6 +158,35 @@ TEST_F(Media, PicturesComeInAnyFormatThatFfmpegReads) {
   }
 }
 
+TEST_F(Media, TheirOrientationAndProfileCountToo) {
+  std::vector<std::string> names = {"orientation-6.tiff", "display-p3.tiff", "display-p3.avif"};
+  for (int code = 2; code <= 8; ++code) names.push_back(fmt::format("orientation-{}.avif", code));
+  for (const std::string& name : names)
+    EXPECT_LT(distance(open(kImages + name), io::read_image(picture_)), 2) << name;
+  EXPECT_REFUSED(open(std::string(kImages) + "jpeg.tiff"), "JPEG compression");
+}
+
+TEST_F(Media, APreviewIsNotTakenForTheClip) {
+  expect_end(make("-f lavfi -i color=s=32x32:d=0.04 " + counter("30", 71) +
+                      " -map 0 -map 1 -disposition:0 0 -disposition:1 default " + kH264,
+                  "two.mkv"),
+             30, 71);
+}
+
+TEST_F(Media, AnEndThatIsDamagedOrAmbiguousIsRefused) {
+  const auto contents = [&](const std::string& options, const char* name) {
+    return platform::read_file(make(counter("30", 90) + " " + kH264 + options, name), 1 << 20);
+  };
+  const std::string part = contents("", "part.ts");
+  platform::write_file(dir_ / "joined.ts", part + part);
+  EXPECT_REFUSED(open(dir_ / "joined.ts"), "its clock jumps back");
+
+  std::string unfinished = contents(" -movflags faststart", "whole.mp4");
+  std::fill(unfinished.end() - std::ssize(unfinished) / 8, unfinished.end(), '\0');
+  platform::write_file(dir_ / "unfinished.mp4", unfinished);
+  EXPECT_REFUSED(open(dir_ / "unfinished.mp4"), "cannot read");
+}
+
 TEST_F(Media, WhatHasNoPicturesIsRefused) {
   EXPECT_REFUSED(open(make("-f lavfi -i sine=d=1", "sound.wav")), "not a picture or a video");
   make(counter("30", 5), "other.mp4");

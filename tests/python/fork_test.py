@@ -39,10 +39,10 @@ def test_an_inherited_engine_refuses_even_in_mid_step_and_a_new_one_works():
     engine = quark.Engine(device="cpu")
     engine.submit_frame()
     in_child(engine.gen_frame, engine.next_pixels, engine.reset, engine.model.create_world,
-             lambda: np.array_equal(first_latent(), wanted))
+             lambda: np.array_equal(first_latent(), wanted), engine.close)
     print(engine.next_pixels().shape)
     """
-    assert run(code) == ["refused"] * 4 + ["True", "(4, 360, 640, 3)"]
+    assert run(code) == ["refused"] * 4 + ["True", "None", "(4, 360, 640, 3)"]
 
 
 def test_inherited_tensors_on_the_cpu_work_unless_another_thread_was_in_an_op():

@@ -135,6 +135,8 @@ def test_a_file_that_is_damaged_in_the_cache_is_mended(hub, program, tmp_path, h
         weights.resolve().rename(weights)
         shutil.rmtree(weights.parents[2] / ".checked")
     weights.write_bytes(NEEDED[WEIGHTS][:-4] + b"oops")
+    if has_links:
+        assert "is damaged in the cache" in load(HF_HUB_OFFLINE="1") and weights.exists()
     assert load() == "256"
     assert weights.read_bytes() == NEEDED[WEIGHTS]
 

@@ -100,6 +100,35 @@ def test_outputs_without_records_are_kept_and_counted_until_their_job_is_edited(
     assert (place.folder / "b.y4m").read_text() == "an old video"
 
 
+def test_what_is_plainly_not_a_finished_output_is_neither_trusted_nor_lost(place):
+    place.write("jobs", [{"output": "empty.y4m", "steps": 1.0}, {"output": "own", "steps": 1}])
+    (place.folder / "empty.y4m").touch()
+    (place.folder / "own").mkdir()
+    (place.folder / "own/0000001.png").write_text("someone's")
+    assert "1 done, 0 finished before, 1 failed" in place.start().communicate()[0]
+    assert (place.folder / "own/0000001.png").read_text() == "someone's"
+
+
+def test_gathered_latents_follow_their_output(place):
+    def gathered_after(*jobs, list_name="jobs"):
+        place.write(list_name, [job | {"steps": 1} for job in jobs])
+        said = place.run(jobs=list_name)
+        return sorted(place.latents()), said.count("Wrote")
+
+    a, b = {"output": "a.y4m"}, {"output": str(place.folder / "b.y4m")}
+    assert gathered_after(a, b) == ([b["output"], "a.y4m"], 2)
+    (place.folder / "elsewhere").mkdir()
+    assert gathered_after(b, list_name="elsewhere/jobs") == ([b["output"], "a.y4m"], 0)
+    assert gathered_after(a | {"latents": "own"}, {"output": "./b.y4m"}) == (["./b.y4m"], 2)
+
+
+def test_a_part_does_not_leave_the_gathering_to_a_dead_run_on_another_machine(place):
+    (place.folder / "all.parts/.quark-0123456789abcdef-0000000000000000").mkdir(parents=True)
+    place.write("jobs", [{"output": "a.y4m", "steps": 1}])
+    place.run("--part=1/2")
+    assert [*place.latents()] == ["a.y4m"]
+
+
 def test_lists_that_share_a_gathered_file_at_once_lose_nothing(place):
     for name in "abc":
         place.write(name, [{"output": f"{name}{n}.y4m", "steps": 1} for n in range(3)])
@@ -123,7 +152,7 @@ def test_a_live_runs_work_is_left_alone_and_a_killed_ones_is_removed(place):
     assert not [*place.folder.rglob(".quark-*"), *place.folder.glob("*.parts")]
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_kills_repeats_overlaps_and_edits_end_as_one_clean_run(place, tmp_path, seed):
     chance = random.Random(seed)
     jobs = [

@@ -26,7 +26,8 @@ bool holds_earlier_frames(const fs::path& folder) {
     return is_frame_file(entry) || to_utf8(entry.filename()).starts_with('.');
   };
   return Record::read(folder) ||
-         std::ranges::all_of(platform::list_folder(folder, ignored), is_ours);
+         (platform::is_present(folder / frame_file_name(0)) &&
+          std::ranges::all_of(platform::list_folder(folder, ignored), is_ours));
 }
 
 }  // namespace
@@ -95,7 +96,8 @@ bool Batch::is_finished(const Job& job, Standing standing) {
 }
 
 void Batch::succeed(const Job& job) {
-  if (job.gathers_latents) tally_.with_gathered_latents.push_back(job.name);
+  (job.gathers_latents ? tally_.with_gathered_latents : tally_.with_own_latents)
+      .push_back(job.name);
 }
 
 void Batch::fill() {

@@ -17,7 +17,9 @@ struct Tally {
   int64_t finished_before = 0;
   int64_t trusted = 0;  // Among those finished before.
   int64_t failed = 0;
+  // The names of all that are finished.
   std::vector<std::string> with_gathered_latents;
+  std::vector<std::string> with_own_latents;
 };
 
 /// Keeps a batch full: a job that ends gives its place to the next. One that fails is reported, and

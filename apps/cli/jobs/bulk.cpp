@@ -41,6 +41,7 @@ ClashCheck check_files(const std::vector<Job>& jobs, const fs::path& list,
 
 void gather(LatentsCollection& collection, const std::vector<std::string>& names,
             const Tally& tally, bool is_part) {
+  collection.supersede(tally.with_gathered_latents, tally.with_own_latents);
   if (!collection.gather(names, /*may_defer=*/is_part)) {
     print_note(fmt::format("another run is at work, and will gather the latents in {} when it ends",
                            to_utf8(collection.file())));

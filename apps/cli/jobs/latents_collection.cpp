@@ -29,7 +29,7 @@ constexpr size_t kDigits = 16;
 Entry unknown_origin() { return {std::string(kDigits, '-'), std::string(kDigits, '-')}; }
 
 Entry entry_of(const std::optional<Record>& record) {
-  return record ? Entry{record->list.substr(0, kDigits), record->recipe.substr(0, kDigits)}
+  return record ? Entry{record->place.substr(0, kDigits), record->recipe.substr(0, kDigits)}
                 : unknown_origin();
 }
 
@@ -70,18 +70,32 @@ platform::Claim wait_for(const fs::path& file) {
 
 bool LatentsCollection::Entry::has_recipe() const { return recipe != unknown_origin().recipe; }
 
-LatentsCollection::LatentsCollection(fs::path file, const fs::path& list_folder)
-    : file_(std::move(file)) {
+LatentsCollection::LatentsCollection(fs::path file, fs::path list_folder)
+    : file_(std::move(file)),
+      pieces_(fs::path(file_).concat(".parts")),
+      list_folder_(std::move(list_folder)) {
   require(file_.has_filename(), "--latents must name a file, but is {}", to_utf8(file_));
-  std::error_code ignored;
-  const fs::path resolved = platform::resolve(file_, ignored);
-  pieces_ = fs::path(file_).concat(".parts");
-  // Relative, so that the whole tree can move.
-  const fs::path list = platform::resolve(list_folder / ".", ignored);
-  list_ =
-      digest_of_text(to_utf8(list.lexically_relative(resolved.parent_path()).generic_u8string()))
-          .substr(0, kDigits);
   refresh();
+}
+
+std::string LatentsCollection::place_of(const std::string& job) const {
+  std::error_code ignored;
+  const fs::path output = platform::resolve(list_folder_ / path_from_utf8(job), ignored);
+  // Relative, so that the whole tree can move. Between two drives there is no such path.
+  const fs::path place =
+      output.lexically_proximate(platform::resolve(file_, ignored).parent_path());
+  return digest_of_text(to_utf8(place.generic_u8string())).substr(0, kDigits);
+}
+
+void LatentsCollection::supersede(const std::vector<std::string>& gathered,
+                                  const std::vector<std::string>& others) {
+  for (const std::string& job : gathered) current_names_[place_of(job)] = job;
+  for (const std::string& job : others) current_names_[place_of(job)] = "";
+}
+
+bool LatentsCollection::is_superseded(const std::string& job, const Entry& entry) const {
+  const auto current = current_names_.find(entry.place);
+  return current != current_names_.end() && current->second != job;
 }
 
 void LatentsCollection::require_writable() const {
@@ -129,7 +143,7 @@ fs::path LatentsCollection::piece_for(const std::string& job) const {
 
 std::optional<Entry> LatentsCollection::find(const std::string& job) {
   const auto own = [&](const Entry& entry) {
-    require(entry.list == list_ || !entry.has_recipe(),
+    require(entry.place == place_of(job) || !entry.has_recipe(),
             "{} has latents of this name from a list in another folder: give --latents another "
             "name",
             to_utf8(file_));
@@ -151,20 +165,27 @@ void LatentsCollection::record(const std::string& job, const fs::path& staged,
   Record record = Record::describing(staged);
   record.recipe = recipe;
   record.job = job;
-  record.list = list_;
+  record.place = place_of(job);
   record.write(piece_for(job));
 }
 
 bool LatentsCollection::gather(const std::vector<std::string>& jobs, bool may_defer) {
-  if (!is_present(pieces_)) return true;
+  const auto has_superseded = [&] {
+    refresh();
+    return std::ranges::any_of(
+        entries_, [&](const auto& each) { return is_superseded(each.first, each.second); });
+  };
+  if (!is_present(pieces_) && !has_superseded()) return true;
   const platform::Claim claim = wait_for(file_);
   platform::remove_leftovers(pieces_);
   // Each gathering writes the whole file, so among many parts the last to end does it.
-  if (may_defer && std::ranges::any_of(entries_of(pieces_), platform::is_staging)) return false;
+  if (may_defer && !has_superseded() &&
+      std::ranges::any_of(entries_of(pieces_), platform::is_claim))
+    return false;
   Pieces pieces;
   do {
     pieces = finished_pieces(jobs);
-  } while (!pieces.empty() && !rewrite(pieces));
+  } while ((!pieces.empty() || has_superseded()) && !rewrite(pieces));
   remove_spent(pieces);
   return true;
 }
@@ -196,6 +217,7 @@ bool LatentsCollection::rewrite(const Pieces& pieces) {
   refresh();
   std::map<std::string, Entry> all = entries_;
   for (const auto& [job, piece] : pieces) all[job] = piece.entry;
+  std::erase_if(all, [&](const auto& each) { return is_superseded(each.first, each.second); });
   platform::StagedPath staged(file_);
   {
     // Closed before it is replaced, for Windows.
@@ -204,7 +226,7 @@ bool LatentsCollection::rewrite(const Pieces& pieces) {
     std::string origins;
     for (const auto& [job, entry] : all) {
       specs.push_back(pieces.contains(job) ? pieces.at(job).spec : earlier->find(job).value());
-      origins += entry.list + entry.recipe;
+      origins += entry.place + entry.recipe;
     }
     io::SafetensorsWriter writer(staged.path(), specs,
                                  {{"format", kFormat}, {kOriginsKey, origins}});

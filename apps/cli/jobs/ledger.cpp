@@ -24,7 +24,9 @@ std::vector<fs::path> own_outputs(const Job& job) {
 /// A folder's first frame is the last to appear.
 bool is_written(const fs::path& path) {
   std::error_code ignored;
-  return platform::is_present(fs::is_directory(path, ignored) ? path / frame_file_name(0) : path);
+  const std::optional<platform::FileStamp> stamp =
+      platform::stamp_of(fs::is_directory(path, ignored) ? path / frame_file_name(0) : path);
+  return stamp && stamp->size > 0;
 }
 
 /// Two runs of one recipe may round differently, so gathered latents are tied to the very outputs

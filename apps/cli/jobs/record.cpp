@@ -72,7 +72,7 @@ std::optional<Record> Record::read(const fs::path& output) {
                   .bytes = fields.at("bytes"),
                   .is_trusted = fields.value("trusted", false),
                   .job = fields.value("job", ""),
-                  .list = fields.value("list", ""),
+                  .place = fields.value("place", ""),
                   .modified = file.stamp().modified};
   } catch (const InputError&) {
     return Record();
@@ -84,7 +84,7 @@ std::optional<Record> Record::read(const fs::path& output) {
 void Record::write(const fs::path& output) const {
   Json fields = {{"recipe", recipe}, {"contents", contents}, {"bytes", bytes}};
   if (is_trusted) fields["trusted"] = true;
-  if (!job.empty()) fields.update({{"job", job}, {"list", list}});
+  if (!job.empty()) fields.update({{"job", job}, {"place", place}});
   const fs::path path = file_for(output);
   platform::write_file(path, fields.dump() + "\n");
   platform::set_modified(path, modified);

@@ -16,9 +16,9 @@ struct Record {
   uint64_t bytes = 0;
   /// The output was found without a record, and taken to be this recipe's.
   bool is_trusted = false;
-  /// For latents that wait to be gathered: their name there, and which list gave it.
+  /// For latents that wait to be gathered: their name there, and a digest of its output's path.
   std::string job;
-  std::string list;
+  std::string place;
 
   /// With the contents and size of a finished output.
   static Record describing(const std::filesystem::path& output);

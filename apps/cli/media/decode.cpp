@@ -78,14 +78,16 @@ std::vector<std::string> seek_options(const std::vector<Packet>& packets, double
 
 }  // namespace
 
-Frames decode_picture(const PictureStream& stream) {
-  // As a PNG file it keeps its transparency and its ICC profile.
-  const std::string colours = colour_filters(stream);
+Frames decode_picture(const PictureStream& stream, const std::optional<io::ImageTags>& tags) {
+  // As a PNG file it keeps its transparency, and any ICC profile that ffmpeg has found.
+  const std::string colours = tags && !tags->icc_profile.empty() ? "" : colour_filters(stream);
   const std::string png = stream.decode(
-      {}, {"-vf", fmt::format("scale=iw*sar:ih:{}{}", kScaling, colours), "-frames:v", "1",
-           "-pix_fmt", "rgba", "-compression_level", "1", "-codec:v", "png", "-f", "image2pipe"});
+      std::vector<std::string>(tags ? 1 : 0, "-noautorotate"),
+      {"-vf", fmt::format("scale=iw*sar:ih:{}{}", kScaling, colours), "-frames:v", "1", "-pix_fmt",
+       "rgba", "-compression_level", "1", "-codec:v", "png", "-f", "image2pipe"});
   require(!png.empty(), "cannot read {}: it holds no picture", to_utf8(stream.file()));
-  return io::decode_image(png, to_utf8(stream.file()));
+  return io::decode_image(png, to_utf8(stream.file()), io::kMaxImagePixels,
+                          tags ? &*tags : nullptr);
 }
 
 Frames decode_clip_end(const PictureStream& stream, int height, int width, int frames_per_second) {
@@ -111,7 +113,9 @@ Frames decode_clip_end(const PictureStream& stream, int height, int width, int f
   };
   auto found = static_cast<int>(rgb.size() / clip.bytes_per_frame());
   while (found > window.frames && frames(found - 1, 1) == frames(found - 2, 1)) --found;
-  require(found > 0, "cannot read {}: its last pictures are damaged", to_utf8(stream.file()));
+  // A recording that was cut off may have lost its last few.
+  require(found > std::max(0, window.frames - kMostDelay),
+          "cannot read {}: its last pictures are damaged", to_utf8(stream.file()));
   clip.count = std::clamp(found - found % kFramesPerStep, 1, kMostClipFrames);
   const std::string_view last = frames(found - clip.count, clip.count);
   clip.rgb.assign(last.begin(), last.end());

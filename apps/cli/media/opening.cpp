@@ -4,6 +4,7 @@
 
 #include "io/image.h"
 #include "media/decode.h"
+#include "media/tags.h"
 
 namespace quark::cli {
 
@@ -21,7 +22,7 @@ Opening::Opening(const fs::path& file) {
     return;
   }
   // Of a clip too, which shows that ffmpeg can decode it.
-  Frames first = decode_picture(clip_->stream);
+  Frames first = decode_picture(clip_->stream, read_tags(clip_->file));
   clip_->file.require_unchanged();
   if (clip_->stream.has_several_pictures()) return;
   picture_ = std::move(first);

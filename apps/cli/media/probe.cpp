@@ -5,6 +5,7 @@
 #include <boost/algorithm/string.hpp>
 #include <cmath>
 #include <cstdlib>
+#include <limits>
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <sstream>
@@ -20,8 +21,6 @@ namespace {
 using Json = nlohmann::json;
 using Words = std::vector<std::string>;
 
-/// Capital V leaves out cover art.
-constexpr const char* kStream = "V:0";
 /// ffmpeg draws text files as video, and follows playlists to other files.
 constexpr auto kNotPictures =
     std::to_array<std::string_view>({"tty", "bin", "xbin", "adf", "idf", "concat", "hls", "dash"});
@@ -44,6 +43,14 @@ std::optional<double> end_of(const Json& fields) {
   return number_in(fields.value("start_time", "")).value_or(0) + *duration;
 }
 
+/// The largest of those that are marked to be played, since another may be a thumbnail.
+const Json& main_stream(const Json& streams) {
+  return *std::ranges::max_element(streams, {}, [](const Json& stream) {
+    return std::pair(stream.value("/disposition/default"_json_pointer, 0),
+                     stream.value<int64_t>("width", 0) * stream.value<int64_t>("height", 0));
+  });
+}
+
 }  // namespace
 
 PictureStream::PictureStream(std::filesystem::path file) : file_(std::move(file)) {
@@ -53,17 +60,13 @@ PictureStream::PictureStream(std::filesystem::path file) : file_(std::move(file)
             "cannot read {}: it is not a PNG, JPEG or WebP file, and {} is not in PATH", name,
             program);
   }
-  const Words question = {
-      "-select_streams",
-      kStream,
-      "-of",
-      "json",
-      "-read_intervals",
-      "%+#2",
-      "-show_entries",
-      "packet=size:format=format_name,start_time,duration:stream_disposition=dependent:stream="
-      "width,height,"
-      "time_base,start_time,duration,field_order,color_transfer,color_primaries"};
+  const char* const entries =
+      "packet=size:format=format_name,start_time,duration:stream_disposition=default,dependent:"
+      "stream=index,width,height,time_base,start_time,duration,field_order,color_transfer,"
+      "color_primaries";
+  // Capital V leaves out cover art.
+  Words question = {"-select_streams", "V",    "-of",           "json",
+                    "-read_intervals", "%+#2", "-show_entries", entries};
   platform::Process::Result answer = run("ffprobe", {}, question);
   // In a picture's name, ffmpeg takes %d for the numbers of a sequence.
   if (name.find('%') != std::string::npos &&
@@ -76,7 +79,13 @@ PictureStream::PictureStream(std::filesystem::path file) : file_(std::move(file)
               std::ranges::count(kNotPictures, facts["format"].value("format_name", "")) == 0,
           "cannot read {}: it is not a picture or a video", name);
 
-  const Json& stream = facts["streams"].front();
+  const Json stream = main_stream(facts["streams"]);
+  index_ = std::to_string(stream.value("index", 0));
+  if (facts["streams"].size() > 1) {
+    question[1] = index_;
+    facts =
+        Json::parse(output_of(run("ffprobe", {}, question)), nullptr, /*allow_exceptions=*/false);
+  }
   const auto width = stream.value<int64_t>("width", 0);
   const auto height = stream.value<int64_t>("height", 0);
   require(width * height <= io::kMaxImagePixels,
@@ -94,7 +103,7 @@ PictureStream::PictureStream(std::filesystem::path file) : file_(std::move(file)
 
 std::vector<Packet> PictureStream::last_packets(double seconds) const {
   constexpr double kLongestUsualGop = 15;
-  const Words question = {"-select_streams", kStream,         "-of",
+  const Words question = {"-select_streams", index_,          "-of",
                           "csv=p=0",         "-show_entries", "packet=pts,dts,duration,flags"};
   const auto is_shown = [](const Packet& packet) { return !packet.is_hidden; };
   // The container's claim may be absent, or be the sound's. If right, it saves reading the rest.
@@ -116,6 +125,7 @@ std::vector<Packet> PictureStream::last_packets(double seconds) const {
 std::vector<Packet> PictureStream::packets_in(const std::string& listing) const {
   std::vector<Packet> packets;
   double counted = 0;
+  double latest = std::numeric_limits<double>::lowest();
   std::istringstream lines(listing);
   Words fields;
   for (std::string line; std::getline(lines, line);) {
@@ -129,13 +139,18 @@ std::vector<Packet> PictureStream::packets_in(const std::string& listing) const 
                        .is_key = fields[3].starts_with('K'),
                        .is_hidden = fields[3].find('D') != std::string::npos,
                        .has_time = pts || dts});
+    require((latest - dts.value_or(latest)) * time_base_ < 1,
+            "cannot read {}: its clock jumps back, as in recordings that were joined: copy it "
+            "with 'ffmpeg -i FILE -c copy NEW.mkv'",
+            to_utf8(file_));
+    latest = dts.value_or(latest);
     counted = shown + number_in(fields[2]).value_or(0);
   }
   return packets;
 }
 
 std::string PictureStream::decode(const Words& before, const Words& after) const {
-  Words output = {"-map", std::string("0:") + kStream};
+  Words output = {"-map", "0:" + index_};
   output.insert(output.end(), after.begin(), after.end());
   output.emplace_back("pipe:1");
   return output_of(run("ffmpeg", before, output));

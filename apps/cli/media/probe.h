@@ -18,7 +18,7 @@ struct Packet {
   bool has_time = false;   // If not, its times come from counting.
 };
 
-/// A file's first stream of pictures. Failures are `InputError`s that name the file.
+/// A file's main stream of pictures. Failures are `InputError`s that name the file.
 class PictureStream {
  public:
   explicit PictureStream(std::filesystem::path file);
@@ -46,6 +46,7 @@ class PictureStream {
 
   std::filesystem::path file_;
   std::vector<std::string> opening_options_;
+  std::string index_;
   double time_base_ = 0;
   double claimed_end_ = 0;
   bool has_several_pictures_ = false;

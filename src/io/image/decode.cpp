@@ -49,8 +49,7 @@ int orientation_of(std::string exif) {
   return code >= 1 && code <= 8 ? code : 1;
 }
 
-Frames upright_rgb(const StoredImage& stored) {
-  const int code = orientation_of(stored.exif);
+Frames upright_rgb(const StoredImage& stored, int code) {
   const bool transposed = code >= 5;
   const bool columns_reversed = code == 2 || code == 3 || code == 7 || code == 8;
   const bool rows_reversed = code == 3 || code == 4 || code == 6 || code == 7;
@@ -79,11 +78,13 @@ bool is_foreign_format(std::string_view start) {
   return decoder_for(start) == nullptr && !start.empty() && !start.starts_with(kLfsPointer);
 }
 
-Frames decode_image(std::string_view file, std::string_view origin, int64_t max_pixels) {
+Frames decode_image(std::string_view file, std::string_view origin, int64_t max_pixels,
+                    const ImageTags* tags) {
   try {
     StoredImage stored = decode_any(file, max_pixels);
+    if (tags != nullptr) stored.icc_profile = tags->icc_profile;
     convert_to_srgb(stored);
-    return upright_rgb(stored);
+    return upright_rgb(stored, tags != nullptr ? tags->orientation : orientation_of(stored.exif));
   } catch (const InputError& error) {
     fail("cannot read {}: {}", origin, error.what());
   }

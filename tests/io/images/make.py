@@ -26,10 +26,15 @@ TURNS = {
 }
 
 
+def options_for(suffix: str) -> dict[str, object]:
+    special = {"avif": {"quality": 95, "subsampling": "4:4:4"}, "tiff": {"compression": "tiff_lzw"}}
+    return special.get(suffix, {"quality": 95})
+
+
 def save_turned(code: int, suffix: str) -> None:
     exif, path = Image.Exif(), HERE / f"orientation-{code}.{suffix}"
     exif[ExifTags.Base.Orientation] = code
-    PICTURE.transpose(TURNS[code]).save(path, exif=exif, quality=95)
+    PICTURE.transpose(TURNS[code]).save(path, exif=exif, **options_for(suffix))
     upright = np.array(ImageOps.exif_transpose(Image.open(path)), int)
     assert np.abs(upright - np.array(PICTURE)).mean() < 10
 
@@ -74,6 +79,8 @@ def save_with_profiles() -> None:
     wide = ImageCms.profileToProfile(PICTURE, ImageCms.createProfile("sRGB"), io.BytesIO(p3))
     for suffix in ("png", "jpg", "webp"):
         wide.save(HERE / f"display-p3.{suffix}", icc_profile=p3, quality=98, lossless=True)
+    for suffix in ("avif", "tiff"):
+        wide.save(HERE / f"display-p3.{suffix}", icc_profile=p3, **options_for(suffix))
     PICTURE.save(HERE / "damaged-profile.jpg", icc_profile=p3[:100], quality=95)
 
     linear = icc_profile(b"GRAY", {b"kTRC": b"para\0\0\0\0\0\0\0\0" + fixed(1)})
@@ -88,6 +95,9 @@ def main() -> None:
         save_turned(6, suffix)
     for code in TURNS:
         save_turned(code, "jpg")
+        save_turned(code, "avif")
+    save_turned(6, "tiff")
+    PICTURE.save(HERE / "jpeg.tiff", compression="jpeg")
     PICTURE.quantize(4).save(HERE / "palette.png")
     PICTURE.save(HERE / "progressive.jpg", progressive=True, quality=95)
     PICTURE.convert("CMYK").save(HERE / "cmyk.jpg", quality=95)
