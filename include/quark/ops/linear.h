@@ -31,6 +31,10 @@ struct Linear {
   bool constant_weight = false;
 
   Tensor out;  // [M, N]
+
+  /// For e4m3: leaves the whole sum in the tensor cores, which keep 14 bits of it, where by default
+  /// every 128 terms are added in f32. Long sums of one sign then come out some percent too small.
+  bool fast_accum = false;
 };
 
 /// out = residual + gate * down(activation(up(x))), where both are as in `Linear`.
@@ -54,6 +58,8 @@ struct Mlp {
   bool constant_weights = false;
 
   Tensor out;  // [M, N]
+
+  bool fast_accum = false;
 };
 
 void run(Queue& queue, const Linear& op);

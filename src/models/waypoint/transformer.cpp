@@ -18,6 +18,10 @@ namespace {
 
 using ops::Activation;
 
+/// Weights have both signs, so sums of fp8 lose far less in the tensor cores than their operands
+/// did in rounding.
+constexpr bool kFastAccum = true;
+
 /// What normalised queries and keys are multiplied by, and then their products.
 struct HeadScaling {
   double queries;
@@ -144,6 +148,7 @@ class Passes {
                       .query_scale = static_cast<float>(scaling_.queries),
                       .key_scale = static_cast<float>(scaling_.keys),
                       .half_sums = sums_in_halves(in),
+                      .fast_accum = kFastAccum,
                       .first_values = act_.first_values,
                       .value_mix = layer.value_mix,
                       .value_scales = layer.attention.inner_scales,
@@ -190,7 +195,8 @@ class Passes {
                                     .gate = this_pass(branch.gate),
                                     .residual = act_.x,
                                     .constant_weights = true,
-                                    .out = act_.x},
+                                    .out = act_.x,
+                                    .fast_accum = kFastAccum},
                                    branch.router,
                                    static_cast<int>(config_.moe_top_k)});
     if (next != nullptr)
@@ -284,6 +290,7 @@ class Passes {
 
   void product(ops::Gemm op) {
     op.constant_weight = true;
+    op.fast_accum = kFastAccum;
     ops::run(queue_, op);
   }
 

@@ -45,6 +45,7 @@ struct Gemm {
   /// For f16: sums runs of up to 64 terms in f16, which doubles a GeForce card's rate. No such sum
   /// may exceed 65504.
   bool half_sums = false;
+  bool fast_accum = false;  // As in `Linear`.
   /// No kernel writes `weight`, so it may be fetched while the kernel before is still running.
   bool constant_weight = false;
   /// Optional, contiguous. The next op will read it, so it may be brought into the cache.

@@ -63,6 +63,7 @@ struct GemmSpec {
             .gate = by_group(gate, 0.5),
             .next_scale = by_group(next_scale, 1),
             .half_sums = half_sums,
+            .fast_accum = true,  // As in the engine.
             .constant_weight = constant_weight};
     if (a_squares) op.a_squares = make.random(kF32, square_sums_shape(m, k), bell(20, 5));
     if (residual == Residual::kSeparate) op.residual = trim(make.random(type, padded));

@@ -86,13 +86,15 @@ detail::MlpProducts::MlpProducts(Queue& queue, std::string_view name, const Mlp&
         .glu = op.glu,
         .out_scale = op.hidden_scale,
         .constant_weight = op.constant_weights,
-        .out = hidden.slice(1, 0, width)};
+        .out = hidden.slice(1, 0, width),
+        .fast_accum = op.fast_accum};
   down = {.a = up.out,
           .weight = op.down_weight,
           .a_scale = op.hidden_scale,
           .weight_scale = op.down_scale,
           .bias = op.down_bias,
-          .constant_weight = op.constant_weights};
+          .constant_weight = op.constant_weights,
+          .fast_accum = op.fast_accum};
 }
 
 void run(Queue& queue, const Mlp& op) {

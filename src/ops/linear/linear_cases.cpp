@@ -21,10 +21,12 @@ struct LinearSpec {
   bool glu = false;
   bool scales = type == kE4m3;  // For each row and column.
   bool residual = false;        // With a gate, alpha and beta.
+  bool fast_accum = false;
 
   int64_t w() const { return glu ? 2 * n : n; }
   double arithmetic_error() const {
-    return (glu ? 2 : 1) * product_error(type, k, /*half_sums=*/false);
+    return (glu ? 2 : 1) *
+           product_error(type, fast_accum ? k : std::min<int64_t>(k, 128), /*half_sums=*/false);
   }
   bool runs_on(const ir::Target& target) const {
     return can_store(type, target) && can_store(out, target);
@@ -52,7 +54,8 @@ struct LinearSpec {
             .beta = -0.5F,
             .out_scale = out_scale_for(make, out),
             .constant_weight = !residual,
-            .out = result};
+            .out = result,
+            .fast_accum = fast_accum};
   }
 };
 
@@ -85,6 +88,7 @@ void add_linear_cases(CaseList& list) {
     add(kProduction, "fp8_glu_" + shape, up);
     add(kProduction, "fp8_down_" + shape, {.m = m, .k = hidden, .n = width, .type = kE4m3});
   }
+  add(kProduction, "fp8_square", {.m = 4096, .k = 4096, .n = 4096, .type = kE4m3});
   list.add(kProduction, "fp8", MlpSpec{{512, 1152, 4304, kE4m3}});
 
   add(kSmall, "one_row",
@@ -95,6 +99,8 @@ void add_linear_cases(CaseList& list) {
       {.m = 70, .k = 128, .n = 136, .matrices = 2, .activation = kSilu, .glu = true});
   add(kSmall, "fp8_glu",
       {.m = 20, .k = 144, .n = 48, .type = kE4m3, .out = kE4m3, .activation = kGelu, .glu = true});
+  add(kSmall, "fp8_deep", {.m = 70, .k = 2064, .n = 40, .type = kE4m3, .out = kF32});
+  add(kSmall, "fp8_fast", {.m = 9, .k = 400, .n = 24, .type = kE4m3, .fast_accum = true});
   add(kSmall, "empty", {.m = 0, .k = 64, .n = 8});
   list.add(kSmall, "ragged", MlpSpec{{5, 24, 72}});
 }

@@ -213,6 +213,7 @@ void detail::launch_kernel(Queue& queue, const RoutedLinear& op) {
       .depth = static_cast<int>(op.a.extent(1)),
       .epilogue_columns = (op.glu ? 2 : 1) * kGluRun,
       .dtype = op.a.dtype(),
+      .fast_accum = op.fast_accum,
       .gathers = static_cast<bool>(op.groups),
       .group_rows = op.groups ? static_cast<int>(op.groups.extent(1) - 1) : 0};
   const Options options{choose_main_loop(problem, target_of(queue)),

@@ -21,13 +21,14 @@ ProductProblem problem_of(std::string_view name, const Op& op, int epilogue_colu
           static_cast<int>(op.a.extent(1)),
           epilogue_columns,
           op.a.dtype(),
-          op.half_sums};
+          op.half_sums,
+          op.fast_accum};
 }
 
 /// From the matrices "a" and "weight", and the optional "upcoming".
 Feed feed_from(const Arguments& arguments, int tile_rows, bool constant_weight);
 
-/// Only `mma.sync` sums in runs and gathers groups, even on Hopper.
+/// Only `mma.sync` sums in f16 or integers and gathers groups, even on Hopper.
 MainLoop choose_main_loop(const ProductProblem& problem, const ir::Target& target);
 
 /// Of the loops that take a `WarpFeed`, the target's.

@@ -26,6 +26,7 @@ struct ProductProblem {
   int epilogue_columns = 0;
   DType dtype = DType::kBf16;
   bool half_sums = false;
+  bool fast_accum = false;
   bool streams_weights = true;  // If they are few and stay in the cache, sharing them only costs.
   bool gathers = false;  // Whether each of its left rows needs its own position, as a patch does.
   /// Products in each step, on one left box, each `tap_rows` further down it: a window's column.
@@ -35,13 +36,16 @@ struct ProductProblem {
 
   int steps() const { return ceil_div(depth / taps, kStepBytes / size_of(dtype)); }
 
+  /// Whether sums of fp8 leave the tensor cores after each step.
+  bool promotes() const { return dtype == DType::kE4m3 && !fast_accum; }
   /// Whether short runs of the depth are summed apart, and then added in f32.
-  bool has_runs() const { return half_sums || dtype == DType::kI8; }
+  bool has_runs() const { return half_sums || dtype == DType::kI8 || promotes(); }
 
   /// As "gemm 512x2048x8192".
   std::string name() const {
     return std::string(op) + " " + std::to_string(rows) + "x" + std::to_string(columns) + "x" +
-           std::to_string(depth) + std::string(label_of(dtype, half_sums));
+           std::to_string(depth) + std::string(label_of(dtype, half_sums)) +
+           (promotes() ? " promoted" : "");
   }
 
   Summary summary(double bytes) const {

@@ -21,6 +21,8 @@ using Place = TensorPipeline::Place;
 
 /// For addresses, and for the epilogue's own arithmetic.
 constexpr int kWorkingRegisters = 40;
+/// With fewer to spare, a loop that promotes its sums spills them.
+constexpr int kPromotingRegisters = 8;
 
 Roles roles_of(const WarpgroupLoop& loop) {
   const int warpgroups = loop.tile_rows / kWarpgroupRows;
@@ -33,7 +35,8 @@ int cluster_size(const WarpgroupLoop& loop) { return loop.sharers * loop.splits;
 int share_registers(const WarpgroupLoop& loop) { return loop.tile_columns / loop.splits / 2; }
 
 int spare_registers(const WarpgroupLoop& loop) {
-  return roles_of(loop).consumer_registers() - loop.tile_columns / 2 - kWorkingRegisters;
+  const int sums = (loop.promotes ? 2 : 1) * loop.tile_columns / 2;
+  return roles_of(loop).consumer_registers() - sums - kWorkingRegisters;
 }
 
 int stages_that_fit(const WarpgroupLoop& loop, const ir::Target& target) {
@@ -68,7 +71,8 @@ bool suits(const WarpgroupLoop& loop, const ProductProblem& problem, const ir::T
          loop.tile_columns / loop.splits >= problem.epilogue_columns &&
          loop.tile_columns / cluster_size(loop) >= kFragmentSize &&
          problem.steps() % loop.splits == 0 && (loop.sharers == 1 || problem.streams_weights) &&
-         spare_registers(loop) >= 0 && stages_that_fit(loop, target) >= 3;
+         spare_registers(loop) >= (loop.promotes ? kPromotingRegisters : 0) &&
+         stages_that_fit(loop, target) >= 3;
 }
 
 /// In cycles, roughly. The constants are fitted to the production cases on an H200.
@@ -84,10 +88,11 @@ double estimated_cost(const WarpgroupLoop& loop, const ProductProblem& problem,
   const double receiving = 2.0 * (loop.left_rows() + loop.taps * loop.tile_columns);
   const double reading_l2 =
       (loop.left_rows() + 1.0 * loop.taps * loop.tile_columns / loop.sharers) * blocks / waves / 54;
-  constexpr double kLatency = 187;
+  // A warpgroup that promotes waits for its own products before it starts the next.
+  const double waiting = 187 + (loop.promotes ? multiplying * kWarpgroupRows / loop.tile_rows : 0);
   // Nearly the largest of the four, but more where two come close.
   double powers = 0;
-  for (const double limit : {multiplying, receiving, reading_l2, kLatency})
+  for (const double limit : {multiplying, receiving, reading_l2, waiting})
     powers += std::pow(limit, 8);
   const double step = std::pow(powers, 1.0 / 8);
 
@@ -182,8 +187,10 @@ class Kernel {
             [&] { sweep.prepare_until(parts_ahead * (leg + 1) / legs); },
             [&] { take_steps(warp, steps_ * leg / legs, steps_ * (leg + 1) / legs, progress); });
       }
-      wait_for_products(0);
-      pipeline_.release(progress.before, own_turns() * steps_);
+      if (!loop_.promotes) {
+        wait_for_products(0);
+        pipeline_.release(progress.before, own_turns() * steps_);
+      }
       const Tile sum = feed_.weight_rows.is_glu ? interleave_halves(progress.sum) : progress.sum;
       sweep.finish(sum_over_splits(sum, share, exchange_), spare_registers(loop_));
     });
@@ -217,6 +224,16 @@ class Kernel {
     for_range(begin, end, carry(progress.sum, progress.place, progress.before), [&](I32 step) {
       auto& [sum, place, before] = progress;
       pipeline_.wait(place);
+      if (loop_.promotes) {
+        const Tile run = start_multiply(
+            sum.window(), lefts_.stage(place.stage).row_range(own_rows, kWarpgroupRows),
+            rights_.front().stage(place.stage));
+        const Place next = pipeline_.after(place);
+        wait_for_products(0);
+        pipeline_.release(std::exchange(place, next), all_steps);
+        sum = sum + run;
+        return;
+      }
       for (int tap = 0; tap < loop_.taps; ++tap) {
         const I32 first_row = own_rows + tap * loop_.tap_rows;
         start_multiply_add(sum, lefts_.stage(place.stage).row_range(first_row, kWarpgroupRows),
@@ -287,7 +304,8 @@ class Kernel {
 WarpgroupLoop WarpgroupLoop::choose(const ProductProblem& problem, const ir::Target& target) {
   WarpgroupLoop loop{.taps = problem.taps,
                      .tap_rows = problem.tap_rows,
-                     .streams_weights = problem.streams_weights};
+                     .streams_weights = problem.streams_weights,
+                     .promotes = problem.promotes()};
   const SearchSpace space{
       problem.name(),
       {{"tile_rows", &loop.tile_rows, {64, 128}},

@@ -40,9 +40,10 @@ struct WarpgroupLoop {
   int tile_columns = 128;
   int sharers = 1;  // Blocks above each other, which fetch their weights once for all.
   int splits = 1;   // Blocks that divide the depth, and then the tile's columns.
-  int taps = 1;     // These three are the problem's.
+  int taps = 1;     // These four are the problem's.
   int tap_rows = 0;
   bool streams_weights = true;
+  bool promotes = false;
 
   int warp_columns() const { return tile_columns / splits; }
   int left_rows() const { return tile_rows + (taps - 1) * tap_rows; }

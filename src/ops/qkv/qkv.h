@@ -26,7 +26,8 @@ struct Qkv {
   Tensor pages;         // i32 [W], with any stride: the page that each world writes
   float query_scale = 1;
   float key_scale = 1;
-  bool half_sums = false;  // As in `Gemm`.
+  bool half_sums = false;  // These two are as in `Gemm`.
+  bool fast_accum = false;
 
   /// Optional bf16 [M, Hkv D]. Read if there is a `value_mix`; otherwise written, with v.
   Tensor first_values;

@@ -69,6 +69,7 @@ struct QkvSpec {
            .pages = make.integers({worlds, 2}, table).select(1, 1),
            .query_scale = static_cast<float>(std::numbers::log2e / std::sqrt(head_size)),
            .half_sums = type == kF16,
+           .fast_accum = true,  // As in the engine.
            .keys = make.output("keys", cache_type, cache),
            .values = make.output("values", cache_type == kI8 ? kBf16 : cache_type, cache)};
     if (type != kBf16) op.weight_scales = make.weight_scales(type, {n(), k});
