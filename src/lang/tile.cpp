@@ -137,7 +137,11 @@ Tile join_columns(const Tile& left, const Tile& right) {
 Tile row_sum(const Tile& a) { return reduce_rows(a, std::plus()); }
 
 Tile row_peak(const Tile& a) {
-  return reduce_rows(map(a, [](F32 x) { return abs(x); }), [](F32 x, F32 y) { return max(x, y); });
+  // Magnitudes have the order of their bits, in which NaN comes last. `max` of floats would drop
+  // it.
+  return reduce_rows(
+      map(a, [](F32 x) { return bitcast<F32>(bitcast<U32>(x) & 0x7FFFFFFF); }),
+      [](F32 x, F32 y) { return bitcast<F32>(max(bitcast<U32>(x), bitcast<U32>(y))); });
 }
 
 Tile row_mean(const Tile& a) { return row_sum(a) * (1.0 / a.window().columns); }

@@ -19,7 +19,7 @@ F32 gelu_logit(F32 x, double factor) {
 F32 activate(F32 x, Activation activation) {
   using std::numbers::log2e;
   switch (activation) {
-    case Activation::kRelu: return max(x, 0);
+    case Activation::kRelu: return select(x < 0, 0, x);  // `max` would hide a NaN.
     case Activation::kSilu: return x * reciprocal(1 + exp2(x * -log2e));
     case Activation::kGelu: return x * reciprocal(1 + exp2(gelu_logit(x, -log2e)));
     case Activation::kSoftClamp: return 3 - 6 * reciprocal(1 + exp2(x * (2 * log2e / 3)));

@@ -1,6 +1,6 @@
 // An activation in i8 has a scale for each row and block of columns: the block's largest magnitude,
 // over 127. An epilogue sees a whole block, and an outlier costs only its own block precision. The
-// scales are f32, and lie as square sums do.
+// scales are f32, and lie as square sums do. That of a block with anything not finite is NaN.
 #pragma once
 
 #include "ops/square_sums.h"

@@ -1,6 +1,7 @@
 #include "ops/block_scales_kernel.h"
 
 #include "lang/kernel.h"
+#include "ops/rows/elements.h"
 #include "quark/lang/math.h"
 
 namespace quark::ops {
@@ -9,8 +10,9 @@ using namespace lang;
 
 Tile scale_blocks(const Argument& scales, const Tile& tile, int rows, const RowStarts& start_of) {
   const Tile block = tile.column_range(0, kColumnsPerBlockScale);
-  const Tile units =
-      map(row_peak(block), [](F32 peak) { return max(peak * (1 / kLargestI8), kSmallestScale); });
+  const Tile units = map(row_peak(block), [](F32 peak) {
+    return select(is_finite(peak), max(peak * (1 / kLargestI8), kSmallestScale), kNan);
+  });
   store_part_of_rows(scales, units, rows, start_of);
   Tile scaled = block * map(units, [](F32 unit) { return reciprocal(unit); });
   const int rest = tile.window().columns - kColumnsPerBlockScale;

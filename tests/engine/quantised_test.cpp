@@ -150,5 +150,41 @@ TEST_P(Quantised, WorldsInABatchMatchSoloRuns) {
   }
 }
 
+class BrokenWorldInBatch : public Quantised {};
+
+INSTANTIATE_TEST_SUITE_P(, BrokenWorldInBatch,
+                         ::testing::Values(Place{"sim", "sm_90a", "fp8"},
+                                           Place{"sim", "sm_86", "int8"}, Place{"cuda", "", "bf16"},
+                                           Place{"cuda", "", "fp8"}, Place{"cuda", "sm_89", "fp8"},
+                                           Place{"cuda", "", "kv_cache=fp8"},
+                                           Place{"cuda", "", "attn_compute=fp8"},
+                                           Place{"cuda", "", "int8"},
+                                           Place{"cuda", "", "int8,accumulate=f16"},
+                                           Place{"cuda", "", "accumulate=f16"}),
+                         [](const auto& test) { return test.param.name(); });
+
+TEST_P(BrokenWorldInBatch, LeavesTheOtherAsItWas) {
+  for (const char* name : {"tiny", "tiny-moe"}) {
+    io::Config config = io::read_config(test::golden_case(name) / "config.yaml");
+    config.n_layers = 2;
+    Stepper stepper(load_synthetic_model(config, 1, GetParam().options(), test::kNarrowAutoencoder),
+                    2);
+    const auto second_world_beside = [&](float size) {
+      WorldState first;
+      WorldState second{.slot = 1, .seed = 1};
+      stepper.reset(first);
+      stepper.reset(second);
+      Latent latent = test::some_latent(stepper.model().info, "first");
+      for (float& value : latent.values) value *= size;
+      stepper.set_latent(latent);
+      stepper.run(kAppendLatent, first);
+      stepper.run(kGenerateLatent, std::array{&first, &second}, std::array<Control, 2>());
+      EXPECT_EQ(std::isfinite(stepper.latent(0).values[0]), std::isfinite(size)) << name;
+      return stepper.latent(1).values;
+    };
+    EXPECT_EQ(second_world_beside(INFINITY), second_world_beside(1)) << name;
+  }
+}
+
 }  // namespace
 }  // namespace quark::engine

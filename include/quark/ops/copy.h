@@ -27,6 +27,9 @@ struct Combine {
 
 /// to[to_rows[i]] = from[from_rows[i]] along the first axis, which moves worlds' state between a
 /// pool and a batch. A row is contiguous, and its size and start are multiples of 16 bytes.
+///
+/// An index outside its tensor is an error on the CPU. A GPU writes nothing there, and reads bytes
+/// of 0xFF, which in every float type are NaN.
 struct CopyRows {
   Tensor from;
   Tensor from_rows;  // Optional i32 [count], with any stride. If absent, i itself.

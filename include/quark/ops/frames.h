@@ -9,8 +9,7 @@
 namespace quark::ops {
 
 /// out = softmax(scale * q k^T) v, where each world's queries see all of its pages. D is 32, 64 or
-/// 128. It keeps no running maximum, so scaled scores must lie within -40..40, as they do for
-/// normalised q and k. The type is bf16 on a GPU, and f32 on the CPU.
+/// 128. The type is bf16 on a GPU, and f32 on the CPU.
 struct FrameAttention {
   Tensor queries;  // [W T, H D]
   Tensor keys;
@@ -19,13 +18,17 @@ struct FrameAttention {
   std::optional<float> scale;  // 1 / sqrt(D) by default.
 
   Tensor out;  // [W T, H D]
+
+  /// Promises that scaled scores lie within -40..40, as they do for normalised q and k, and that
+  /// the pages are in the cache. It then runs the engine's faster kernel, which keeps no maximum.
+  bool bounded = false;
 };
 
 /// Writes each world's frame to a page, in the cache's type.
 struct KvCacheUpdate {
   Tensor keys;  // [W T, Hkv D]
   Tensor values;
-  Tensor pages;  // i32 [W]. They are trusted.
+  Tensor pages;  // i32 [W]. As in `CopyRows`, one that the cache lacks is not written.
 
   Tensor key_cache;
   Tensor value_cache;

@@ -5,12 +5,15 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "quark/ops/linear.h"
 
 namespace quark::ops {
 
-/// In all of them, ties go to the lowest index, and NaN counts as the lowest logit.
+/// In all of them, ties go to the lowest index. A token whose logits have no softmax, as they hold
+/// a NaN or +inf, or nothing but -inf, gets weights of NaN and has no part in the others' routing.
+/// With `kBalanced`, its experts may be -1.
 enum class Routing : uint8_t {
   /// Each token gets its own top k.
   kCorrect,
@@ -43,13 +46,13 @@ struct GroupByExpert {
 };
 
 /// Each assignment's row meets its expert's matrix. `weight` is [E, W, K] and `out` is [T k, N].
-/// `a` has a row for each token, or for each assignment.
+/// `a` has a row for each token, or for each assignment. One with no expert is not written.
 struct ExpertLinear : Linear {
   Tensor groups;
 };
 
 /// out = residual + gate * the sum of each token's terms, times their weights. A term is not read
-/// if its weight is 0, or its expert negative.
+/// if its weight is 0, or its expert negative. A weight of NaN gives NaN all the same.
 struct MixExperts {
   Tensor terms;     // [T k, N]
   Tensor weights;   // f32 [T, k]
@@ -58,10 +61,12 @@ struct MixExperts {
   Tensor residual;  // Optional [T, N]. It may be `out`.
 
   Tensor out;  // [T, N]
+
+  std::optional<int> count;  // E. An expert that is not below it gives NaN.
 };
 
-/// The last three together. The MLP's weights have a first axis of E. An expert is trusted to lie
-/// below E, and -1 is left out.
+/// The last three together. The MLP's weights have a first axis of E. An expert of -1 is left
+/// out, and one that is not below E gives NaN.
 struct Experts : Mlp {
   Tensor experts;
   Tensor weights;

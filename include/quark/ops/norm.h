@@ -8,6 +8,8 @@ namespace quark::ops {
 /// With h = residual + x * gate,
 ///
 ///     out = activation((norm(h) * weight + bias) * (1 + scale) + shift) / out_scale
+///
+/// A row whose sum of squares is not finite in f32 gives NaN.
 struct Norm {
   Tensor x;     // [M, N]
   Tensor gate;  // Optional [G, N], as are the next five.
@@ -25,16 +27,17 @@ struct Norm {
   Tensor out;  // [M, N]
 };
 
-/// The gradients of out = norm(x) * weight + bias. They are the same in every run.
+/// The gradients of out = norm(x) * weight + bias. They are the same in every run. A row that is
+/// not finite makes the weight's NaN, even if its `out_gradient` is 0.
 struct NormGradient {
   Tensor x;             // [M, N]
-  Tensor weight;        // Optional [1, N].
+  Tensor weight;        // Optional [G, N].
   Tensor out_gradient;  // [M, N]
   bool centered = false;
   float epsilon = 1e-6F;
 
   Tensor x_gradient;       // [M, N]
-  Tensor weight_gradient;  // Optional [1, N].
+  Tensor weight_gradient;  // Optional [1, N], if G is 1.
   Tensor bias_gradient;    // Likewise.
 };
 

@@ -20,6 +20,7 @@ struct Nvfp4 {
 };
 
 /// The global scale is the largest magnitude over 2688, and a block's is its own over 6 times that.
+/// Elements that are not finite make their block's scale NaN, and do not count in the global one.
 struct QuantizeNvfp4 {
   Tensor x;                         // [M, K], with rows at multiples of 16 bytes.
   Tensor up;                        // Optional, likewise. What is quantised is then silu(x) * up.

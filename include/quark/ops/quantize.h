@@ -5,7 +5,8 @@
 
 namespace quark::ops {
 
-/// Each scale is the largest magnitude that it covers, over 127. Ties round to even.
+/// Each scale is the largest magnitude that it covers, over 127. Ties round to even. No code means
+/// NaN, so a scale that covers anything not finite is NaN.
 struct QuantizeInt8 {
   Tensor x;  // [M, N]
 

@@ -10,7 +10,8 @@ namespace quark::ops {
 /// out = softmax(scale * q k^T) v, for B sequences. Query head h uses key head h / (H / Hkv).
 ///
 /// The S queries are a sequence's last tokens, so with `causal` the last sees all of its keys. One
-/// that sees none gets zeros. Keys that no query sees are not read.
+/// that sees none gets zeros. Keys that no query sees are not read. On a GPU, a value that some
+/// query sees and that is not finite may also give NaN to those from which the mask hides it.
 ///
 /// On a GPU the three have one type, f16 or bf16. D is a power of two from 32 to 512, and each head
 /// starts at a multiple of 16 bytes. The other strides are free.
@@ -18,7 +19,8 @@ struct SequenceAttention {
   Tensor queries;  // [B, S, H, D]
   Tensor keys;     // [B, T, Hkv, D], or with `block_table` a pool: [blocks, page, Hkv, D].
   Tensor values;   // Likewise.
-  /// Optional i32 [B, most]: the blocks that hold each sequence, in order. They are trusted.
+  /// Optional i32 [B, most]: the blocks that hold each sequence, in order. One that the pool
+  /// lacks gives NaN, or on the CPU an error.
   Tensor block_table;
   Tensor lengths;  // Optional i32 [B]: how many keys each has. It is clamped to the room for them.
   bool causal = false;

@@ -27,14 +27,17 @@ struct CrossEntropy {
   Tensor log_sums;  // Optional f32 [M]: the first term, for the gradient.
 };
 
+/// A row that is ignored, and whose log-sum has no gradient, gets zeros whatever it holds.
 struct CrossEntropyGradient {
   Tensor logits;
   Tensor targets;
   int ignore_index = -100;
-  Tensor log_sums;
+  Tensor log_sums;  // They only keep the exponentials in range, so their rounding does no harm.
   Tensor loss_gradients;  // f32 [M], with any stride.
 
   Tensor logits_gradient;  // [M, N]
+
+  Tensor log_sum_gradients;  // Optional f32 [M], for a loss that also uses `log_sums`.
 };
 
 void run(Queue& queue, const Softmax& op);

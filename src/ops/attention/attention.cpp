@@ -41,6 +41,10 @@ void run(Queue& queue, const Attention& op) {
     check.required("keys", op.keys).extent_multiple(3, kColumnsPerBlockScale);
   check.optional("out_squares", op.out_squares).square_sums_of(op.out.extent(0), op.out.extent(1));
   check.optional("upcoming", op.upcoming).aligned();
+  if (op.keeps_maximum) {
+    check.required("keys", op.keys).type(queue.device().activation_type(DType::kBf16));
+    check.that(!op.out_block_scales && !op.out_squares, "'keeps_maximum' writes nothing but 'out'");
+  }
   check.that(std::isfinite(op.scale), "'scale' must be finite, but got {}", op.scale);
 
   dispatch(queue, op, detail::compute_on_host, detail::launch_kernel);

@@ -7,7 +7,7 @@ namespace quark::ops {
 /// out = softmax(scale * q k^T) v, where each of W worlds' T queries see the keys of the pages that
 /// its row of `segments` lists. A page is one frame. Query head h uses key head h / (H / Hkv).
 ///
-/// The kernels keep no running maximum, so scaled scores must be bounded, as they are for
+/// Without `keeps_maximum`, scaled scores must be bounded, as they are for
 /// normalised q and k. A `scale` of ln 2 saves a multiplication. D is 32, 64 or 128. On the host
 /// all is f32. In kernels:
 ///
@@ -29,6 +29,8 @@ struct Attention {
   /// that a world lists. The rest may then be fetched while the kernel before is still running.
   int fresh_pages = 0;
   Tensor upcoming;  // As in `Gemm`.
+  /// Takes any scores, more slowly. It is for bf16, and writes nothing but `out`.
+  bool keeps_maximum = false;
 };
 
 void run(Queue& queue, const Attention& op);

@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <cmath>
+#include <limits>
 #include <vector>
 
 #include "core/check.h"
@@ -26,11 +28,12 @@ std::span<const int32_t> pages_of(const Attention& op, int64_t world) {
   return pages;
 }
 
-/// softmax(q k^T) v for some queries, over keys that arrive a block at a time. Scores are bounded,
-/// so the blocks' numerators and denominators simply add.
+/// softmax(q k^T) v for some queries, over keys that arrive a block at a time. Where scores are
+/// bounded, the blocks' numerators and denominators simply add.
 class Softmax {
  public:
-  void reset(int64_t rows, int64_t head_size) {
+  void reset(int64_t rows, int64_t head_size, bool keeps_maximum) {
+    largest_.assign(keeps_maximum ? rows : 0, std::numeric_limits<float>::lowest());
     rows_ = rows;
     head_size_ = head_size;
     queries_.resize(rows * head_size);
@@ -48,7 +51,12 @@ class Softmax {
     panels_.set_transposed(0, head_size_, keys.address(), DType::kF32, head_size_);
     panels_.multiply_into({scores_.data(), count}, {queries_.data(), head_size_}, rows_);
     for (int64_t row = 0; row < rows_; ++row) {
-      denominators_[row] += host::exponentiate(std::span(scores_).subspan(row * count, count));
+      const std::span<float> scores = std::span(scores_).subspan(row * count, count);
+      if (largest_.empty()) {
+        denominators_[row] += host::exponentiate(scores);
+      } else {
+        weigh_below_largest(scores, row);
+      }
     }
     panels_.resize(count, head_size_);
     if (values.stride(1) == 1) {
@@ -68,12 +76,23 @@ class Softmax {
   }
 
  private:
+  void weigh_below_largest(std::span<float> scores, int64_t row) {
+    const float largest = std::max(largest_[row], std::ranges::max(scores));
+    const float shrinkage = std::exp(largest_[row] - largest);
+    largest_[row] = largest;
+    host::scale(std::span(numerators_).subspan(row * head_size_, head_size_), shrinkage);
+    float total = 0;
+    for (float& score : scores) total += score = std::exp(score - largest);
+    denominators_[row] = denominators_[row] * shrinkage + total;
+  }
+
   int64_t rows_ = 0;
   int64_t head_size_ = 0;
   std::vector<float> queries_;
   std::vector<float> scores_;
   std::vector<float> numerators_;
   std::vector<float> denominators_;
+  std::vector<float> largest_;
   host::Panels panels_;
 };
 
@@ -94,7 +113,7 @@ void compute_on_host(const Attention& op) {
     const int64_t rows = std::min(kBlockTokens, tokens - first_token);
 
     thread_local Softmax softmax;
-    softmax.reset(rows * width / head_size, head_size);
+    softmax.reset(rows * width / head_size, head_size, op.keeps_maximum);
     for (int64_t i = 0; i < rows; ++i) {
       host::load(softmax.queries().subspan(i * width, width), op.queries, first_row + i,
                  head * width);

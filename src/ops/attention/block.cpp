@@ -6,6 +6,7 @@
 #include "lang/kernel.h"
 #include "ops/block_scales_kernel.h"
 #include "ops/product/problem.h"
+#include "ops/rows/elements.h"
 #include "quark/lang/math.h"
 
 namespace quark::ops::attention {
@@ -36,7 +37,8 @@ Problem Problem::of(const Attention& op) {
           .keys = op.keys.dtype(),
           .values = op.values.dtype(),
           .scales_blocks = static_cast<bool>(op.out_block_scales),
-          .most_pages = static_cast<int>(op.segments.extent(1) - 1)};
+          .most_pages = static_cast<int>(op.segments.extent(1) - 1),
+          .keeps_maximum = op.keeps_maximum};
 }
 
 std::string Problem::name() const {
@@ -78,7 +80,17 @@ I32 Block::segment_entry(I32 index) const {
   return load_int(segments.input().advanced(world(), segments.stride(0)) + index);
 }
 
-I32 Block::tile_count() const { return segment_entry(0) * tiles_per_page(); }
+I32 Block::tile_count() const {
+  const I32 pages = segment_entry(0);
+  return (problem_.keeps_maximum ? min(max(pages, 1), problem_.most_pages) : pages) *
+         tiles_per_page();
+}
+
+Bool Block::has_page(I32 tile) const {
+  if (!problem_.keeps_maximum) return true;
+  return (segment_entry(0) > 0) &
+         is_index(segment_entry(tile / tiles_per_page() + 1), arguments_["keys"].extent(0));
+}
 
 I32 Block::slab_of(I32 tile) const {
   return segment_entry(tile / tiles_per_page() + 1) * problem_.key_heads + key_head();
@@ -86,21 +98,24 @@ I32 Block::slab_of(I32 tile) const {
 
 Gather Block::page_of(std::string_view cache_name, I32 tile) const {
   const Argument cache = arguments_[cache_name];
-  const I32 slab = slab_of(min(tile, tile_count() - 1));
-  return [this, cache, slab, tile](I32 key, I32 channel) {
+  const I32 listed = min(tile, tile_count() - 1);
+  const I32 slab = slab_of(listed);
+  const Bool exists = (tile < tile_count()) & has_page(listed);
+  return [this, cache, slab, exists](I32 key, I32 channel) {
     return Chunk{
         cache.input().advanced(slab, cache.stride(1)) +
             (key * static_cast<int>(cache.stride(2)) + channel * static_cast<int>(cache.stride(3))),
-        (tile < tile_count()) & (key < problem_.tokens)};
+        exists & (key < problem_.tokens)};
   };
 }
 
-Tile Block::within_page(const Tile& weights, I32 first) const {
+Tile Block::within_page(const Tile& weights, I32 first, float outside) const {
   const Window keys = weights.window().at_column(first);
   return {keys, [&](int row, int column) {
             Tile::Neighbours pair = weights.fragment(row, column);
             for (int i = 0; i < 2; ++i)
-              pair.at(i) = select(keys.lane_column(column) + i < problem_.tokens, pair.at(i), 0);
+              pair.at(i) =
+                  select(keys.lane_column(column) + i < problem_.tokens, pair.at(i), outside);
             return pair;
           }};
 }

@@ -24,6 +24,7 @@ struct Problem {
   DType values = DType::kBf16;
   bool scales_blocks = false;
   int most_pages = 0;
+  bool keeps_maximum = false;
 
   bool operator==(const Problem&) const = default;
 
@@ -52,14 +53,16 @@ class Block {
   /// Tiles of keys are counted through the world's pages in turn.
   int tiles_per_page() const { return ceil_div(problem_.tokens, tile_keys_); }
   lang::I32 tile_count() const;
+  /// Whether the tile's page is in the cache. Without `keeps_maximum`, the caller has promised it.
+  lang::Bool has_page(lang::I32 tile) const;
   /// Its place in the cache, seen as [pages * key heads, tokens, head size].
   lang::I32 slab_of(lang::I32 tile) const;
   lang::I32 first_key_of(lang::I32 tile) const { return tile % tiles_per_page() * tile_keys_; }
   /// That place in "keys" or "values". Past the last tile or token, chunks are absent.
   lang::Gather page_of(std::string_view cache_name, lang::I32 tile) const;
 
-  /// Zeroes the weights of keys past the end of a page. Their columns begin at key `first`.
-  lang::Tile within_page(const lang::Tile& weights, lang::I32 first) const;
+  /// Puts `outside` in place of the keys past the end of a page. The columns begin at key `first`.
+  lang::Tile within_page(const lang::Tile& weights, lang::I32 first, float outside = 0) const;
 
  private:
   lang::Matrix stacked(const lang::Pointer& start) const;

@@ -3,6 +3,7 @@
 #include "lang/staged_tile.h"
 #include "ops/attention/kernels.h"
 #include "ops/search_space.h"
+#include "ops/sequence_attention/softmax.h"
 #include "quark/lang/control.h"
 #include "quark/lang/math.h"
 
@@ -48,11 +49,18 @@ void simd_kernel(const Arguments& arguments, const Options& options) {
   std::vector<Tile> queries;
   for (int first = 0; first < size; first += kSimdDepth)
     queries.push_back(load_simd_left(block.queries(), {row, first, kWarpRows, kSimdDepth}));
+  sequence::RunningSoftmax softmax(problem.log2_scale, kWarpRows);
   const auto weigh = [&](I32 tile) {
     Tile scores = Tile::zeros({row, 0, kWarpRows, options.tile_keys});
     for (int first = 0; first < size; first += kSimdDepth) {
       multiply_add(scores, queries[first / kSimdDepth],
                    load_simd_right(keys.matrix(), {0, first, options.tile_keys, kSimdDepth}));
+    }
+    if (problem.keeps_maximum) {
+      return softmax.weigh(scores, [&](const Tile& all) {
+        return block.within_page(all * select(block.has_page(tile), F32(1), kNan),
+                                 block.first_key_of(tile), -kInfinity);
+      });
     }
     return block.within_page(map(scores * problem.log2_scale, [](F32 x) { return exp2(x); }),
                              block.first_key_of(tile));
@@ -61,12 +69,16 @@ void simd_kernel(const Arguments& arguments, const Options& options) {
   Tile sum = Tile::zeros({row, 0, kWarpRows, size});
   Tile totals = Tile::zeros({row, 0, kWarpRows, kFragmentSize});
   fetch(0);
-  for_range(0, block.tile_count(), carry(sum, totals, keys, values), [&](I32 tile) {
+  for_range(0, block.tile_count(), carry(sum, totals, keys, values, softmax), [&](I32 tile) {
     keys.publish();
     values.publish();
     sync_block();
     fetch(tile + 1);
     const Tile weights = weigh(tile);
+    if (problem.keeps_maximum) {
+      sum = softmax.rescaled(sum);
+      totals = softmax.rescaled(totals);
+    }
     for (int key = 0; key < options.tile_keys; key += kFragmentSize) {
       const Tile part = weights.column_range(key, kFragmentSize);
       multiply_add(sum, part, load(values.matrix(), {key, 0, kFragmentSize, size}));

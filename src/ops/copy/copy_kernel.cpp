@@ -1,7 +1,9 @@
+#include "lang/gather.h"
 #include "lang/kernel.h"
 #include "ops/activation_kernel.h"
 #include "ops/copy/copy.h"
 #include "ops/launch.h"
+#include "ops/rows/elements.h"
 #include "quark/lang/math.h"
 
 namespace quark::ops {
@@ -57,13 +59,16 @@ void copy_rows_kernel(const Arguments& arguments, const NoOptions& /*options*/) 
     const auto piece_in = [&](const Argument& tensor, const Pointer& start, const Argument& rows) {
       I32 row = item / pieces;
       if (rows) row = load_int(rows.input().advanced(row, rows.stride(0)));
-      return start.advanced(row, tensor.stride(0))
-          .as(DType::kU8)
-          .advanced(item % pieces, kPieceBytes);
+      return Chunk{
+          start.advanced(row, tensor.stride(0)).as(DType::kU8).advanced(item % pieces, kPieceBytes),
+          is_index(row, tensor.extent(0))};
     };
     const Argument from = arguments["from"];
-    store_values(piece_in(to, to.output(), to_rows),
-                 load_values(piece_in(from, from.input(), arguments["from_rows"]), U32::kType, 4));
+    const Chunk source = piece_in(from, from.input(), arguments["from_rows"]);
+    const Chunk place = piece_in(to, to.output(), to_rows);
+    ir::Values words = load_values(source.start, U32::kType, 4, source.is_present);
+    for (ir::Value& word : words) word = select(source.is_present, U32(word), ~0U).ir();
+    store_values(place.start, words, place.is_present);
   });
 }
 

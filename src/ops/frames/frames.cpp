@@ -22,7 +22,8 @@ void run(Queue& queue, const FrameAttention& op) {
                        .values = op.values,
                        .segments = op.segments,
                        .scale = op.scale.value_or(1 / std::sqrt(op.keys.extent(3))),
-                       .out = op.out});
+                       .out = op.out,
+                       .keeps_maximum = !op.bounded});
 }
 
 void run(Queue& queue, const KvCacheUpdate& op) {

@@ -20,7 +20,7 @@ void add_frames_cases(CaseList& list) {
                             make.random(kBf16, cache),
                             make.random(kBf16, cache),
                             table(make, {worlds, 3}, {2, 2, 0, 1, 1, 0}),
-                            {},
+                            8.0F,  // Scores then pass what an exponential can hold.
                             make.output("out", kBf16, rows)};
     });
     list.add(

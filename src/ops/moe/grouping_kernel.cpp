@@ -88,7 +88,14 @@ void group_kernel(const Arguments& arguments, const int& count) {
   });
 }
 
-void mix_kernel(const Arguments& arguments, const RowLayout& layout) {
+struct MixOptions {
+  RowLayout layout;
+  std::optional<int> count;
+
+  bool operator==(const MixOptions&) const = default;
+};
+
+void mix_kernel(const Arguments& arguments, const MixOptions& options) {
   const Argument terms = arguments["terms"];
   const Argument weights = arguments["weights"];
   const Argument experts = arguments["experts"];
@@ -96,7 +103,7 @@ void mix_kernel(const Arguments& arguments, const RowLayout& layout) {
   const Argument residual = arguments["residual"];
   const Argument out = arguments["out"];
   const int k = weights.extent(1);
-  RowKernel kernel(layout, {out});
+  RowKernel kernel(options.layout, {out});
   kernel.for_each_row([&](I32 token) {
     const auto own = [&](const Argument& table) {
       return table.input().advanced(min(token, out.extent(0) - 1), table.stride(0));
@@ -105,10 +112,14 @@ void mix_kernel(const Arguments& arguments, const RowLayout& layout) {
       Elements sum;
       for (int rank = 0; rank < k; ++rank) {
         F32 weight = load_float(own(weights) + rank);
-        if (experts) weight = select(load_int(own(experts) + rank) >= 0, weight, 0);
+        if (experts) {
+          const I32 expert = load_int(own(experts) + rank);
+          weight = select((expert < 0) & (abs(weight) <= kInfinity), 0, weight);
+          if (options.count) weight = select(expert < *options.count, weight, kNan);
+        }
         const Pointer start = terms.input().advanced(token * k + rank, terms.stride(0));
         const Elements term =
-            part.load([&](I32 column) { return start + column; }, weight != 0) * weight;
+            part.load([&](I32 column) { return start + column; }, abs(weight) > 0) * weight;
         sum = rank > 0 ? sum + term : term;
       }
       if (gate) sum = sum * part.load(gate);
@@ -127,7 +138,7 @@ void detail::launch_kernel(Queue& queue, const GroupByExpert& op) {
 void detail::launch_kernel(Queue& queue, const MixExperts& op) {
   RowProblem problem("mix_experts", {op.out, op.gate, op.residual}, {op.terms});
   problem.row_inputs += static_cast<int>(op.weights.extent(1));
-  launch(queue, "mix_experts", mix_kernel, RowLayout::elementwise(problem),
+  launch(queue, "mix_experts", mix_kernel, {RowLayout::elementwise(problem), op.count},
          {{"terms", op.terms},
           {"weights", op.weights},
           {"experts", op.experts},

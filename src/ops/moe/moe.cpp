@@ -21,7 +21,7 @@ Tensor summed_probabilities(Queue& queue, const Tensor& logits) {
   const Tensor probabilities = queue.scratch(kF32, logits.shape());
   Tensor sums = queue.scratch(kF32, {1, logits.extent(1)});
   run(queue, Softmax{logits, probabilities});
-  run(queue, ColumnTotals{probabilities, sums});
+  run(queue, ColumnTotals{probabilities, sums, /*only_finite=*/true});
   return sums;
 }
 
@@ -107,7 +107,7 @@ void run(Queue& queue, const Experts& op) {
   run(queue, GroupByExpert{op.experts, count, groups});
   run(queue, ExpertLinear{up, groups});
   run(queue, ExpertLinear{down, groups});
-  run(queue, MixExperts{down.out, op.weights, op.experts, op.gate, op.residual, op.out});
+  run(queue, MixExperts{down.out, op.weights, op.experts, op.gate, op.residual, op.out, count});
 }
 
 void run(Queue& queue, const Moe& op) {

@@ -15,6 +15,12 @@ Row logits_of(const Tensor& logits, int64_t token, int64_t tokens) {
   });
 }
 
+bool has_softmax(const Tensor& logits, int64_t token) {
+  const Row row = host::row_of(logits, token, logits.extent(0));
+  return std::ranges::none_of(row, [](float x) { return std::isnan(x); }) &&
+         std::isfinite(row.max());
+}
+
 std::vector<int32_t> best_first(const Row& scores) {
   std::vector<int32_t> order(scores.size());
   std::iota(order.begin(), order.end(), 0);
@@ -36,6 +42,7 @@ void compute_on_host(const TopExperts& op) {
       weights = std::exp(weights - weights.max());
       weights /= host::sum_of(weights);
     }
+    if (!has_softmax(op.logits, token)) weights = NAN;
     std::copy_n(order.begin(), k, op.experts.data<int32_t>() + token * k);
     host::store_row(weights, op.weights, token);
   });
@@ -47,13 +54,15 @@ void compute_on_host(const Rebalance& op) {
   std::vector<int> loads(op.logits.extent(1));
   for (int64_t token = 0; token < tokens; ++token) {
     std::vector<int32_t> order = best_first(logits_of(op.logits, token, tokens));
-    std::erase_if(order, [&](int32_t expert) { return loads[expert] == op.capacity(); });
+    const bool takes_part = has_softmax(op.logits, token);
+    std::erase_if(order,
+                  [&](int32_t expert) { return !takes_part || loads[expert] == op.capacity(); });
     order.resize(k, -1);
     for (int64_t rank = 0; rank < k; ++rank) {
       op.experts.data<int32_t>()[token * k + rank] = order[rank];
       if (order[rank] >= 0) {
         ++loads[order[rank]];
-      } else {
+      } else if (takes_part) {
         op.weights.data<float>()[token * k + rank] = 0;
       }
     }
@@ -85,9 +94,12 @@ void compute_on_host(const MixExperts& op) {
     const Row weights = host::row_of(op.weights, token, tokens);
     Row sum(op.out.extent(1));
     for (int64_t rank = 0; rank < k; ++rank) {
-      if (weights[rank] != 0 &&
-          (!op.experts || op.experts.select(0, token).data<int32_t>()[rank] >= 0))
+      const int32_t expert = op.experts ? op.experts.select(0, token).data<int32_t>()[rank] : 0;
+      if (std::isnan(weights[rank]) || (op.count && expert >= *op.count)) {
+        sum = NAN;
+      } else if (weights[rank] != 0 && expert >= 0) {
         sum += weights[rank] * host::row_of(op.terms, token * k + rank, tokens * k);
+      }
     }
     if (op.gate) sum *= host::row_of(op.gate, token, tokens);
     if (op.residual) sum += host::row_of(op.residual, token, tokens);

@@ -26,14 +26,26 @@ Pointer row_of(const Argument& logits, I32 token) {
   return logits.input().advanced(min(token, logits.extent(0) - 1), logits.stride(0));
 }
 
-Elements load_scores(const Argument& logits, I32 token) {
+Elements load_logits(const Argument& logits, I32 token, const std::function<F32(F32)>& score_of) {
   Elements scores(ceil_div(logits.extent(1), ir::kWarpSize));
   for (size_t slot = 0; slot < scores.size(); ++slot) {
     const Bool exists = expert_at(slot) < logits.extent(1);
     const F32 logit = load_float(row_of(logits, token) + expert_at(slot), exists);
-    scores[slot] = select(exists, max(logit, kLowest), kClosed);
+    scores[slot] = select(exists, score_of(logit), kClosed);
   }
   return scores;
+}
+
+Elements load_scores(const Argument& logits, I32 token) {
+  return load_logits(logits, token, [](F32 logit) { return max(logit, kLowest); });
+}
+
+Bool has_softmax(const Argument& logits, I32 token) {
+  F32 largest = kClosed;
+  for (const F32 logit :
+       load_logits(logits, token, [](F32 x) { return select(x < kInfinity, x, kInfinity); }))
+    largest = max(largest, logit);
+  return is_finite(max_over_lanes(largest, ir::kWarpSize));
 }
 
 /// Closes the best expert and returns it, or -1 if all are closed.
@@ -78,6 +90,7 @@ void top_experts_kernel(const Arguments& arguments, const bool& normalizes) {
 
   const I32 token = block_index() * kWarps + warp_index();
   Elements scores = load_scores(arguments["ranking"], token);
+  const Bool takes_part = has_softmax(logits, token);
   const std::vector<I32> top = take_top(scores, k);
   Elements weights;
   F32 largest = kLowest;
@@ -97,7 +110,8 @@ void top_experts_kernel(const Arguments& arguments, const bool& normalizes) {
     const Bool exists = (token < tokens) & (expert_at(slot) < k);
     const I32 assignment = token * k + expert_at(slot);
     store_int(arguments["experts"].output() + assignment, top[slot], exists);
-    store_floats(arguments["weights"].output() + assignment, {weights[slot]}, exists);
+    store_floats(arguments["weights"].output() + assignment,
+                 {select(takes_part, weights[slot], kNan)}, exists);
   }
 }
 
@@ -123,8 +137,9 @@ void rebalance_kernel(const Arguments& arguments, const int& capacity) {
       [&] { return first < tokens; }, carry(first, loads),
       [&] {
         const I32 token = first + warp_index();
+        const Bool takes_part = has_softmax(logits, token);
         const Elements open = map(load_scores(logits, token), loads, [&](F32 score, F32 load) {
-          return select(load < capacity, score, kClosed);
+          return select(takes_part & (load < capacity), score, kClosed);
         });
         Elements left = open;
         const std::vector<I32> top = take_top(left, k);
@@ -154,7 +169,7 @@ void rebalance_kernel(const Arguments& arguments, const int& capacity) {
           const I32 assignment = token * k + expert_at(slot);
           store_int(arguments["experts"].output() + assignment, top[slot], exists);
           store_floats(arguments["weights"].output() + assignment, {F32(0)},
-                       exists & (top[slot] < 0));
+                       exists & takes_part & (top[slot] < 0));
         }
         sync_block();
         first = first + kept;

@@ -24,7 +24,8 @@ void run(Queue& queue, const Norm& op) {
 
 void run(Queue& queue, const NormGradient& op) {
   const RowValidator check("norm_gradient", queue.device(), "x", op.x);
-  check.one_row("weight", op.weight);
+  check.groups("weight", op.weight);
+  if (op.weight_gradient) check.one_row("weight", op.weight);
   check.matrix("out_gradient", op.out_gradient);
   check.epsilon(op.epsilon);
   check.matrix("x_gradient", op.x_gradient);

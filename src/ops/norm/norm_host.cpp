@@ -8,8 +8,11 @@ using host::Row;
 
 /// Returns what it multiplied the row by.
 float normalise(Row& values, bool centered, float epsilon) {
-  if (centered) values -= host::mean_of(values);
-  const float factor = 1 / std::sqrt(host::mean_of(values * values) + epsilon);
+  if (centered) {
+    values -= host::mean_of(values);
+    values -= host::mean_of(values);  // What rounding the first mean has left.
+  }
+  const float factor = host::inverse_rms(values, epsilon);
   values *= factor;
   return factor;
 }

@@ -21,9 +21,17 @@ struct Options {
 
 using Input = std::function<Elements(const RowPart&)>;
 
-/// The mean has a sweep of its own, since a variance from raw squares would cancel.
+/// Exact where it can be, so that equal numbers have no variance. A plain product is not, and ptxas
+/// would fuse it, unrounded, into each subtraction.
+F32 exact_mean(F32 sum, int count) {
+  const F32 rough = sum * (1.0 / count);
+  return fma(fma(rough, -count, sum), 1.0 / count, rough);
+}
+
+/// The mean has a sweep of its own, since a variance from raw squares would cancel. Far from
+/// 0 its rounding can exceed the row's spread, so the next sweep finds the mean of what is left.
 Input centered(RowKernel& kernel, const Input& input, int columns) {
-  const F32 mean = kernel.sum(input) * (1.0 / columns);
+  const F32 mean = exact_mean(kernel.sum(input), columns);
   return [=](const RowPart& part) { return part.masked(input(part) - mean, 0); };
 }
 
@@ -46,13 +54,16 @@ void norm_kernel(const Arguments& arguments, const Options& options) {
   const F32 out_factor = output_factor(arguments["out_scale"]);
   kernel.for_each_row([&](I32) {
     const Input input = options.centered ? centered(kernel, sum, columns) : sum;
-    const F32 squares = kernel.sum([&](const RowPart& part) {
+    const Elements sums = kernel.sums(options.centered ? 2 : 1, [&](const RowPart& part) {
       const Elements values = input(part);
-      return values * values;
+      return std::vector{values * values, values};
     });
-    const F32 factor = rsqrt(squares * (1.0 / columns) + options.epsilon);
+    const F32 rest = options.centered ? exact_mean(sums[1], columns) : 0;
+    const F32 factor = inverse_rms(
+        options.centered ? exact_mean(sums[0], columns) - rest * rest : sums[0] * (1.0 / columns),
+        options.epsilon);
     kernel.last_sweep([&](const RowPart& part) {
-      Elements y = input(part) * factor;
+      Elements y = (options.centered ? input(part) - rest : input(part)) * factor;
       if (weight) y = y * part.load(weight);
       if (bias) y = y + part.load(bias);
       if (scale) y = y * (part.load(scale) + 1);
@@ -80,15 +91,21 @@ void norm_gradient_kernel(const Arguments& arguments, const Options& options) {
   if (bias_sums) kernel.sum_columns_into(bias_sums);
   kernel.for_each_row([&](I32) {
     const Input input = options.centered ? centered(kernel, raw, x.extent(1)) : raw;
-    const Elements means = kernel.sums(options.centered ? 3 : 2, [&](const RowPart& part) {
+    const Elements sums = kernel.sums(options.centered ? 4 : 2, [&](const RowPart& part) {
       const Elements values = input(part);
       const Elements gradient = weighted(part);
-      return std::vector{values * values, values * gradient, gradient};
-    }) * (1.0 / x.extent(1));
-    const F32 factor = rsqrt(means[0] + options.epsilon);
+      return std::vector{values * values, values * gradient, gradient, values};
+    });
+    Elements means = sums * (1.0 / x.extent(1));
+    if (options.centered) {
+      means[3] = exact_mean(sums[3], x.extent(1));
+      means[0] = exact_mean(sums[0], x.extent(1)) - means[3] * means[3];
+      means[1] = means[1] - means[2] * means[3];
+    }
+    const F32 factor = inverse_rms(means[0], options.epsilon);
     const F32 along = means[1] * factor * factor;
     kernel.last_sweep([&](const RowPart& part) {
-      const Elements values = input(part);
+      const Elements values = options.centered ? input(part) - means[3] : input(part);
       const Elements incoming = part.load(out_gradient);
       const Elements gradient = options.centered ? weighted(part) - means[2] : weighted(part);
       if (weight_sums) kernel.add_to_columns(weight_sums, part, incoming * (values * factor));

@@ -4,13 +4,17 @@
 #pragma once
 
 #include "lang/value.h"
+#include "ops/rows/elements.h"
 #include "quark/lang/math.h"
 
 namespace quark::ops::nvfp4 {
 
+inline constexpr uint32_t kNanScale = 0x7F;
+
 /// Of a block's scale, which has no sign. `factor` is at most 2^119.
 inline lang::F32 from_scale_bits(lang::U32 bits, float factor = 1) {
-  return lang::bitcast<lang::F32>((bits & 0x7F) << 20) * 0x1p120F * factor;
+  return select((bits & 0x7F) == kNanScale, kNan,
+                lang::bitcast<lang::F32>((bits & 0x7F) << 20) * 0x1p120F * factor);
 }
 
 inline lang::U32 to_scale_bits(lang::F32 scale) {

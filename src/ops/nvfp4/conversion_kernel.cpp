@@ -41,32 +41,34 @@ void quantize_kernel(const Arguments& arguments, const NoOptions& /*options*/) {
   const Argument x = arguments["x"];
   const Argument up = arguments["up"];
   const Argument codes = arguments["codes"];
-  fill_scales(arguments["scales"], x.extent(0), x.extent(1) / kNvfp4Block,
-              [&](I32 row, I32 block, Bool exists) {
-                const auto load = [&](const Argument& from) -> Elements {
-                  return load_floats(row_of(from, from.input(), row) + block * kNvfp4Block,
-                                     kNvfp4Block, exists);
-                };
-                Elements values = load(x);
-                if (up)
-                  values = map(values, [](F32 gate) { return activate(gate, Activation::kSilu); }) *
-                           load(up);
-                F32 peak = 0;
-                for (const F32 value : values) peak = max(peak, abs(value));
-                const F32 global = load_float(arguments["global_scale"].input());
-                const U32 scale = nvfp4::to_scale_bits(peak / (6 * global));
-                values =
-                    values * select(scale > 0, 1 / (nvfp4::from_scale_bits(scale) * global), 0);
+  fill_scales(
+      arguments["scales"], x.extent(0), x.extent(1) / kNvfp4Block,
+      [&](I32 row, I32 block, Bool exists) {
+        const auto load = [&](const Argument& from) -> Elements {
+          return load_floats(row_of(from, from.input(), row) + block * kNvfp4Block, kNvfp4Block,
+                             exists);
+        };
+        Elements values = load(x);
+        if (up)
+          values =
+              map(values, [](F32 gate) { return activate(gate, Activation::kSilu); }) * load(up);
+        F32 peak = 0;
+        for (const F32 value : values)
+          peak = max(peak, select(is_finite(value), abs(value), kInfinity));
+        const F32 global = load_float(arguments["global_scale"].input());
+        const U32 scale =
+            select(is_finite(peak), nvfp4::to_scale_bits(peak / (6 * global)), nvfp4::kNanScale);
+        values = values * select(scale > 0, 1 / (nvfp4::from_scale_bits(scale) * global), 0);
 
-                std::vector<U32> words(kNvfp4Block / kCodesPerWord, U32(0));
-                for (int i = 0; i < kNvfp4Block; ++i) {
-                  U32& word = words[i / kCodesPerWord];
-                  word = word | nvfp4::to_code(values[i]) << (i % kCodesPerWord * 4);
-                }
-                store_values(row_of(codes, codes.output(), row) + block * (kNvfp4Block / 2),
-                             values_of(words), exists);
-                return scale;
-              });
+        std::vector<U32> words(kNvfp4Block / kCodesPerWord, U32(0));
+        for (int i = 0; i < kNvfp4Block; ++i) {
+          U32& word = words[i / kCodesPerWord];
+          word = word | nvfp4::to_code(values[i]) << (i % kCodesPerWord * 4);
+        }
+        store_values(row_of(codes, codes.output(), row) + block * (kNvfp4Block / 2),
+                     values_of(words), exists);
+        return scale;
+      });
 }
 
 void dequantize_kernel(const Arguments& arguments, const NoOptions& /*options*/) {

@@ -58,7 +58,7 @@ void run(Queue& queue, const QuantizeNvfp4& op) {
       run(queue,
           Modulate{.x = op.x, .activation = Activation::kSilu, .gate = op.up, .out = last.x});
     }
-    run(queue, PeakScales{last.x, 6 * kLargestE4m3, op.out.global_scale});
+    run(queue, PeakScales{last.x, 6 * kLargestE4m3, op.out.global_scale, /*only_finite=*/true});
   }
   if (!check.is_empty()) dispatch(queue, last, compute_on_host, launch_kernel);
 }

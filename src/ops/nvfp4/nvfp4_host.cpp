@@ -39,7 +39,8 @@ void compute_on_host(const QuantizeNvfp4& op) {
     auto* codes = op.out.codes.select(0, row).data<uint8_t>();
     for (int64_t first = 0; first < columns; first += kNvfp4Block) {
       const Row block = values[std::slice(first, kNvfp4Block, 1)];
-      const uint8_t scale = to_e4m3(std::abs(block).max() / (6 * global));
+      const bool is_finite = std::ranges::all_of(block, [](float x) { return std::isfinite(x); });
+      const uint8_t scale = to_e4m3(is_finite ? std::abs(block).max() / (6 * global) : NAN);
       scale_at(op.out.scales, row, first / kNvfp4Block, columns) = scale;
       const float inverse = scale > 0 ? 1 / (from_e4m3(scale) * global) : 0;
       for (int i = 0; i < kNvfp4Block; i += 2)

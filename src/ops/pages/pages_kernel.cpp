@@ -3,6 +3,7 @@
 #include "lang/sync.h"
 #include "ops/launch.h"
 #include "ops/pages/pages.h"
+#include "ops/rows/elements.h"
 #include "quark/lang/control.h"
 
 namespace quark::ops {
@@ -43,9 +44,9 @@ void convert_pages_kernel(const Arguments& arguments, const NoOptions& /*options
                 .threads = kWarps * ir::kWarpSize});
   wait_for_previous_kernel();
   const Pointer row = segments.input().advanced(block_index(2), segments.stride(0));
-  if_then(block_index(1) < load_int(row), [&] {
-    convert_rows(from, arguments["to"], load_int(row + (block_index(1) + 1)),
-                 (block_index(0) * kWarps + warp_index()) * kWarpRows);
+  const I32 page = load_int(row + (block_index(1) + 1));
+  if_then((block_index(1) < load_int(row)) & is_index(page, from.extent(0)), [&] {
+    convert_rows(from, arguments["to"], page, (block_index(0) * kWarps + warp_index()) * kWarpRows);
   });
 }
 

@@ -1,6 +1,7 @@
 #include "ops/activation.h"
 #include "ops/product/linear.h"
 #include "ops/qkv/qkv.h"
+#include "ops/rows/elements.h"
 #include "quark/lang/control.h"
 
 namespace quark::ops {
@@ -89,9 +90,9 @@ class Heads {
     if (values.stride(3) == 1) {
       return [destination = Destination(rows, window)](const Tile& x) { destination.store(x); };
     }
-    return [=, this, start = rows.start_of(min(window.row, rows_ - 1))](const Tile& x) {
-      store_transposed(start, tokens_, x, window.row < rows_);
-    };
+    const Pointer start = rows.start_of(min(window.row, rows_ - 1));
+    const Bool exists = (window.row < rows_) & rows.has_row(window.row);
+    return [=, this](const Tile& x) { store_transposed(start, tokens_, x, exists); };
   }
 
   Tile load_angles(const Window& window) const {
@@ -105,13 +106,18 @@ class Heads {
 
   /// Where a head's rows begin, in each world's page of the cache.
   Matrix page_rows(const Argument& cache, I32 head) const {
-    return {rows_, size_, [=, this](I32 row) {
-              const Argument pages = arguments_["pages"];
-              const I32 page = load_int(pages.input().advanced(row / tokens_, pages.stride(0)));
+    return {rows_, size_,
+            [=, this](I32 row) {
               return cache.output()
-                  .advanced(page * key_heads_ + head, int64_t{tokens_} * size_)
+                  .advanced(page_of(row) * key_heads_ + head, int64_t{tokens_} * size_)
                   .advanced(row % tokens_, cache.stride(2));
-            }};
+            },
+            [=, this](I32 row) { return is_index(page_of(min(row, rows_ - 1)), cache.extent(0)); }};
+  }
+
+  I32 page_of(I32 row) const {
+    const Argument pages = arguments_["pages"];
+    return load_int(pages.input().advanced(row / tokens_, pages.stride(0)));
   }
 
   const Arguments& arguments_;

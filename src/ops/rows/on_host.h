@@ -42,6 +42,12 @@ inline float mean_of(const Row& values) {
   return sum_of(values) / static_cast<float>(values.size());
 }
 
+/// What an RMS norm multiplies by. Squares that overflow give NaN, since zeros would look right.
+inline float inverse_rms(const Row& values, float epsilon) {
+  const float mean_square = mean_of(values * values);
+  return std::isfinite(mean_square) ? 1 / std::sqrt(mean_square + epsilon) : NAN;
+}
+
 inline void activate(Row& values, Activation activation) {
   activate(std::span(&values[0], values.size()), activation);
 }

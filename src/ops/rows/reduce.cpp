@@ -13,7 +13,7 @@ using namespace lang;
 namespace {
 
 /// Each warp takes every so-manyth row of 32 columns.
-void column_totals_kernel(const Arguments& arguments, const NoOptions& /*options*/) {
+void column_totals_kernel(const Arguments& arguments, const bool& only_finite) {
   constexpr int kInFlight = 16;
   const Argument x = arguments["x"];
   const int rows = x.extent(0);
@@ -27,8 +27,9 @@ void column_totals_kernel(const Arguments& arguments, const NoOptions& /*options
   for_range(0, ceil_div(rows, warps * kInFlight), carry(sums), [&](I32 round) {
     for (int i = 0; i < kInFlight; ++i) {
       const I32 row = (round * kInFlight + i) * warps + warp_index();
-      sums[i % 4] = sums[i % 4] + load_float(x.input().advanced(row, x.stride(0)) + column,
-                                             (row < rows) & (column < x.extent(1)));
+      const F32 term = load_float(x.input().advanced(row, x.stride(0)) + column,
+                                  (row < rows) & (column < x.extent(1)));
+      sums[i % 4] = sums[i % 4] + (only_finite ? select(is_finite(term), term, 0) : term);
     }
   });
   const Pointer of_warps = shared_buffer(DType::kF32, warps * ir::kWarpSize);
@@ -44,18 +45,23 @@ void column_totals_kernel(const Arguments& arguments, const NoOptions& /*options
 
 void compute_on_host(const ColumnTotals& op) {
   host::ColumnSums sums(op.x.extent(1));
-  for (int64_t row = 0; row < op.x.extent(0); ++row)
-    sums.add(host::row_of(op.x, row, op.x.extent(0)));
+  for (int64_t row = 0; row < op.x.extent(0); ++row) {
+    const host::Row terms = host::row_of(op.x, row, op.x.extent(0));
+    sums.add(op.only_finite ? terms.apply([](float x) { return std::isfinite(x) ? x : 0; })
+                            : terms);
+  }
   sums.store(op.out);
 }
 
 void launch_kernel(Queue& queue, const ColumnTotals& op) {
-  launch(queue, "column_totals", column_totals_kernel, {}, {{"x", op.x}, {"out", op.out}});
+  launch(queue, "column_totals", column_totals_kernel, op.only_finite,
+         {{"x", op.x}, {"out", op.out}});
 }
 
 struct PeakOptions {
   RowLayout layout;
   float divisor;
+  bool only_finite;
 
   bool operator==(const PeakOptions&) const = default;
 };
@@ -69,10 +75,13 @@ void row_peaks_kernel(const Arguments& arguments, const PeakOptions& options) {
   kernel.for_each_row([&](I32) {
     F32 peak = 0;
     kernel.sweep(carry(peak), [&](const RowPart& part) {
-      for (const F32 value : part.load(x)) peak = max(peak, abs(value));
+      for (const F32 value : part.load(x))
+        peak = max(peak, select(is_finite(value), abs(value), options.only_finite ? 0 : kInfinity));
     });
     peak = kernel.reduce(Elements(1, peak), {largest, {0}})[0];
-    kernel.store_for_row(arguments["out"], max(peak / options.divisor, kSmallestScale));
+    kernel.store_for_row(
+        arguments["out"],
+        select(is_finite(peak), max(peak / options.divisor, kSmallestScale), kNan));
   });
 }
 
@@ -80,8 +89,11 @@ void compute_on_host(const PeakScales& op) {
   host::for_each_row(op.x, [&](int64_t row) {
     float peak = 0;
     for (const float value : host::row_of(op.x, row, op.x.extent(0)))
-      peak = std::max(peak, std::abs(value));
-    host::element_of<float>(op.out, row) = std::max(peak / op.divisor, kSmallestScale);
+      peak = std::max(peak, std::isfinite(value) ? std::abs(value)
+                            : op.only_finite     ? 0
+                                                 : kInfinity);
+    host::element_of<float>(op.out, row) =
+        std::isfinite(peak) ? std::max(peak / op.divisor, kSmallestScale) : kNan;
   });
 }
 
@@ -89,7 +101,7 @@ void launch_kernel(Queue& queue, const PeakScales& op) {
   RowProblem problem("row_peaks", {op.x}, {});
   problem.rereads = false;
   launch(queue, "row_peaks", row_peaks_kernel,
-         {RowLayout::choose(problem, target_of(queue)), op.divisor},
+         {RowLayout::choose(problem, target_of(queue)), op.divisor, op.only_finite},
          {{"x", op.x}, {"out", op.out}});
 }
 
@@ -107,7 +119,7 @@ void run(Queue& queue, const PeakScales& op) {
   }
   if (op.out.extent(0) == rows) return dispatch(queue, op, compute_on_host, launch_kernel);
   const Tensor of_rows = queue.scratch(DType::kF32, {rows});
-  run(queue, PeakScales{op.x, op.divisor, of_rows});
+  run(queue, PeakScales{op.x, op.divisor, of_rows, op.only_finite});
   run(queue, PeakScales{of_rows.reshape({1, rows}), 1, op.out});
 }
 

@@ -36,8 +36,10 @@ void launch_warp_kernel(Queue& queue, const Problem& problem, const SequenceAtte
 /// With `wgmma`, for many queries, heads of 64 to 256, and keys that fill their tensor.
 void launch_warpgroup_kernel(Queue& queue, const Problem& problem, const SequenceAttention& op);
 
-/// Joins results over different keys. `parts` is f32 [splits, B S H, D], and `log_sums`, f32
-/// [B S H, splits], has the base-2 logarithms of their denominators.
-void launch_merge(Queue& queue, const Tensor& parts, const Tensor& log_sums, const Tensor& out);
+/// Joins results over different keys. `parts` is f32 [splits, B S H, D], and `statistics`, f32
+/// [B S H, splits, 2], has each one's largest score and denominator. One logarithm for both would
+/// lose the denominator beside a large score.
+void launch_merge(Queue& queue, const Problem& problem, const Tensor& parts,
+                  const Tensor& statistics, const Tensor& out);
 
 }  // namespace quark::ops::sequence

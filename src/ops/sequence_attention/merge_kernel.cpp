@@ -1,6 +1,6 @@
 #include "lang/argument.h"
 #include "ops/rows/elements.h"
-#include "ops/sequence_attention/kernels.h"
+#include "ops/sequence_attention/softmax.h"
 #include "quark/lang/threads.h"
 
 namespace quark::ops::sequence {
@@ -10,7 +10,7 @@ using namespace lang;
 namespace {
 
 /// Unrolled over the splits, so that their loads travel together.
-void merge_kernel(const Arguments& arguments, const NoOptions& /*options*/) {
+void merge_kernel(const Arguments& arguments, const float& late_scale) {
   const Argument parts = arguments["parts"];
   const Argument out = arguments["out"];
   const int splits = parts.extent(0);
@@ -19,12 +19,18 @@ void merge_kernel(const Arguments& arguments, const NoOptions& /*options*/) {
   for_each_item(int64_t{parts.extent(1)} * runs, [&](I32 item) {
     const I32 row = item / runs;
     const I32 column = item % runs * run;
-    Elements logs;
-    for (int split = 0; split < splits; ++split)
-      logs.push_back(load_float(arguments["log_sums"].input().advanced(row, splits) + split));
-    F32 largest = logs[0];
-    for (const F32 log : logs) largest = max(largest, log);
-    const Elements weights = map(logs - largest, [](F32 x) { return exp2(x); });
+    Elements peaks;
+    Elements totals;
+    for (int split = 0; split < splits; ++split) {
+      const std::vector<F32> both =
+          load_floats(arguments["statistics"].input().advanced(row, 2 * splits) + 2 * split, 2);
+      peaks.push_back(both[0]);
+      totals.push_back(both[1]);
+    }
+    F32 largest = peaks[0];
+    for (const F32 peak : peaks) largest = max(largest, peak);
+    const Elements weights =
+        map((peaks - largest) * late_scale, [](F32 x) { return exp2(x); }) * totals;
 
     Elements sum(run, F32(0));
     for (int split = 0; split < splits; ++split) {
@@ -42,9 +48,10 @@ void merge_kernel(const Arguments& arguments, const NoOptions& /*options*/) {
 
 }  // namespace
 
-void launch_merge(Queue& queue, const Tensor& parts, const Tensor& log_sums, const Tensor& out) {
-  launch(queue, "merge_attention", merge_kernel, {},
-         {{"parts", parts}, {"log_sums", log_sums}, {"out", out}});
+void launch_merge(Queue& queue, const Problem& problem, const Tensor& parts,
+                  const Tensor& statistics, const Tensor& out) {
+  launch(queue, "merge_attention", merge_kernel, RunningSoftmax::late_scale(problem.log2_scale),
+         {{"parts", parts}, {"statistics", statistics}, {"out", out}});
 }
 
 }  // namespace quark::ops::sequence

@@ -32,7 +32,7 @@ I32 Visibility::end_key(I32 row) const {
   return max(length_ + token + (1 - problem_.tokens), 0);
 }
 
-Tile Visibility::masked(Tile scores) const {
+Tile Visibility::operator()(Tile scores) const {
   const Window window = scores.window();
   const Bool is_cut = (window.column < first_key(window.row + (window.rows - 1))) |
                       (window.column + window.columns > end_key(window.row));
@@ -54,30 +54,28 @@ Tile Visibility::masked(Tile scores) const {
 }
 
 // The largest starts out finite, so that a row may see nothing in its first tiles.
-RunningSoftmax::RunningSoftmax(const Problem& problem, int rows)
-    : log2_scale_(problem.log2_scale),
+RunningSoftmax::RunningSoftmax(float log2_scale, int rows)
+    : log2_scale_(log2_scale),
       largest_(rows / kFragmentSize, F32(Limits::lowest())),
       totals_(largest_.size(), F32(0)),
       shrinkage_(largest_.size()) {}
 
-Tile RunningSoftmax::weigh(const Tile& scores, const Visibility& visibility) {
-  // A positive scale keeps the order, so it can wait for the subtraction's fused multiplication.
-  const float late = log2_scale_ > 0 ? log2_scale_ : 1;
-  Tile weights = visibility.masked(scores * (log2_scale_ / late));
+Tile RunningSoftmax::weigh(const Tile& scores, const Mask& mask) {
+  const float late = late_scale(log2_scale_);
+  Tile weights = mask(scores * (log2_scale_ / late));
   const int columns = weights.window().column_fragments();
   for (int row = 0; row < weights.window().row_fragments(); ++row) {
     Tile::Neighbours peaks = weights.fragment(row, 0);
     for (int column = 1; column < columns; ++column) {
       for (const int i : {0, 1}) peaks[i] = max(peaks[i], weights.fragment(row, column)[i]);
     }
-    const F32 largest =
-        max(largest_[row], max_over_lanes(max(peaks[0], peaks[1]), kQuadSize) * late);
-    shrinkage_[row] = exp2(largest_[row] - largest);
+    const F32 largest = max(largest_[row], max_over_lanes(max(peaks[0], peaks[1]), kQuadSize));
+    shrinkage_[row] = exp2((largest_[row] - largest) * late);
     largest_[row] = largest;
     totals_[row] = totals_[row] * shrinkage_[row];
     for (int column = 0; column < columns; ++column) {
       for (F32& weight : weights.fragment(row, column)) {
-        weight = exp2(fma(weight, late, largest * -1));
+        weight = exp2((weight - largest) * late);
         totals_[row] = totals_[row] + weight;
       }
     }
@@ -96,10 +94,6 @@ Tile RunningSoftmax::normalised(const Tile& sum) const {
   for (int row = 0; row < std::ssize(totals_); ++row)
     inverses.push_back(reciprocal(denominator(row)));
   return scale_rows(sum, inverses);
-}
-
-F32 RunningSoftmax::log_sum(int fragment) const {
-  return largest_[fragment] + log2(denominator(fragment));
 }
 
 void RunningSoftmax::add_slots(Slots& slots) {

@@ -1,6 +1,7 @@
 // The softmax of rows whose scores come a tile at a time.
 #pragma once
 
+#include <cmath>
 #include <functional>
 
 #include "lang/tile.h"
@@ -20,7 +21,7 @@ class Visibility {
   lang::I32 end_key(lang::I32 row) const;
 
   /// Gives -inf to the scores that are not seen. Most tiles have none, and only take a branch.
-  lang::Tile masked(lang::Tile scores) const;
+  lang::Tile operator()(lang::Tile scores) const;
 
  private:
   const Problem& problem_;
@@ -30,22 +31,27 @@ class Visibility {
 
 class RunningSoftmax {
  public:
-  RunningSoftmax(const Problem& problem, int rows);
+  /// Gives -inf to the scores that are not seen.
+  using Mask = std::function<lang::Tile(const lang::Tile&)>;
+
+  RunningSoftmax(float log2_scale, int rows);
+
+  /// A scale's size keeps the order of the scores, so it waits until the largest is subtracted.
+  static float late_scale(float log2_scale) { return log2_scale != 0 ? std::abs(log2_scale) : 1; }
 
   /// The weights, relative to the largest score so far.
-  lang::Tile weigh(const lang::Tile& scores, const Visibility& visibility);
+  lang::Tile weigh(const lang::Tile& scores, const Mask& mask);
   /// Brings a sum over earlier weights into the units of the latest.
   lang::Tile rescaled(const lang::Tile& sum) const;
   /// Divides by the denominators.
   lang::Tile normalised(const lang::Tile& sum) const;
-  /// Their base-2 logarithm, in this lane's row of that fragment.
-  lang::F32 log_sum(int fragment) const;
+  /// These two are of this lane's row of that fragment. The score lacks its `late_scale`.
+  lang::F32 largest(int fragment) const { return largest_[fragment]; }
+  lang::F32 denominator(int fragment) const;
 
   void add_slots(lang::Slots& slots);
 
  private:
-  lang::F32 denominator(int fragment) const;
-
   float log2_scale_;
   // These have an element for each row of fragments.
   Elements largest_;

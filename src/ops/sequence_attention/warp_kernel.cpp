@@ -122,9 +122,11 @@ class Kernel {
                         warp_index() / options_.row_warps * options_.warp_columns(),
                         options_.warp_rows, options_.warp_columns()};
     Tile sum = Tile::zeros(window);
-    RunningSoftmax softmax(problem_, window.rows);
-    for_range(first_tile, end_tile, carry(sum, softmax, pipeline_), [&](I32 tile) {
+    RunningSoftmax softmax(problem_.log2_scale, window.rows);
+    F32 strays = 0;
+    for_range(first_tile, end_tile, carry(sum, softmax, pipeline_, strays), [&](I32 tile) {
       fetch(tile + pipeline_.ahead(), pipeline_.spare());
+      const Bool has_stray = has_stray_block(tile);
       const Tile weights = softmax.weigh(scores_of(own_rows, tile), visibility);
       sum = softmax.rescaled(sum);
       for (int key = 0; key < options_.tile_keys; key += kDepth) {
@@ -133,8 +135,11 @@ class Kernel {
                                            window.column, window.columns));
       }
       pipeline_.advance();
+      strays = select(has_stray, 1, strays);
     });
     AsyncPipeline::drain();
+    if (arguments_["block_table"])
+      sum = sum * select(max_over_lanes(strays, ir::kWarpSize) > 0, kNan, F32(1));
     finish(softmax.normalised(sum), softmax);
   }
 
@@ -156,28 +161,47 @@ class Kernel {
             }};
   }
 
+  Bool is_seen(I32 key) const {
+    return problem_.window > 0 ? (key >= first_key_) & (key < end_key_) : key < end_key_;
+  }
+
+  I32 block_at(I32 index) const {
+    const Argument table = arguments_["block_table"];
+    const Pointer entry = table.input().advanced(sequence_, table.stride(0)) + index;
+    return I32(load_values(entry, I32::kType, 1, index < table.extent(1))[0]);
+  }
+
+  Bool is_in_pool(I32 block) const { return bitcast<U32>(block) < arguments_["keys"].extent(0); }
+
+  /// Whether one of this lane's keys of the tile is in a block that the pool lacks.
+  Bool has_stray_block(I32 tile) const {
+    Bool found = false;
+    for (int first = 0; arguments_["block_table"] && first < options_.tile_keys;
+         first += ir::kWarpSize) {
+      const I32 key = tile * options_.tile_keys + first + lane_index() % options_.tile_keys;
+      const I32 block = block_at(key / std::max(arguments_["keys"].extent(1), 1));
+      found = found | (is_seen(key) & (is_in_pool(block) ^ true));
+    }
+    return found;
+  }
+
   Gather gather(const Argument& cache, I32 first) const {
     return [this, cache, first](I32 row, I32 channel) -> Chunk {
-      const Argument table = arguments_["block_table"];
       const I32 key = first + row;
-      const Bool is_seen =
-          problem_.window > 0 ? (key >= first_key_) & (key < end_key_) : key < end_key_;
       const Pointer head = cache.input().advanced(key_head_, cache.stride(2)) + channel;
-      if (!table) {
+      if (!arguments_["block_table"]) {
         return {head.advanced(sequence_, cache.stride(0))
                     .advanced(first, cache.stride(1))
                     .advanced(row, cache.stride(1)),
-                is_seen};
+                is_seen(key)};
       }
       // Where pages divide a tile, the passes see which copies share one.
       const int page = std::max(cache.extent(1), 1);
       const bool divides = options_.tile_keys % page == 0;
-      const I32 index = divides ? first / page + row / page : key / page;
-      const Pointer entry = table.input().advanced(sequence_, table.stride(0)) + index;
-      const I32 block(load_values(entry, I32::kType, 1, index < table.extent(1))[0]);
+      const I32 block = block_at(divides ? first / page + row / page : key / page);
       return {head.advanced(block, cache.stride(0))
                   .advanced((divides ? row : key) % page, cache.stride(1)),
-              is_seen};
+              is_seen(key) & is_in_pool(block)};
     };
   }
 
@@ -212,9 +236,10 @@ class Kernel {
     const Window& window = result.window();
     for (int fragment = 0; fragment < window.row_fragments(); ++fragment) {
       const I32 row = window.lane_row(fragment);
-      store_floats(
-          arguments_["log_sums"].output().advanced(index_of(row), options_.splits) + split_,
-          {softmax.log_sum(fragment)}, (window.lane_column(0) == 0) & (row < options_.rows()));
+      store_floats(arguments_["statistics"].output().advanced(index_of(row), 2 * options_.splits) +
+                       split_ * 2,
+                   {softmax.largest(fragment), softmax.denominator(fragment)},
+                   (window.lane_column(0) == 0) & (row < options_.rows()));
     }
   }
 
@@ -260,7 +285,8 @@ void launch_warp_kernel(Queue& queue, const Problem& problem, const SequenceAtte
   const bool is_split = options.splits > 1;
   const Tensor parts =
       is_split ? queue.scratch(DType::kF32, {options.splits, rows, problem.size}) : Tensor();
-  const Tensor log_sums = is_split ? queue.scratch(DType::kF32, {rows, options.splits}) : Tensor();
+  const Tensor statistics =
+      is_split ? queue.scratch(DType::kF32, {rows, options.splits, 2}) : Tensor();
   launch(queue, "sequence_attention_mma", warp_kernel, options,
          {{"queries", op.queries},
           {"keys", op.keys},
@@ -269,9 +295,9 @@ void launch_warp_kernel(Queue& queue, const Problem& problem, const SequenceAtte
           {"lengths", op.lengths},
           {"out", op.out},
           {"parts", parts},
-          {"log_sums", log_sums}},
+          {"statistics", statistics}},
          problem.summary());
-  if (is_split) launch_merge(queue, parts, log_sums, op.out);
+  if (is_split) launch_merge(queue, problem, parts, statistics, op.out);
 }
 
 }  // namespace quark::ops::sequence

@@ -104,7 +104,7 @@ class Kernel {
     const I32 row = block_row_ + warp * kRowsPerWarp;
     const I32 steps = (end_tile_ - first_tile_) * 2;
     Tile sum = Tile::zeros({row, 0, kRowsPerWarp, problem_.size});
-    RunningSoftmax softmax(problem_, kRowsPerWarp);
+    RunningSoftmax softmax(problem_.log2_scale, kRowsPerWarp);
     Place place = pipeline_.place_of(0);
     query_pipeline_.wait(query_pipeline_.place_of(0));
     for_range(first_tile_, end_tile_, carry(sum, softmax, place), [&](I32 tile) {

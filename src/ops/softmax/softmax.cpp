@@ -35,6 +35,7 @@ void run(Queue& queue, const CrossEntropyGradient& op) {
   check.required("targets", op.targets).type(DType::kI32).shape({check.rows});
   check.required("log_sums", op.log_sums).type(DType::kF32).shape({check.rows});
   check.required("loss_gradients", op.loss_gradients).type(DType::kF32).shape({check.rows});
+  check.optional("log_sum_gradients", op.log_sum_gradients).type(DType::kF32).shape({check.rows});
   check.matrix("logits_gradient", op.logits_gradient);
 
   if (!check.is_empty()) dispatch(queue, op, detail::compute_on_host, detail::launch_kernel);

@@ -75,7 +75,8 @@ struct LossGradientSpec {
             kIgnored,
             make.random(kF32, {rows.m}, bell(std::log(rows.n) + 0.5, 0.1)),
             make.random(kF32, {rows.m}),
-            rows.output(make, "logits_gradient", rows.dtype)};
+            rows.output(make, "logits_gradient", rows.dtype),
+            rows.gap > 0 ? make.random(kF32, {rows.m}) : Tensor()};
   }
 };
 

@@ -42,14 +42,20 @@ void compute_on_host(const CrossEntropyGradient& op) {
   host::for_each_row(op.logits, [&](int64_t row) {
     const Row logits = host::row_of(op.logits, row, op.logits.extent(0));
     const int32_t target = element_of<int32_t>(op.targets, row);
-    Row gradient = std::exp(logits - element_of<float>(op.log_sums, row));
-    if (target >= 0 && target < op.logits.extent(1)) {
-      gradient[target] -= 1;
-    } else {
-      gradient = kNan;
+    Row chances = std::exp(logits - element_of<float>(op.log_sums, row));
+    chances /= host::sum_of(chances);
+    Row gradient(chances.size());
+    if (target != op.ignore_index) {
+      gradient = chances;
+      if (target >= 0 && target < op.logits.extent(1)) {
+        gradient[target] -= 1;
+      } else {
+        gradient = kNan;
+      }
+      gradient *= element_of<float>(op.loss_gradients, row);
     }
-    gradient *= element_of<float>(op.loss_gradients, row);
-    if (target == op.ignore_index) gradient = 0;
+    if (op.log_sum_gradients && element_of<float>(op.log_sum_gradients, row) != 0)
+      gradient += chances * element_of<float>(op.log_sum_gradients, row);
     host::store_row(gradient, op.logits_gradient, row);
   });
 }

@@ -78,16 +78,12 @@ void softmax_gradient_kernel(const Arguments& arguments, const RowLayout& layout
   });
 }
 
-Bool is_column(I32 target, const Argument& logits) {
-  return (target >= 0) & (target < logits.extent(1));
-}
-
 void cross_entropy_kernel(const Arguments& arguments, const LossOptions& options) {
   const Argument logits = arguments["logits"];
   RowKernel kernel(options.layout, {logits});
   kernel.for_each_row([&](I32 row) {
     const I32 target = kernel.load_int_for_row(arguments["targets"]);
-    const Bool is_valid = is_column(target, logits) & (row < logits.extent(0));
+    const Bool is_valid = is_index(target, logits.extent(1)) & (row < logits.extent(0));
     const F32 chosen =
         load_float(logits.input().advanced(row, logits.stride(0)) + target, is_valid);
     const Exponentials sums = sum_exponentials(kernel, logits);
@@ -98,23 +94,31 @@ void cross_entropy_kernel(const Arguments& arguments, const LossOptions& options
   });
 }
 
+/// The log-sum of large logits is too coarse to normalise them, so their sum is found again.
 void cross_entropy_gradient_kernel(const Arguments& arguments, const LossOptions& options) {
   const Argument logits = arguments["logits"];
+  const Argument log_sum_gradients = arguments["log_sum_gradients"];
   RowKernel kernel(options.layout, {logits});
   kernel.for_each_row([&](I32) {
     const I32 target = kernel.load_int_for_row(arguments["targets"]);
+    const Bool is_ignored = target == options.ignore_index;
     const F32 log_sum = kernel.load_for_row(arguments["log_sums"]);
-    const F32 factor =
-        select(is_column(target, logits), kernel.load_for_row(arguments["loss_gradients"]),
-               Limits::quiet_NaN());
+    const F32 of_loss =
+        select(is_ignored, 0,
+               select(is_index(target, logits.extent(1)),
+                      kernel.load_for_row(arguments["loss_gradients"]), Limits::quiet_NaN()));
+    const F32 of_log_sum = log_sum_gradients ? kernel.load_for_row(log_sum_gradients) : 0;
+    const auto weights = [&](const RowPart& part) {
+      return part.masked(exp_below(part.load(logits), log_sum), 0);
+    };
+    const F32 factor = (of_loss + of_log_sum) * reciprocal(kernel.sum(weights));
     kernel.last_sweep([&](const RowPart& part) {
-      Elements chances = exp_below(part.load(logits), log_sum);
-      for (int i = 0; i < std::ssize(chances); ++i) {
-        chances[i] = select(part.column_of(i) == target, chances[i] - 1, chances[i]);
+      Elements gradient = weights(part) * factor;
+      for (int i = 0; i < std::ssize(gradient); ++i) {
+        gradient[i] = select(part.column_of(i) == target, gradient[i] - of_loss, gradient[i]);
+        gradient[i] = select(is_ignored & (of_log_sum == 0), 0, gradient[i]);
       }
-      part.store(arguments["logits_gradient"], map(chances * factor, [&](F32 gradient) {
-                   return select(target == options.ignore_index, 0, gradient);
-                 }));
+      part.store(arguments["logits_gradient"], gradient);
     });
   });
 }
@@ -148,11 +152,12 @@ void detail::launch_kernel(Queue& queue, const CrossEntropy& op) {
 void detail::launch_kernel(Queue& queue, const CrossEntropyGradient& op) {
   const RowProblem problem("cross_entropy_gradient", {op.logits}, {op.logits_gradient});
   launch(queue, "cross_entropy_gradient", cross_entropy_gradient_kernel,
-         {RowLayout::elementwise(problem), op.ignore_index},
+         {RowLayout::choose(problem, target_of(queue)), op.ignore_index},
          {{"logits", op.logits},
           {"targets", op.targets},
           {"log_sums", op.log_sums},
           {"loss_gradients", op.loss_gradients},
+          {"log_sum_gradients", op.log_sum_gradients},
           {"logits_gradient", op.logits_gradient}});
 }
 

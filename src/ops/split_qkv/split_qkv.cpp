@@ -16,7 +16,7 @@ void normalise(Row& values, const Row& weight, float epsilon) {
   for (size_t first = 0; first < values.size(); first += weight.size()) {
     const std::slice span(first, weight.size(), 1);
     const Row part = values[span];
-    values[span] = part * weight / std::sqrt(host::mean_of(part * part) + epsilon);
+    values[span] = part * weight * host::inverse_rms(part, epsilon);
   }
 }
 

@@ -26,7 +26,7 @@ Elements normalise_heads(Elements values, const Options& options) {
   for (auto run = values.begin(); run != values.end(); run += kRun) {
     const Elements own(run, run + kRun);
     const F32 squares = sum_over_lanes(sum_of(own * own), options.head_size / kRun);
-    std::ranges::copy(own * rsqrt(squares * (1.0 / options.head_size) + options.epsilon), run);
+    std::ranges::copy(own * inverse_rms(squares * (1.0 / options.head_size), options.epsilon), run);
   }
   return values;
 }
@@ -93,7 +93,7 @@ void split_section(const Arguments& arguments, const Options& options, int secti
     if (weight && !norms_heads) {
       const F32 squares =
           kernel.sum([&](const RowPart& part) { return input(part) * input(part); });
-      factor = rsqrt(squares * (1.0 / from.extent(1)) + options.epsilon);
+      factor = inverse_rms(squares * (1.0 / from.extent(1)), options.epsilon);
     }
     kernel.last_sweep([&](const RowPart& part) {
       Elements y = norms_heads ? normalise_heads(input(part), options) : input(part) * factor;
