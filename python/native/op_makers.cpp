@@ -10,6 +10,7 @@
 #include "ops/pages/pages.h"
 #include "ops/pixels/pixels.h"
 #include "ops/qkv/qkv.h"
+#include "ops/rows/reduce.h"
 #include "quark/ops/copy.h"
 #include "quark/ops/frames.h"
 #include "quark/ops/layout.h"
@@ -27,19 +28,19 @@ namespace quark::python {
 namespace {
 
 void add_engine_ops(nb::dict& makers) {
-  QUARK_BIND("attention", Attention, queries, keys, values, segments, scale, out);
+  QUARK_BIND("attention", Attention, queries, keys, values, segments, scale, keeps_maximum, out);
   QUARK_BIND("cells_to_pixels", CellsToPixels, cells, pixels);
   QUARK_BIND("combine", Combine, a, op, b, out);
   QUARK_BIND("conv", Conv, input, weight, bias, residual, stride, activation, out);
   QUARK_BIND("convert_pages", ConvertPages, from, segments, to);
   QUARK_BIND("copy", Copy, from, activation, to);
   QUARK_BIND("copy_rows", CopyRows, from, from_rows, to, to_rows);
-  QUARK_BIND("gemm", Gemm, a, weight, a_scales, a_block_scales, half_sums, weight_scales, bias,
-             activation, gate, residual, out);
+  QUARK_BIND("gemm", Gemm, a, weight, a_scales, a_block_scales, half_sums, fast_accum,
+             weight_scales, bias, activation, gate, residual, out);
   QUARK_BIND("noise", Noise, streams, out);
   QUARK_BIND("pixels_to_cells", PixelsToCells, pixels, cells);
   QUARK_BIND("qkv", Qkv, a, weight, bias, token_angles, world_angles, pages, query_scale,
-             first_values, value_mix, queries, keys, values);
+             fast_accum, first_values, value_mix, queries, keys, values);
 }
 
 void add_row_ops(nb::dict& makers) {
@@ -51,7 +52,8 @@ void add_row_ops(nb::dict& makers) {
   QUARK_BIND("softmax_gradient", SoftmaxGradient, out, out_gradient, x_gradient);
   QUARK_BIND("cross_entropy", CrossEntropy, logits, targets, ignore_index, losses, log_sums);
   QUARK_BIND("cross_entropy_gradient", CrossEntropyGradient, logits, targets, ignore_index,
-             log_sums, loss_gradients, logits_gradient);
+             log_sums, loss_gradients, log_sum_gradients, logits_gradient);
+  QUARK_BIND("column_totals", ColumnTotals, x, out);
   QUARK_BIND("split_qkv", SplitQkv, packed, bias, query_weight, key_weight, epsilon, cos, sin,
              rotates_halves, offset, queries, keys, values);
   QUARK_BIND("modulate", Modulate, x, bias, activation, gate, residual, out_scale, out);
@@ -67,18 +69,19 @@ void add_row_ops(nb::dict& makers) {
 
 #define QUARK_BIND_MLP(name, Op, ...)                                                           \
   QUARK_BIND(name, Op, x, x_scale, up_weight, up_scale, up_bias, activation, glu, hidden_scale, \
-             down_weight, down_scale, down_bias, gate, residual, constant_weights, __VA_ARGS__)
+             down_weight, down_scale, down_bias, gate, residual, constant_weights, fast_accum,  \
+             __VA_ARGS__)
 
 void add_product_ops(nb::dict& makers) {
   QUARK_BIND("linear", Linear, a, weight, alpha, a_scale, weight_scale, bias, activation, glu, gate,
-             residual, beta, out_scale, constant_weight, out);
+             residual, beta, out_scale, constant_weight, fast_accum, out);
   QUARK_BIND_MLP("mlp", Mlp, out);
   QUARK_BIND("sequence_attention", SequenceAttention, queries, keys, values, block_table, lengths,
              causal, window, scale, out);
   QUARK_BIND("route", Route, logits, routing, normalizes, experts, weights);
   QUARK_BIND("group_by_expert", GroupByExpert, experts, count, groups);
   QUARK_BIND("expert_linear", ExpertLinear, a, weight, a_scale, weight_scale, bias, activation, glu,
-             out_scale, groups, out);
+             out_scale, fast_accum, groups, out);
   QUARK_BIND("mix_experts", MixExperts, terms, weights, gate, residual, out);
   QUARK_BIND_MLP("experts", Experts, experts, weights, out);
   QUARK_BIND_MLP("moe", Moe, router, top_k, routing, out);

@@ -187,7 +187,8 @@ def test_pixels_and_cells(make, device):
 @pytest.mark.parametrize(
     ("dtype", "size", "tolerance"), [("bf16", 32, 6e-3), ("bf16", 64, 6e-3), ("e4m3", 64, 8e-2)]
 )
-def test_frame_attention(make, dtype, size, tolerance):
+@pytest.mark.parametrize("bounded", [False, True])
+def test_frame_attention(make, dtype, size, tolerance, bounded):
     tokens, pages = 48, [[2, 0, 3], [1]]
     queries, q = make(2 * tokens, 4 * size, dtype=dtype)
     (keys, k), (values, v) = (make(4, 2, tokens, size, dtype=dtype) for _ in range(2))
@@ -201,7 +202,8 @@ def test_frame_attention(make, dtype, size, tolerance):
         .flatten(1)
         for own, seen in zip(q.chunk(2), pages)
     ]
-    assert_close(qf.frame_attention(queries, keys, values, pages), torch.cat(expected), tolerance)
+    found = qf.frame_attention(queries, keys, values, pages, bounded=bounded)
+    assert_close(found, torch.cat(expected), tolerance)
 
 
 @pytest.mark.parametrize("mix", [None, 0.25])

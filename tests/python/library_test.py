@@ -35,6 +35,14 @@ def get(tensor):
     return torch.from_numpy(tensor.to_numpy()).to(TYPES[tensor.dtype])
 
 
+def run(op, device, *args, **arguments):
+    def move(value):
+        return convert(value, lambda tensor: put(tensor, device))
+
+    results = getattr(qf, op)(*move(args), **{key: move(each) for key, each in arguments.items()})
+    return [get(each).float() for each in listed(results)]
+
+
 @pytest.mark.parametrize("name", TRIALS)
 def test_matches_torch(name, device):
     trial = TRIALS[name]

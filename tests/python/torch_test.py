@@ -84,6 +84,82 @@ def test_gradients(place, is_compiled):
         )
 
 
+@pytest.mark.parametrize("uses", [(1, 0), (0, 1), (1, 0.3)])
+def test_log_sums_have_a_gradient(place, uses):
+    logits = torch.randn(4, 50, device=place, requires_grad=True)
+    targets = torch.tensor([3, -100, 49, 0], device=place)
+
+    def gradient(losses, log_sums):
+        parts = [use * part.sum() for use, part in zip(uses, (losses, log_sums**2)) if use]
+        return torch.autograd.grad(sum(parts), logits)
+
+    torch.testing.assert_close(
+        gradient(*qt.cross_entropy_with_log_sums(logits, targets, -100)),
+        gradient(F.cross_entropy(logits, targets, reduction="none"), logits.logsumexp(1)),
+    )
+
+
+@pytest.mark.parametrize("norm", ["rmsnorm", "layernorm"])
+@pytest.mark.parametrize(
+    ("shape", "weight", "bias"),
+    [
+        ((2, 3, 4, 8), (4, 8), (8,)),
+        ((2, 3, 4, 8), (2, 1, 4, 8), (3, 1, 8)),
+        ((2, 3, 8), (1, 1, 8), (2, 3, 8)),
+        ((6, 8), (2, 8), (3, 8)),
+        ((0, 4, 8), (4, 8), (4, 8)),
+    ],
+)
+def test_gradients_of_tables_with_several_rows(place, norm, shape, weight, bias):
+    leaves = [torch.randn(each, device=place, requires_grad=True) for each in (shape, weight, bias)]
+    x, *tables = leaves
+    if len(shape) == 2:
+        tables = [each.repeat_interleave(len(x) // len(each), 0) for each in tables]
+    centered = x - x.mean(-1, keepdim=True) if norm == "layernorm" else x
+    expected, dy = Plain.rmsnorm(centered, None) * tables[0] + tables[1], torch.randn_like(x)
+    torch.testing.assert_close(
+        torch.autograd.grad(getattr(qt, norm)(*leaves), leaves, dy),
+        torch.autograd.grad(expected, leaves, dy),
+        rtol=1e-4,
+        atol=1e-5,
+    )
+
+
+DIFFERENTIABLE = ("rmsnorm", "layernorm", "softmax", "cross_entropy_with_log_sums")
+
+
+@pytest.mark.parametrize("name", [name for name in REGISTERED if name.endswith("ragged")])
+def test_no_output_drops_its_gradient_in_silence(name):
+    trial, leaves = TRIALS[name], []
+
+    def leaf(tensor):
+        if not tensor.is_floating_point():
+            return tensor
+        leaves.append(tensor.detach().requires_grad_())
+        return leaves[-1]
+
+    for result in filter(torch.is_floating_point, run(trial, leaf)):
+        total = result.float().square().sum()
+        if trial.op in DIFFERENTIABLE and "out_scale" not in trial.arguments:
+            first = torch.autograd.grad(total, leaves, create_graph=True)
+            total = sum(each.float().sum() for each in first)
+        with pytest.raises(InputError, match="has no gradient"):
+            total.backward(retain_graph=True)
+
+
+def test_forward_mode_is_refused():
+    x = torch.randn(2, 8)
+    with pytest.raises(InputError, match="forward-mode"):
+        torch.func.jvp(qt.softmax, (x,), (x,))
+
+
+def test_an_index_past_32_bits_is_not_a_small_one(place):
+    targets = torch.tensor([2**32 + 3, 2**32 - 100, -(2**32)], device=place)
+    assert (
+        qt.cross_entropy(torch.zeros(3, 8, device=place), targets, reduction="none").isnan().all()
+    )
+
+
 def test_compiles_ops_that_write_caches(place):
     def step(packed, keys, values, offset):
         queries = qt.split_qkv_to_cache(packed, 2, 1, keys, values, offset)
@@ -95,6 +171,25 @@ def test_compiles_ops_that_write_caches(place):
     out = compiled(packed, keys, values, torch.tensor([0], device=place))
     assert torch.equal(values[:2, 0], packed[:, 96:])
     assert torch.equal(out[0, 0, 1], packed[0, 96:])
+
+
+@pytest.mark.parametrize("is_compiled", [False, True])
+@pytest.mark.parametrize("writer", ["split_qkv_to_cache", "kv_cache_update"])
+def test_a_gradient_through_a_cache_is_refused(place, writer, is_compiled):
+    def step(x, keys, values, index):
+        if writer == "kv_cache_update":
+            qt.kv_cache_update(x[:, :32], x[:, 64:], keys, values, index)
+        else:
+            qt.split_qkv_to_cache(x, 1, 1, keys[0, 0, :, None], values[0, 0, :, None], index)
+        return values.sum() + x.sum()
+
+    x = torch.randn(2, 96, device=place, requires_grad=True)
+    keys, values = (torch.zeros(1, 1, 2, 32, device=place) for _ in range(2))
+    step = torch.compile(step, fullgraph=True, backend="aot_eager") if is_compiled else step
+    total = step(x, keys, values, torch.tensor([0], device=place))
+    assert torch.equal(values[0, 0], x[:, 64:])
+    with pytest.raises(InputError, match="has no gradient"):
+        total.backward()
 
 
 def test_ops_without_gradients_compile_and_fail_only_going_back():

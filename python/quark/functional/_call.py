@@ -13,7 +13,7 @@ from quark.runtime.tensor import QuarkTensor
 Activation = Literal["relu", "silu", "gelu", "soft_clamp"] | None
 """gelu is the tanh form, and soft_clamp is 3 tanh(x / 3)."""
 Indices = Sequence[int] | QuarkTensor
-"""A list is checked. An i32 tensor can change between replays of a graph, and is trusted."""
+"""A list is checked. An i32 tensor can change between replays of a graph."""
 
 ALIGNMENT = 16
 

@@ -65,6 +65,10 @@ class RowCall(Call):
             self.check(tensor.shape == shape, f"'{key}' must be {list(shape)}, but is {tensor}")
         return self.rows(tensor)
 
+    @overload
+    def groups(self, tensor: QuarkTensor) -> QuarkTensor: ...
+    @overload
+    def groups(self, tensor: None) -> None: ...
     def groups(self, tensor: QuarkTensor | None) -> QuarkTensor | None:
         """[G, N]. Unless the first tensor is a matrix, this one broadcasts against it."""
         if tensor is None or max(tensor.ndim, self.first.ndim) <= 2:

@@ -11,7 +11,7 @@ from quark.functional._call import Call, Indices
 from quark.runtime.tensor import QuarkTensor
 
 Segments = Sequence[Sequence[int]] | QuarkTensor
-"""Each world's pages. As a tensor, i32 [W, 1 + most] with a count first, they are trusted."""
+"""Each world's pages. As a tensor, they are i32 [W, 1 + most], with a count first."""
 
 
 def _segments(call: Call, given: Segments, pages: int) -> QuarkTensor:
@@ -33,13 +33,16 @@ def frame_attention(
     pages: Segments,
     *,
     scale: float | None = None,
+    bounded: bool = False,
 ) -> QuarkTensor:
     """softmax(scale q kᵀ) v, where each world's queries, [W T, H D], see all of its pages.
 
-    Query head h uses key head h // (H // Hkv), and `scale` is 1 / sqrt(D) by default. The kernels
-    keep no running maximum, so scaled scores must lie within ±40, as they do for normalised q and
-    k. The type is bf16. From sm_89 on it may be e4m3, with D = 64, T a multiple of 16 and scores
-    within ±9.5; the result is then bf16.
+    Query head h uses key head h // (H // Hkv), and `scale` is 1 / sqrt(D) by default. The type is
+    bf16, or from sm_89 on e4m3, whose result is bf16.
+
+    `bounded` runs the engine's faster kernels, which keep no running maximum. It promises that the
+    pages are in the cache, and that scaled scores lie within ±40, as they do for normalised q and
+    k. In e4m3 that is ±9.5, with D = 64 and T a multiple of 16. Without it, e4m3 is first widened.
     """
     call = Call("frame_attention", queries=(queries, 2), keys=(keys, 4), values=(values, 4))
     # The kernels for f16 and i8 make promises of their operands that only a model can keep.
@@ -48,6 +51,10 @@ def frame_attention(
         f"'queries' must be bf16 or e4m3, but is {queries}",
     )
     out = call.result(queries.shape, "bf16" if queries.dtype == "e4m3" else queries.dtype)
+    if queries.dtype == "e4m3" and not bounded:
+        queries, keys, values = (
+            each.astype(call.working_type("bf16")) for each in (queries, keys, values)
+        )
     if call.working_type(values.dtype) == "e4m3":
         values = call.input(values.permute(0, 1, 3, 2)).permute(0, 1, 3, 2)
     else:
@@ -59,6 +66,7 @@ def frame_attention(
         values=values,
         segments=_segments(call, pages, len(keys)),
         scale=max(1, keys.shape[3]) ** -0.5 if scale is None else scale,
+        keeps_maximum=not bounded,
         out=call.output(out),
     )
     return out
@@ -77,6 +85,7 @@ def qkv_projection(
     query_scale: float = 1,
     first_values: QuarkTensor | None = None,
     value_mix: float | None = None,
+    fast_accum: bool = False,
 ) -> QuarkTensor:
     """Returns the queries, [W T, H D], and writes keys and values to each world's page.
 
@@ -86,7 +95,8 @@ def qkv_projection(
 
     RoPE turns a head's pairs (2j, 2j + 1): the first half by `token_angles`, [T, D / 2], and the
     rest by `world_angles`, [W, D / 2]. Both hold (cos, sin) for each pair. `first_values` is
-    [W T, Hkv D]; without a `value_mix`, v is written to it.
+    [W T, Hkv D]; without a `value_mix`, v is written to it. `fast_accum` is as in `linear`, and
+    a page that the cache lacks as in `kv_cache_update`.
     """
     call = Call(
         "qkv_projection",
@@ -118,6 +128,7 @@ def qkv_projection(
     call.run(
         "qkv",
         query_scale=query_scale,
+        fast_accum=fast_accum,
         queries=call.output(queries),
         keys=call.output(keys, keep=True),
         values=call.output(values, keep=True),

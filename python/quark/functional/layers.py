@@ -51,6 +51,7 @@ def linear(
     out_scale: Scale | None = None,
     out_dtype: object = None,
     constant_weight: bool = False,
+    fast_accum: bool = False,
     out: QuarkTensor | None = None,
 ) -> QuarkTensor:
     """(beta residual + gate activation(alpha x_scale weight_scale x weightᵀ + bias)) / out_scale
@@ -59,6 +60,7 @@ def linear(
     the columns is activated and multiplies the second. `x_scale` may have a number for each row,
     and `weight_scale` for each of the weight's: [N], or for a stack also [B, 1] or [B, N].
     `constant_weight` promises that no queued op writes the weight, which is then fetched early.
+    `fast_accum`, for e4m3, leaves the whole sum in the tensor cores, which keep 14 bits of it.
     """
     call = RowCall(
         "linear", True, x=x, weight=weight, bias=bias, gate=gate, residual=residual, out=out
@@ -86,6 +88,7 @@ def linear(
         beta=beta,
         out_scale=call.scales("out_scale", out_scale),
         constant_weight=constant_weight and matrices.data_ptr() == weight.data_ptr(),
+        fast_accum=fast_accum,
         out=call.written(result, [addend]),
     )
     return result
@@ -104,6 +107,7 @@ class MlpOptions(TypedDict, total=False):
     gate: QuarkTensor | None
     residual: QuarkTensor | None
     constant_weights: bool
+    fast_accum: bool
 
 
 def run_mlp(
@@ -136,6 +140,7 @@ def run_mlp(
         gate=call.groups(options.get("gate")),
         residual=call.matching("residual", options.get("residual"), result.shape),
         constant_weights=options.get("constant_weights") and not is_copied,
+        fast_accum=options.get("fast_accum"),
         out=call.rows(result),
         **further,
     )

@@ -32,6 +32,7 @@ def gemm(
     a_scales: QuarkTensor | None = None,
     b_scales: QuarkTensor | None = None,
     half_sums: bool = False,
+    fast_accum: bool = False,
 ) -> QuarkTensor:
     """residual + gate * activation(a bᵀ + bias), for `a` [..., K] and `b` [N, K].
 
@@ -39,7 +40,7 @@ def gemm(
     multiply their rows. `bias` and `gate` are [N], or [G, N] for G equal groups of rows. The result
     has the type of `a`, or bf16 for the 8-bit types. Unless N and K are multiples of 8, and K of 16
     for those, the operands are padded on each call. `half_sums`, for f16, adds runs of up to 64
-    terms in f16, and none may exceed 65504.
+    terms in f16, and none may exceed 65504. `fast_accum` is as in `linear`.
     """
     call = Call(
         "gemm",
@@ -78,6 +79,7 @@ def gemm(
         "bias": table("bias", bias),
         "gate": table("gate", gate),
         "half_sums": half_sums,
+        "fast_accum": fast_accum,
     }
     if a.dtype == "i8":
         blocks = (-(-m // 16), -(-deep // 64), 16)

@@ -36,7 +36,8 @@ def moe_router(
 
     The weights are the softmax of the chosen logits, or without `normalize` those logits.
     "balanced" lets an expert take T k / E tokens, rounded up to 32, and a token that finds too few
-    with room gets -1 and a weight of 0. "shared_experts" gives all tokens the same k.
+    with room gets -1 and a weight of 0. "shared_experts" gives all tokens the same k. A token whose
+    logits have no softmax gets weights of NaN, and has no part in the others' routing.
     """
     call = RowCall("moe_router", logits=logits)
     mode = _routing(call, routing, top_k)
@@ -73,6 +74,7 @@ def moe_inproj(
     x_scale: Scale | None = None,
     weight_scale: Scale | None = None,
     out_scale: Scale | None = None,
+    fast_accum: bool = False,
 ) -> QuarkTensor:
     """[T k, N]: `linear` of each assignment's token with its expert's matrix of [E, N, K]."""
     call = RowCall("expert_linear", True, x=x, weight=weight, groups=groups, bias=bias)
@@ -90,6 +92,7 @@ def moe_inproj(
         activation=call.activation(activation),
         glu=glu,
         out_scale=call.scales("out_scale", out_scale),
+        fast_accum=fast_accum,
         groups=groups,
         out=out,
     )
@@ -104,10 +107,19 @@ def moe_outproj(
     bias: QuarkTensor | None = None,
     hidden_scale: Scale | None = None,
     weight_scale: Scale | None = None,
+    fast_accum: bool = False,
 ) -> QuarkTensor:
     """Likewise, for an input with a row for each assignment."""
     return moe_inproj(
-        hidden, weight, groups, 1, None, bias=bias, x_scale=hidden_scale, weight_scale=weight_scale
+        hidden,
+        weight,
+        groups,
+        1,
+        None,
+        bias=bias,
+        x_scale=hidden_scale,
+        weight_scale=weight_scale,
+        fast_accum=fast_accum,
     )
 
 

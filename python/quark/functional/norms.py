@@ -174,6 +174,28 @@ def residual_norm(
     return out, total
 
 
+def _sum_over_uses(terms: QuarkTensor, table: QuarkTensor) -> QuarkTensor:
+    """For each element of a table that broadcasts against `terms`, the sum of those that it met."""
+    own = (1,) * (terms.ndim - table.ndim) + table.shape
+    if terms.ndim <= 2:
+        count, width = math.prod(table.shape[:-1]), terms.shape[-1]
+        own, terms = (
+            (count, 1, width),
+            terms.reshape(count, math.prod(terms.shape[:-1]) // max(count, 1), width),
+        )
+    summed = [axis for axis in range(terms.ndim) if own[axis] != terms.shape[axis]]
+    kept = [axis for axis in range(terms.ndim) if axis not in summed]
+    uses = math.prod(terms.shape[axis] for axis in summed)
+    call = RowCall("norm_backward", terms=terms)
+    totals = call.new(table.shape, table.dtype)
+    call.run(
+        "column_totals",
+        x=call.rows(terms.permute(*summed, *kept).reshape(uses, table.size)),
+        out=totals.reshape(1, table.size),
+    )
+    return totals
+
+
 def norm_backward(
     out_gradient: QuarkTensor,
     x: QuarkTensor,
@@ -185,17 +207,25 @@ def norm_backward(
 ) -> tuple[QuarkTensor, QuarkTensor | None, QuarkTensor | None]:
     """The gradients of `x`, `weight` and `bias` in `rmsnorm`, or if `centered` in `layernorm`.
 
-    The last two are [N], and None if their operand is.
+    Each has its operand's shape, and is None if that is.
     """
     call = RowCall("norm_backward", x=x, out_gradient=out_gradient, weight=weight, bias=bias)
     for_x = call.new(x.shape, x.dtype)
+    # The kernel adds up the gradient of a table with one row. Others take passes of their own.
     for_weight, for_bias = (
-        None if each is None else call.new(each.shape, each.dtype) for each in (weight, bias)
+        None if each is None or each.size != x.shape[-1] else call.new(each.shape, each.dtype)
+        for each in (weight, bias)
     )
+    if bias is not None:
+        rows, groups = math.prod(x.shape[:-1]), call.groups(bias).shape
+        call.check(
+            groups[1] == x.shape[-1] and (rows % groups[0] if groups[0] else rows) == 0,
+            f"cannot broadcast {bias} to {x}",
+        )
     call.run(
         "norm_gradient",
         x=call.rows(x),
-        weight=call.rows(weight),
+        weight=call.groups(weight),
         out_gradient=call.matching("out_gradient", out_gradient),
         centered=centered,
         epsilon=eps,
@@ -203,4 +233,11 @@ def norm_backward(
         weight_gradient=call.rows(for_weight),
         bias_gradient=call.rows(for_bias),
     )
+    if weight is not None and for_weight is None:
+        terms = _norm(
+            call.name, x, {"weight": out_gradient}, eps=eps, centered=centered, out_dtype="f32"
+        )
+        for_weight = _sum_over_uses(terms, weight)
+    if bias is not None and for_bias is None:
+        for_bias = _sum_over_uses(out_gradient, bias)
     return for_x, for_weight, for_bias

@@ -64,10 +64,16 @@ def cross_entropy_backward(
     log_sums: QuarkTensor,
     ignore_index: int = -100,
     *,
+    log_sum_gradients: QuarkTensor | None = None,
     out: QuarkTensor | None = None,
 ) -> QuarkTensor:
-    """The gradient of the logits. `out` may be `logits`, which saves their size in memory."""
+    """The gradient of the logits. `out` may be `logits`, which saves their size in memory.
+
+    `log_sum_gradients` are for a loss that uses the log-sums too, as a z-loss does.
+    """
     vectors = {"targets": targets, "log_sums": log_sums, "loss_gradients": loss_gradients}
+    if log_sum_gradients is not None:
+        vectors["log_sum_gradients"] = log_sum_gradients
     call = RowCall("cross_entropy_backward", False, logits=logits, out=out, **vectors)
     result = call.result(logits.shape, logits.dtype, out)
     rows = call.rows(logits)

@@ -1,4 +1,8 @@
-"""int8, int4 and NVFP4. Of two nibbles, the low one comes first. NaN becomes an arbitrary code."""
+"""int8, int4 and NVFP4. Of two nibbles, the low one comes first.
+
+No code means NaN, so a scale that covers anything not finite is NaN. NVFP4's global scale is the
+exception: it comes from the finite elements.
+"""
 
 from __future__ import annotations
 

@@ -25,8 +25,8 @@ def attention(
 
     The queries are the last S tokens, so with `causal` the last sees every key, or the last
     `window`. One that sees none gets zeros. `lengths`, i32 [B], says how many keys there are. With
-    `block_table`, i32 [B, most], keys and values are pools: [blocks, page, Hkv, D]. The
-    blocks that hold keys are trusted to lie in the pool.
+    `block_table`, i32 [B, most], keys and values are pools: [blocks, page, Hkv, D]. A block that
+    the pool lacks gives NaN, or on the CPU an error.
     """
     operands = {"queries": queries, "keys": keys, "values": values}
     call = RowCall("attention", True, **operands, lengths=lengths, block_table=block_table)

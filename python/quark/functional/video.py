@@ -88,7 +88,7 @@ def kv_cache_update(
 ) -> None:
     """Writes W worlds' frames, [W T, Hkv D], to those pages of caches of [pages, Hkv, T, D].
 
-    Pages in a tensor are trusted: a bad one writes outside the cache.
+    A page that the cache lacks is an error. In a tensor on a GPU, it is not written.
     """
     call = Call(
         "kv_cache_update",

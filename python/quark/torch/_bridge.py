@@ -8,13 +8,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch.autograd import forward_ad
 
 from quark import _native
 from quark.errors import InputError
 from quark.runtime.device import Device
 from quark.runtime.dtypes import dtype_name
 from quark.runtime.tensor import QuarkTensor
-from quark.torch._no_gradient import refuse_gradients
+from quark.torch._no_gradient import refuse_gradients, refusing_gradients
 
 _TYPES = {
     "f32": torch.float32,
@@ -39,8 +40,11 @@ class _Visit(Device):
         self.made: list[torch.Tensor] = []
 
     def view(self, tensor: torch.Tensor) -> _native.Tensor:
-        # Indices fit in their low words.
         words = 2 if tensor.dtype == torch.int64 else 1
+        if words == 2:
+            # Kernels read the low words, where an index too large must not pass for a small one.
+            tensor = tensor.clamp(-(2**31), 2**31 - 1)
+            self.made.append(tensor)
         dtype = "i32" if words == 2 else dtype_name(tensor.dtype)
         strides = [stride * words for stride in tensor.stride()]
         return self.runtime.wrap(tensor.data_ptr(), dtype, tensor.shape, strides)
@@ -98,6 +102,9 @@ def op(
 
         @functools.wraps(fake)
         def run(*args: Any, **kwargs: Any) -> Any:
+            # torch would take a custom op's tangents for zeros.
+            if forward_ad._current_level >= 0:
+                raise InputError(f"{fake.__name__} has no forward-mode derivative")
             bound = signature.bind(*args, **kwargs)
             bound.apply_defaults()
             return call(function, bound.arguments)
@@ -107,8 +114,9 @@ def op(
             f"quark::{fake.__name__}", run, mutates_args=mutates, schema=schema
         )
         registered.register_fake(fake)
-        if not mutates:
-            refuse_gradients(registered, fake.__name__)
+        if mutates:
+            return refusing_gradients(registered, fake, mutates)
+        refuse_gradients(registered, fake.__name__)
         return registered
 
     return register

@@ -3,7 +3,9 @@
 torch.compile traces one whenever an input requires a gradient, even for inference.
 """
 
-from collections.abc import Sequence
+import functools
+import inspect
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -47,3 +49,35 @@ def refuse_gradients(op: Any, name: str) -> None:
         return tuple(refusal(ctx.kinds[: len(ctx.needs_input_grad)]))
 
     op.register_autograd(backward, setup_context=remember)
+
+
+@torch.library.custom_op("quark::_made_from", mutates_args=())
+def _made_from(sources: Sequence[Tensor], shape: Sequence[int], dtype: torch.dtype) -> Tensor:
+    return sources[0].new_empty(shape, dtype=dtype)
+
+
+_made_from.register_fake(lambda sources, shape, dtype: sources[0].new_empty(shape, dtype=dtype))
+refuse_gradients(_made_from, "an op that writes a cache")
+
+
+def refusing_gradients(op: Any, fake: Callable[..., Any], mutates: Sequence[str]) -> Any:
+    """For an op that writes its operands, which torch would quietly leave detached."""
+    names = list(inspect.signature(fake).parameters)
+
+    @functools.wraps(fake)
+    def run(*args: Any, **kwargs: Any) -> Any:
+        given = {**dict(zip(names, args)), **kwargs}
+        sources = [
+            each for each in given.values() if isinstance(each, Tensor) and each.requires_grad
+        ]
+        if not (sources and torch.is_grad_enabled()):
+            return op(*args, **kwargs)
+        with torch.no_grad():
+            result = op(*args, **kwargs)
+        for written in [result, *[given[key] for key in mutates]]:
+            if written is not None:
+                # Writing no element is enough to put the refusal in its history.
+                written[:0] = _made_from(sources, written[:0].shape, written.dtype)
+        return result
+
+    return run

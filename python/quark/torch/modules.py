@@ -20,11 +20,20 @@ class Fp8Mlp(nn.Module):
     """For inference, in place of `Linear`, `GELU(approximate="tanh")`, `Linear`.
 
     Weights get a scale for each row. The input and the hidden layer get one each, so that values
-    of up to `headroom` times those that `sample` gives are not clipped.
+    of up to `headroom` times those that `sample` gives are not clipped. `fast_accum` is as in
+    `linear`.
     """
 
-    def __init__(self, up: nn.Linear, down: nn.Linear, sample: Tensor, headroom: float = 4) -> None:
+    def __init__(
+        self,
+        up: nn.Linear,
+        down: nn.Linear,
+        sample: Tensor,
+        headroom: float = 4,
+        fast_accum: bool = False,
+    ) -> None:
         super().__init__()
+        self.fast_accum = fast_accum
         with torch.no_grad():
             hidden = functional.gelu(up(sample), approximate="tanh")
             self.register_buffer("x_scale", headroom * _scale_for(sample))
@@ -53,4 +62,5 @@ class Fp8Mlp(nn.Module):
             hidden_scale=self.hidden_scale,
             down_scale=self.down_scale,
             constant_weights=True,
+            fast_accum=self.fast_accum,
         )

@@ -164,6 +164,7 @@ def linear(
     out_scale: Tensor | None = None,
     out_dtype: torch.dtype | None = None,
     constant_weight: bool = False,
+    fast_accum: bool = False,
 ) -> Tensor:
     return result_like(x, out_scale, _widened(x, weight.shape[-2] // (2 if glu else 1)), out_dtype)
 
@@ -184,6 +185,7 @@ def mlp(
     gate: Tensor | None = None,
     residual: Tensor | None = None,
     constant_weights: bool = False,
+    fast_accum: bool = False,
 ) -> Tensor:
     return result_like(x, None, _widened(x, down.shape[-2]))
 
@@ -217,7 +219,12 @@ def decode_attention(
 
 @op(qf.owl_attn)
 def owl_attn(
-    queries: Tensor, keys: Tensor, values: Tensor, pages: Tensor, scale: float | None = None
+    queries: Tensor,
+    keys: Tensor,
+    values: Tensor,
+    pages: Tensor,
+    scale: float | None = None,
+    bounded: bool = False,
 ) -> Tensor:
     return result_like(queries)
 
@@ -250,6 +257,7 @@ def moe_inproj(
     x_scale: Tensor | None = None,
     weight_scale: Tensor | None = None,
     out_scale: Tensor | None = None,
+    fast_accum: bool = False,
 ) -> Tensor:
     return result_like(
         x, out_scale, (math.prod(x.shape[:-1]) * top_k, weight.shape[-2] // (2 if glu else 1))
@@ -264,6 +272,7 @@ def moe_outproj(
     bias: Tensor | None = None,
     hidden_scale: Tensor | None = None,
     weight_scale: Tensor | None = None,
+    fast_accum: bool = False,
 ) -> Tensor:
     return result_like(hidden, None, (math.prod(hidden.shape[:-1]), weight.shape[-2]))
 
@@ -293,6 +302,7 @@ def experts(
     gate: Tensor | None = None,
     residual: Tensor | None = None,
     constant_weights: bool = False,
+    fast_accum: bool = False,
 ) -> Tensor:
     return result_like(x, None, _widened(x, down.shape[-2]))
 
@@ -316,6 +326,7 @@ def moe(
     gate: Tensor | None = None,
     residual: Tensor | None = None,
     constant_weights: bool = False,
+    fast_accum: bool = False,
 ) -> Tensor:
     return result_like(x, None, _widened(x, down.shape[-2]))
 

@@ -90,7 +90,12 @@ def cross_entropy_with_log_sums(
 
 @op(qf.cross_entropy_backward)
 def cross_entropy_backward(
-    loss_gradients: Tensor, logits: Tensor, targets: Tensor, log_sums: Tensor, ignore_index: int
+    loss_gradients: Tensor,
+    logits: Tensor,
+    targets: Tensor,
+    log_sums: Tensor,
+    ignore_index: int,
+    log_sum_gradients: Tensor | None = None,
 ) -> Tensor:
     return logits.new_empty(logits.shape)
 
@@ -109,12 +114,12 @@ def cross_entropy(
 
 def _remember_loss(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
     *tensors, ctx.ignore_index = inputs
-    ctx.mark_non_differentiable(output[1])
     ctx.save_for_backward(*tensors, output[1])
 
 
-def _loss_backward(ctx: Any, gradient: Tensor, _: Tensor) -> tuple[Tensor, None, None]:
-    return cross_entropy_backward(gradient, *ctx.saved_tensors, ctx.ignore_index), None, None
+def _loss_backward(ctx: Any, gradient: Tensor, of_log_sums: Tensor) -> tuple[Tensor, None, None]:
+    found = cross_entropy_backward(gradient, *ctx.saved_tensors, ctx.ignore_index, of_log_sums)
+    return found, None, None
 
 
 _differentiate_norm(rmsnorm, centered=False)
