@@ -22,10 +22,12 @@ BARS = {
     "Reductions": "from 4096 columns on, 90% of a copy, and no slower than `torch.compile`",
     "Their gradients": "from 4096 columns on, 80% of a copy",
     "Fused ops": "1.2 times `torch.compile` in the geometric mean, and none under 0.95",
-    "fp8 MLPs": "1.1 times compiled `torch._scaled_mm` with fast accumulation",
+    "fp8 products": "no slower than `torch._scaled_mm` with the same accumulation",
+    "fp8 MLPs": "1.1 times compiled `torch._scaled_mm` with the same accumulation",
     "Decoding": "75% of a copy",
     "Prefill": "no slower than PyTorch's FlashAttention-2",
     "Expert layers": "1.2 times a compiled layer on `torch._grouped_mm`",
+    "fp8 expert layers": "none; they show what `fast_accum` gains",
 }
 
 
@@ -212,7 +214,19 @@ def split_qkv(tokens: int, heads: int, each_head: bool) -> Workload:
     return Workload("Fused ops", name, 4 * 384 * tokens * heads, sets_of(make), ours, peer)
 
 
-def fp8_mlp(m: int, k: int, hidden: int, glu: bool) -> Workload:
+def fp8_product(m: int, k: int, n: int, fast: bool) -> Workload:
+    return Workload(
+        "fp8 products",
+        f"{m} x {k} x {n}" + ", fast" * fast,
+        (m + n) * k + 2 * m * n,
+        sets_of(lambda: (randn(m, k, dtype=E4M3), randn(n, k, dtype=E4M3), scale(k**-0.25))),
+        lambda x, w, s: qt.linear(x, w, x_scale=s, weight_scale=s, fast_accum=fast),
+        lambda x, w, s: torch._scaled_mm(x, w.T, s, s, out_dtype=BF16, use_fast_accum=fast),
+        is_compiled=False,
+    )
+
+
+def fp8_mlp(m: int, k: int, hidden: int, glu: bool, fast: bool) -> Workload:
     rows = 2 * hidden if glu else hidden
 
     def make() -> Operands:
@@ -229,7 +243,9 @@ def fp8_mlp(m: int, k: int, hidden: int, glu: bool) -> Workload:
         sw: Tensor,
         sh: Tensor,
     ) -> Tensor:
-        return qt.mlp(x, up, down, "gelu", glu, b1, b2, sx, sw, sh, sw, constant_weights=True)
+        return qt.mlp(
+            x, up, down, "gelu", glu, b1, b2, sx, sw, sh, sw, constant_weights=True, fast_accum=fast
+        )
 
     def peer(
         x: Tensor,
@@ -241,11 +257,11 @@ def fp8_mlp(m: int, k: int, hidden: int, glu: bool) -> Workload:
         sw: Tensor,
         sh: Tensor,
     ) -> Tensor:
-        h = torch._scaled_mm(x, up.T, sx, sw, b1, out_dtype=BF16, use_fast_accum=True)
+        h = torch._scaled_mm(x, up.T, sx, sw, b1, out_dtype=BF16, use_fast_accum=fast)
         h = gelu(h[:, :hidden]) * h[:, hidden:] if glu else gelu(h)
-        return torch._scaled_mm(q8(h, sh), down.T, sh, sw, b2, out_dtype=BF16, use_fast_accum=True)
+        return torch._scaled_mm(q8(h, sh), down.T, sh, sw, b2, out_dtype=BF16, use_fast_accum=fast)
 
-    name = f"{'gated' if glu else 'GELU'} {m} x {k} x {hidden}"
+    name = f"{'gated' if glu else 'GELU'} {m} x {k} x {hidden}" + ", fast" * fast
     return Workload("fp8 MLPs", name, (rows + hidden + 3 * m) * k, sets_of(make), ours, peer)
 
 
@@ -318,6 +334,21 @@ def expert_layer(tokens: int, experts: int, width: int) -> Workload:
     )
 
 
+def fp8_expert_layer(tokens: int, fast: bool) -> Workload:
+    bf16 = expert_layer(tokens, 128, 768)
+
+    def make(count: int) -> list[Operands]:
+        sets = bf16.make(count)
+        router, *matrices = sets[0][1:]
+        matrices = [each.to(E4M3) for each in matrices]
+        return [(x, router, *matrices) for x, *_ in sets]
+
+    name = bf16.name + ", fast" * fast
+    return Workload(
+        "fp8 expert layers", name, bf16.bytes / 2, make, partial(bf16.ours, fast_accum=fast)
+    )
+
+
 def _workloads() -> Iterator[Workload]:
     for n in (1024, 4096, 8192, 16384, 32768, 65536, 131072, 262144):
         yield from reductions(min(32768, (1 << 31) // n), n)
@@ -331,7 +362,10 @@ def _workloads() -> Iterator[Workload]:
     for tokens, heads in ((1024, 24), (2520, 24), (4096, 40)):
         yield from (split_qkv(tokens, heads, each_head) for each_head in (True, False))
     for shape in ((10, 1024, 4096), (512, 1152, 4304), (512, 1024, 4096), (1024, 2048, 8192)):
-        yield from (fp8_mlp(*shape, glu) for glu in (False, True))
+        yield from (fp8_mlp(*shape, glu, fast) for glu in (False, True) for fast in (False, True))
+    for shape in ((16, 4096, 4096), (512, 8192, 2048), (4096, 4096, 4096)):
+        yield from (fp8_product(*shape, fast) for fast in (False, True))
+    yield from (fp8_expert_layer(tokens, fast) for tokens in (64, 512) for fast in (False, True))
     for layout in ((8, 2, 128), (32, 2, 128), (1, 8, 256), (4, 8, 256), (2, 2, 512), (8, 2, 512)):
         yield decoding(*layout)
     yield decoding(32, 8, 256, window=1024)
