@@ -100,9 +100,10 @@ std::vector<engine::WorldState*> Executor::Impl::states_of(std::span<World* cons
 Executor::Executor(const Model& model, int max_worlds, Schedule schedule) {
   model.loaded_->require_own();
   // In a forked child, its end would wait for threads and a GPU that are not there.
-  impl_.reset(new Impl(model, max_worlds, schedule), [](const Impl* impl) {
+  const auto destroy = [](const Impl* impl) {
     if (!impl->stepper.model().process.is_inherited()) delete impl;
-  });
+  };
+  impl_ = {new Impl(model, max_worlds, schedule), destroy};
 }
 
 const Model& Executor::model() const { return impl_->model; }
