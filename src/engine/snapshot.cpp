@@ -240,12 +240,18 @@ std::vector<std::byte> write_snapshot(const Stepper& stepper, const WorldState& 
   auto next = std::ranges::copy(std::as_bytes(std::span(header)), file.begin()).out;
   next = std::ranges::copy(small, next).out;
   for (const StatePart& part : parts) {
+    std::vector<std::span<std::byte>> places;
     for (const Tensor& row : part.rows) {
-      const std::span place(next, row.span_bytes());
-      stream.download(place, row.spanned_bytes());
-      if (!row.is_contiguous()) transpose(place, row.extent(-1), row.extent(-2));
-      next += std::ssize(place);
+      stream.download(places.emplace_back(next, row.span_bytes()), row.spanned_bytes());
+      next += std::ssize(places.back());
     }
+    parallel_for(std::ssize(places), [&](int64_t index) {
+      const Tensor& row = part.rows[index];
+      require<NonFiniteError>(is_finite(places[index], part.dtype),
+                              "the world is not finite, so it could not be loaded again: reset "
+                              "the world, or load a saved one");
+      if (!row.is_contiguous()) transpose(places[index], row.extent(-1), row.extent(-2));
+    });
   }
   std::ranges::copy(io::digest_of({file.begin(), next}), next);
   return file;

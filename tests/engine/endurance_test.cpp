@@ -67,6 +67,8 @@ TEST(BrokenWorld, IsToldByEveryCallThatGenerates) {
   engine.append_latent(latent);
   EXPECT_TRUE(test::throws<NonFiniteError>([&] { engine.gen_frame(); }, "not finite"));
   EXPECT_TRUE(test::throws<NonFiniteError>([&] { engine.gen_latent(); }, "not finite"));
+  // Its file could not be loaded, and might replace one that can.
+  EXPECT_TRUE(test::throws<NonFiniteError>([&] { engine.world().get_state(); }, "not finite"));
   engine.world().load_state(saved);
   EXPECT_TRUE(engine.gen_frame() == expected);
 }
