@@ -53,12 +53,24 @@ Executor::Impl::Impl(const Model& shared_model, int max_worlds, Schedule chosen)
   stepper.prepare(engine::kCommit, 1);
 }
 
-std::unique_lock<FairMutex> Executor::Impl::take_turn(std::span<engine::WorldState* const> worlds) {
+std::unique_lock<FairMutex> Executor::Impl::wait_for_turn(
+    std::span<engine::WorldState* const> worlds) {
   const auto is_aside = [&](const engine::WorldState* world) {
     return set_aside.contains(world->slot);
   };
   std::unique_lock lock(mutex);
   came_back.wait(lock, [&] { return std::ranges::none_of(worlds, is_aside); });
+  stepper.settle();
+  return lock;
+}
+
+std::unique_lock<FairMutex> Executor::Impl::take_turn(std::span<engine::WorldState* const> worlds) {
+  std::unique_lock lock = wait_for_turn(worlds);
+  for (size_t row = 0; row < worlds.size(); ++row) {
+    const std::string why = stepper.why_lost(*worlds[row]);
+    if (why.empty()) continue;
+    throw DeviceError(worlds.size() == 1 ? why : fmt::format("at index {}, {}", row, why));
+  }
   return lock;
 }
 

@@ -1,6 +1,7 @@
 // What an `Executor` shares with its `World`s and `DeviceFrames`.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <condition_variable>
 #include <memory>
@@ -40,6 +41,8 @@ struct Executor::Impl {
   /// Likewise for a batch, which also needs a control for each world, and no world twice.
   std::vector<engine::WorldState*> states_of(std::span<World* const> worlds, size_t controls) const;
   /// Locks `mutex`, once none of these worlds is set aside.
+  std::unique_lock<FairMutex> wait_for_turn(std::span<engine::WorldState* const> worlds);
+  /// Likewise, for a call that goes on from them: it throws a `DeviceError` if one is lost.
   std::unique_lock<FairMutex> take_turn(std::span<engine::WorldState* const> worlds);
   std::unique_lock<FairMutex> take_turn(engine::WorldState& world);
   /// The form of a program that the schedule wants.
@@ -72,6 +75,9 @@ struct World::Impl {
 
   class Aside;
 
+  std::unique_lock<FairMutex> wait_for_turn() {
+    return executor->wait_for_turn(std::array{&state});
+  }
   std::unique_lock<FairMutex> take_turn() { return executor->take_turn(state); }
   void load(std::span<const std::byte> contents, const std::string& origin);
 

@@ -118,8 +118,7 @@ void Stepper::run(Program program, std::span<WorldState* const> worlds,
     rows.push_back({worlds[row]->slot, worlds[row]->frame, worlds[row]->seed, controls[row]});
   }
   for (int row = 0; program.commit && row < count; ++row) rows.push_back(pending_row(*worlds[row]));
-  table_.write(*stream_, rows);
-  stream_->launch(prepare(program, count));
+  launch(program, count, rows);
 
   for (int row = 0; row < count; ++row) {
     WorldState& world = *worlds[row];
@@ -146,12 +145,31 @@ void Stepper::commit_pending(std::span<WorldState* const> worlds) {
     if (world->pending) rows.push_back(pending_row(*world));
   }
   if (rows.empty()) return;
-  table_.write(*stream_, rows);
-  stream_->launch(prepare(kCommit, static_cast<int>(rows.size())));
+  launch(kCommit, static_cast<int>(rows.size()), rows);
   for (WorldState* world : worlds) world->pending.reset();
 }
 
+void Stepper::launch(Program program, int worlds, std::span<const waypoint::StepRow> rows) {
+  for (const waypoint::StepRow& row : rows) unsettled_.insert(row.slot);
+  table_.write(*stream_, rows);
+  stream_->launch(prepare(program, worlds));
+}
+
+void Stepper::settle() {
+  if (const std::string failure = stream_->take_failure(); !failure.empty()) {
+    for (const int32_t slot : unsettled_) lost_[slot] = failure;
+  }
+  unsettled_.clear();
+}
+
+std::string Stepper::why_lost(const WorldState& world) const {
+  const auto found = lost_.find(world.slot);
+  if (found == lost_.end()) return {};
+  return "the world was left half written, and must be reset or loaded, since " + found->second;
+}
+
 void Stepper::reset(WorldState& world) {
+  settle();
   // Old keys and values can stay: a page is written before any frame's table lists it.
   memory_.encoder.forget(*stream_, world.slot);
   memory_.decoder.forget(*stream_, world.slot);
@@ -159,6 +177,7 @@ void Stepper::reset(WorldState& world) {
   world.pending.reset();
   world.frame = 0;
   world.has_decoded = false;
+  mark_whole(world);
 }
 
 std::vector<StatePart> Stepper::parts_of(const WorldState& world) const {

@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <utility>
@@ -108,6 +109,13 @@ class Stepper {
   void commit_pending(std::span<WorldState* const> worlds);
   /// A slot must be reset before its first use, too.
   void reset(WorldState& world);
+  /// Finds out which worlds were in work that failed, on a device that outlives that. Call it
+  /// between one caller's work and the next's.
+  void settle();
+  /// Why the world is half written, as of the last `settle`, or nothing.
+  std::string why_lost(const WorldState& world) const;
+  /// For when all of its parts have been written anew.
+  void mark_whole(const WorldState& world) { lost_.erase(world.slot); }
   /// All that the world's future depends on. It leaves out the pages that the slot's earlier worlds
   /// or forgotten frames wrote. It touches no device, and any thread may call it.
   std::vector<StatePart> parts_of(const WorldState& world) const;
@@ -139,6 +147,7 @@ class Stepper {
   };
   static Memory take_memory(Arena& arena, const LoadedModel& model, int max_worlds);
 
+  void launch(Program program, int worlds, std::span<const waypoint::StepRow> rows);
   void record_transformer(Queue& queue, Program program, int worlds) const;
   void decode_rows(Queue& queue, int first, int end) const;
 
@@ -148,6 +157,8 @@ class Stepper {
   waypoint::StepTable table_;
   std::map<std::pair<Program, int>, std::unique_ptr<Graph>> graphs_;
   std::unique_ptr<Stream> stream_;
+  std::set<int32_t> unsettled_;          // The slots that work has been queued for.
+  std::map<int32_t, std::string> lost_;  // The slots of half-written worlds, and the causes.
 };
 
 }  // namespace quark::engine

@@ -1,9 +1,9 @@
 #include "quark/engine/world.h"
 
-#include <random>
 #include <utility>
 
 #include "core/check.h"
+#include "core/seed.h"
 #include "core/utf8.h"
 #include "engine/executor_state.h"
 #include "engine/snapshot.h"
@@ -32,11 +32,13 @@ World::Impl::~Impl() {
 /// Keeps other calls off a world, and lends a stream on which its memory is at rest.
 class World::Impl::Aside {
  public:
-  explicit Aside(Impl& world)
+  enum Purpose : uint8_t { kToRead, kToOverwrite };
+
+  Aside(Impl& world, Purpose purpose)
       : executor_(*world.executor),
         slot_(world.state.slot),
         stream_lock_(executor_.snapshots.mutex) {
-    std::unique_lock turn = world.take_turn();
+    std::unique_lock turn = purpose == kToRead ? world.take_turn() : world.wait_for_turn();
     const std::unique_ptr<Event> steps_done = executor_.stepper.stream().mark();
     executor_.set_aside.insert(slot_);
     turn.unlock();
@@ -66,11 +68,12 @@ class World::Impl::Aside {
 };
 
 void World::Impl::load(std::span<const std::byte> contents, const std::string& origin) {
-  const Aside aside(*this);
+  const Aside aside(*this, Aside::kToOverwrite);
   const engine::Snapshot snapshot(contents, origin, executor->stepper, state.slot, aside.stream());
   snapshot.upload(aside.stream());
   const std::scoped_lock lock(executor->mutex);
   state.continue_from(snapshot.state());
+  executor->stepper.mark_whole(state);
 }
 
 World::World(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
@@ -102,15 +105,19 @@ Latent World::latent() const {
           download_floats(stepper.stream(), stepper.latest_latent(impl_->state))};
 }
 
+std::string World::why_lost() const {
+  const auto turn = impl().wait_for_turn();
+  return impl_->executor->stepper.why_lost(impl_->state);
+}
+
 void World::reset() {
   if (impl().is_seeded) return reset(seed());
-  std::random_device entropy;
-  reset(std::uniform_int_distribution<uint64_t>()(entropy));
+  reset(draw_seed());
   impl_->is_seeded = false;
 }
 
 void World::reset(uint64_t seed) {
-  const auto turn = impl().take_turn();
+  const auto turn = impl().wait_for_turn();
   impl_->executor->stepper.reset(impl_->state);
   impl_->state.seed = seed;
   impl_->is_seeded = true;
@@ -140,7 +147,7 @@ World World::fork() const {
 }
 
 std::vector<std::byte> World::get_state() const {
-  const Impl::Aside aside(impl());
+  const Impl::Aside aside(impl(), Impl::Aside::kToRead);
   return engine::write_snapshot(impl_->executor->stepper, impl_->state, aside.stream());
 }
 

@@ -111,6 +111,11 @@ class Stream : public Queue {
   virtual uintptr_t native_handle() const { return 0; }
   /// Makes another library's stream wait for the work so far.
   virtual void precede(uintptr_t /*native_handle*/) {}
+
+  /// Some devices can be used again after work has failed. Such a stream skips the work that
+  /// follows, throws at its next wait, and then goes on. There, this waits without throwing, and
+  /// returns why any work has failed since the last call. Elsewhere it returns nothing, at once.
+  virtual std::string take_failure() { return {}; }
 };
 
 }  // namespace quark

@@ -30,6 +30,10 @@ void make_fail(const char* selector) {
   emulated<decltype(emulator::emulator_fail)>("emulator_fail")(selector);
 }
 
+void interrupt_after(int64_t spared) {
+  emulated<decltype(emulator::emulator_interrupt)>("emulator_interrupt")(static_cast<int>(spared));
+}
+
 void add_kernel(const ops::Arguments& arguments, const int& amount) {
   const lang::Pointer x = arguments["x"].output() + lang::thread_index();
   lang::store_floats(x, {lang::load_float(x) + amount});
@@ -51,6 +55,7 @@ class Metal : public testing::Test {
   void TearDown() override {
     if (IsSkipped()) return;
     make_fail(nullptr);
+    interrupt_after(-1);
     EXPECT_EQ(counts().references, before_);
   }
 
@@ -102,14 +107,15 @@ TEST_F(Metal, TransfersWaitForTheWorkBeforeThem) {
   EXPECT_EQ(download_floats(*bench.device->create_stream(), copy), std::vector(32, 2.0F));
 }
 
-TEST_F(Metal, AGraphIsAFewCommandBuffers) {
+TEST_F(Metal, AGraphIsShortCommandBuffersOneAtATime) {
   const Bench bench;
   Recording recording(bench.device);
   for (int i = 0; i < 700; ++i) add(recording, bench.x);
   const std::unique_ptr<Graph> graph = bench.device->instantiate(recording, {});
   const emulator::Counts before = counts();
   bench.stream->launch(*graph);
-  EXPECT_EQ(counts().command_buffers - before.command_buffers, 3);
+  EXPECT_EQ(counts().command_buffers - before.command_buffers, 11);
+  EXPECT_EQ(counts().unfinished, 1);
   EXPECT_EQ(counts().dispatches - before.dispatches, 700);
   EXPECT_EQ(bench.read(), 700);
   EXPECT_REFUSED(Bench().stream->launch(*graph), "another device's graph");
@@ -201,7 +207,109 @@ TEST_F(Metal, StepsHoldNoMoreThanTheFirstDid) {
   engine.gen_frame({});
   EXPECT_EQ(counts().references, before.references);
   EXPECT_EQ(counts().command_buffers - before.command_buffers,
-            ceil_div(counts().dispatches - before.dispatches, 256));
+            ceil_div(counts().dispatches - before.dispatches, 64));
+}
+
+TEST_F(Metal, TellsWhyMacOSEndedWorkAndGoesOn) {
+  const Bench bench;
+  Recording recording(bench.device);
+  for (int i = 0; i < 200; ++i) add(recording, bench.x);
+  const std::unique_ptr<Graph> graph = bench.device->instantiate(recording, {});
+  const std::unique_ptr<Event> earlier = bench.stream->mark();
+  for (const char* part : {"held up the display", "let the display sleep", "AGX_RELAX"}) {
+    bench.stream->fill(bench.x, std::byte{0});
+    interrupt_after(1);
+    bench.stream->launch(*graph);
+    add(*bench.stream, bench.x, 1000);
+    // Neither of these takes the news from the stream.
+    EXPECT_TRUE(throws<DeviceError>([&] { bench.stream->mark()->synchronize(); }, part));
+    bench.device->synchronize();
+    EXPECT_TRUE(throws<DeviceError>([&] { bench.read(); }, part));
+    EXPECT_EQ(bench.read(), 64 + 32) << "nothing runs on half-made results";
+  }
+  earlier->synchronize();
+  bench.stream->launch(*graph);
+  EXPECT_EQ(bench.read(), 296);
+}
+
+TEST_F(Metal, AFailureIsItsOwnStreamsAlone) {
+  const Bench bench;
+  const std::unique_ptr<Stream> other = bench.device->create_stream();
+  const Tensor y = make_zeros(*other, DType::kF32, {32});
+  interrupt_after(0);
+  add(*bench.stream, bench.x);
+  add(*other, y);
+  EXPECT_EQ(download_floats(*other, y).at(0), 1);
+  EXPECT_TRUE(throws<DeviceError>([&] { bench.read(); }, "held up the display"));
+}
+
+Model small_model() {
+  static const test::ModelFolder folder("odd-narrow");
+  return Model(folder.path(), {.device = "metal"});
+}
+
+TEST_F(Metal, WeightsAreMadeWithoutTheGpu) {
+  const int64_t before = counts().command_buffers;
+  small_model();
+  EXPECT_EQ(counts().command_buffers, before);
+}
+
+TEST_F(Metal, AHalfWrittenWorldIsRefusedUntilItIsResetOrLoaded) {
+  Executor executor(small_model(), 3);
+  World world = executor.create_world(1);
+  World bystander = executor.create_world(1);
+  const auto step = [&](World& one) {
+    return executor.step(std::array{&one}, std::array<Control, 1>()).front();
+  };
+  // The emulator takes seconds to decode a frame.
+  const auto next_state = [&](World& one) {
+    executor.gen_latent(one);
+    return one.get_state();
+  };
+  const std::vector<std::byte> saved = next_state(bystander);
+  const Latent latent = bystander.latent();
+  const Frames picture = {1, 8, 8, std::vector<uint8_t>(size_t{8} * 8 * 3)};
+
+  interrupt_after(1);
+  EXPECT_TRUE(throws<DeviceError>([&] { step(world); }, "held up the display"));
+  const std::array<Control, 2> controls;
+  for (const auto& use : std::vector<std::function<void()>>{
+           [&] { step(world); }, [&] { executor.submit(std::array{&bystander, &world}, controls); },
+           [&] { executor.gen_latent(world); }, [&] { executor.decode(world, latent); },
+           [&] { executor.append_latent(world, latent); },
+           [&] { executor.append_frame(world, picture); }, [&] { world.latent(); },
+           [&] { world.get_state(); }, [&] { world.fork(); }}) {
+    EXPECT_TRUE(throws<DeviceError>(use, "must be reset or loaded, since macOS ended"));
+  }
+  EXPECT_REFUSED(world.load_state(std::span(saved).first(100)), "truncated");
+  EXPECT_NE(world.why_lost(), "");
+  EXPECT_TRUE(bystander.get_state() == saved);
+
+  world.load_state(saved);
+  EXPECT_TRUE(next_state(world) == next_state(bystander));
+  interrupt_after(0);
+  EXPECT_TRUE(throws<DeviceError>([&] { step(world); }, "held up the display"));
+  world.reset();
+  EXPECT_TRUE(next_state(world) == saved);
+}
+
+TEST_F(Metal, WorkThatFailsAfterItsCallLosesOnlyItsOwnWorld) {
+  Executor executor(small_model(), 3);
+  std::optional<World> world = executor.create_world(1);
+  World bystander = executor.create_world(1);
+  const Latent latent = test::some_latent(executor.model().info(), "x");
+  interrupt_after(0);
+  executor.append_latent(*world, latent);
+  executor.append_latent(bystander, latent);
+  EXPECT_EQ(bystander.latent().values, latent.values);
+  EXPECT_TRUE(throws<DeviceError>([&] { world->get_state(); }, "half written"));
+
+  // Nor does the next world in its place inherit the loss.
+  world->reset();
+  interrupt_after(0);
+  executor.append_latent(*world, latent);
+  world.reset();
+  EXPECT_EQ(executor.create_world().why_lost(), "");
 }
 
 }  // namespace

@@ -1,6 +1,8 @@
 // Queues, command buffers and encoders, with the limits of Apple's GPUs.
 #include <algorithm>
+#include <atomic>
 #include <deque>
+#include <span>
 
 #include "core/parallel.h"
 #include "resources.h"
@@ -13,6 +15,18 @@ constexpr size_t kMostInlineBytes = 4096;
 constexpr size_t kMostThreadgroupBytes = 32768;
 constexpr size_t kMostThreads = 1024;
 constexpr size_t kMostUnfinished = 64;
+
+constexpr const char* kTimeout = "Caused GPU Timeout Error";
+constexpr const char* kInterrupted =
+    "Impacting Interactivity (0000000e:kIOGPUCommandBufferCallbackErrorImpactingInteractivity)";
+constexpr const char* kIgnored = "Ignored (for causing prior/excessive GPU errors)";
+
+std::atomic<int64_t> commits_until_interruption = -1;
+
+bool interrupts_this_commit() {
+  const char* const file = std::getenv("METAL_EMULATOR_INTERRUPT");
+  return commits_until_interruption-- == 0 || (file != nullptr && std::remove(file) == 0);
+}
 
 struct Size {
   uint64_t width;
@@ -75,11 +89,12 @@ class Queue final : public Object {
   Reply receive(Message& message) override;
 
   std::deque<std::shared_ptr<CommandBuffer>> unfinished;
+  bool has_failed = false;
 };
 
 class CommandBuffer final : public Object {
  public:
-  explicit CommandBuffer(Queue& queue) : queue_(queue) { ++counts().command_buffers; }
+  explicit CommandBuffer(Queue& queue) : queue_(hold(queue)) { ++counts().command_buffers; }
   Reply receive(Message& message) override;
 
   std::vector<Dispatch> dispatches;
@@ -89,14 +104,20 @@ class CommandBuffer final : public Object {
   enum Status : uint8_t { kNotEnqueued = 0, kCommitted = 2, kCompleted = 4, kFailed = 5 };
 
   void finish() {
-    if (!fails_) std::ranges::for_each(dispatches, &Dispatch::run);
+    const size_t done = dispatches.size() / (error_ != nullptr ? 2 : 1);
+    if (queue_->has_failed) {
+      error_ = kIgnored;
+    } else {
+      std::ranges::for_each(std::span(dispatches).first(done), &Dispatch::run);
+    }
     dispatches.clear();
-    status_ = fails_ ? kFailed : kCompleted;
+    queue_->has_failed = error_ != nullptr;
+    status_ = error_ != nullptr ? kFailed : kCompleted;
   }
 
-  Queue& queue_;
+  std::shared_ptr<Queue> queue_;
   Status status_ = kNotEnqueued;
-  bool fails_ = false;
+  const char* error_ = nullptr;
 };
 
 class Encoder final : public Object {
@@ -150,24 +171,27 @@ Reply CommandBuffer::receive(Message& message) {
     is_encoding = !message.is("commit");
     if (is_encoding) return autorelease(new Encoder(*this));
     status_ = kCommitted;
-    fails_ = message.fails();
-    queue_.unfinished.push_back(hold(*this));
+    if (message.fails()) error_ = kTimeout;
+    if (interrupts_this_commit()) error_ = kInterrupted;
+    queue_->unfinished.push_back(hold(*this));
+    counts().unfinished = std::ssize(queue_->unfinished);
     return {};
   }
   if (message.is("waitUntilCompleted")) {
     expect(status_ != kNotEnqueued, "a wait for what is not committed would never end");
-    for (; status_ == kCommitted; queue_.unfinished.pop_front())
-      queue_.unfinished.front()->finish();
+    for (; status_ == kCommitted; queue_->unfinished.pop_front())
+      queue_->unfinished.front()->finish();
     return {};
   }
   if (message.is("status")) return status_;
-  if (message.is("error"))
-    return status_ == kFailed ? autorelease(new Error("Caused GPU Timeout Error")) : nullptr;
+  if (message.is("error")) return status_ == kFailed ? autorelease(new Error(error_)) : nullptr;
   return Object::receive(message);
 }
 
 }  // namespace
 
 Object* new_command_queue() { return new Queue; }
+
+extern "C" void emulator_interrupt(int spared) { commits_until_interruption = spared; }
 
 }  // namespace emulator

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "quark/core/frames.h"
@@ -24,6 +25,9 @@ class World {
   int64_t frame() const;
   /// The latest of them, or zeros.
   Latent latent() const;
+  /// Empty, unless the GPU failed in the middle of its work and lives on, as Apple's can. Until a
+  /// reset or a load, whatever would read or step it then throws this as a `DeviceError`.
+  std::string why_lost() const;
 
   /// Forgets every frame. If it has ever been given a seed, the same calls then give the same
   /// results again. Otherwise it draws a new seed.
@@ -36,7 +40,8 @@ class World {
   /// A copy in the same executor, which must have room. Given the same calls, the two stay equal.
   World fork() const;
 
-  /// The whole world, as the contents of a safetensors file. Other worlds can step meanwhile.
+  /// The whole world, as the contents of a safetensors file. Other worlds can step meanwhile. If
+  /// it has broken down, and so could not be loaded, this throws a `NonFiniteError`.
   std::vector<std::byte> get_state() const;
   /// Becomes the world that was saved. On the same device with the same settings, it goes on bit
   /// for bit. If the state is damaged or another model's, it throws an `InputError` and is as it

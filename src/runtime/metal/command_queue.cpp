@@ -1,88 +1,105 @@
 #include "runtime/metal/command_queue.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/check.h"
 
 namespace quark::metal {
 namespace {
 
-/// Metal blocks at 64.
-constexpr CommandQueue::Ticket kMostInFlight = 32;
-
-/// The GPU starts on one command buffer while the next is encoded. macOS may end any that keeps the
-/// display waiting for half a second, in which an M1 does about 1e12 operations at best.
+/// About a twentieth of a second on an M1, which does some 1e12 operations a second at best.
 size_t count_for_command_buffer(std::span<const Dispatch> dispatches) {
-  constexpr size_t kMostDispatches = 256;
-  constexpr double kEnoughFlops = 3e11;
-  size_t count = 0;
-  for (double flops = 0;
-       count < std::min(dispatches.size(), kMostDispatches) && flops < kEnoughFlops;)
-    flops += dispatches[count++].flops();
+  constexpr size_t kMostDispatches = 64;
+  constexpr double kMostFlops = 5e10;
+  const size_t most = std::min(dispatches.size(), kMostDispatches);
+  size_t count = 1;
+  for (double flops = dispatches[0].flops(); count < most; ++count) {
+    flops += dispatches[count].flops();
+    if (flops > kMostFlops) break;
+  }
   return count;
+}
+
+std::string explain(const std::string& error) {
+  if (error.find("ImpactingInteractivity") == std::string::npos) return "the GPU failed: " + error;
+  return fmt::format(
+      "macOS ended the GPU's work because it held up the display: {}. To avoid that, close other "
+      "programs that use the GPU, run a smaller model or fewer worlds, let the display sleep, or "
+      "start with AGX_RELAX_CDM_CTXSTORE_TIMEOUT=1, which may make the display stutter",
+      error);
 }
 
 }  // namespace
 
-CommandQueue::CommandQueue(const Object& gpu) {
+CommandQueue::CommandQueue(Object gpu) : gpu_(std::move(gpu)) {
   const AutoreleasePool pool;
-  queue_ = Object::adopt(api().new_queue(gpu.get()));
+  queue_ = Object::adopt(api().new_queue(gpu_.get()));
   require<DeviceError>(static_cast<bool>(queue_), "Metal could not make a command queue");
 }
 
-CommandQueue::~CommandQueue() { retire_until(latest()); }
+CommandQueue::~CommandQueue() { wait_for_all(); }
 
-CommandQueue::Ticket CommandQueue::run(const Dispatches& dispatches) {
-  Ticket ticket = latest();
+CommandQueue::Ticket CommandQueue::run(const Dispatches& dispatches, const Ticket& after) {
+  if (dispatches->empty()) return after;
+  const auto outcome = std::make_shared<Outcome>();
   for (std::span<const Dispatch> rest = *dispatches; !rest.empty();) {
-    const size_t count = count_for_command_buffer(rest);
-    wait(ticket - std::min(ticket, kMostInFlight - 1));
-    ticket = commit(rest.first(count), dispatches);
-    rest = rest.subspan(count);
+    const std::span part = rest.first(count_for_command_buffer(rest));
+    const AutoreleasePool pool;
+    const std::scoped_lock lock(mutex_);
+    Object command_buffer = encode(part);  // While the GPU is still busy.
+    const bool has_same_queue = retire();
+    if (after && !after->failure.empty()) return after;
+    if (outcome->is_final) break;
+    if (!has_same_queue) continue;
+    if (!command_buffer) {
+      outcome->failure = "Metal could not make a command buffer";
+      outcome->is_final = true;
+      break;
+    }
+    api().commit(command_buffer.get());
+    rest = rest.subspan(part.size());
+    in_flight_ = {std::move(command_buffer), dispatches, outcome, rest.empty()};
   }
-  return ticket;
+  return outcome;
 }
 
-CommandQueue::Ticket CommandQueue::commit(std::span<const Dispatch> part, const Dispatches& whole) {
-  const AutoreleasePool pool;
+Object CommandQueue::encode(std::span<const Dispatch> dispatches) {
+  if (!queue_) queue_ = Object::adopt(api().new_queue(gpu_.get()));
   Object command_buffer = Object::retain(api().command_buffer(queue_.get()));
   Id encoder = api().compute_encoder(command_buffer.get());
-  require<DeviceError>(encoder != nullptr, "Metal could not make a command buffer");
-  for (const Dispatch& dispatch : part) dispatch.encode(encoder);
+  if (encoder == nullptr) return {};
+  for (const Dispatch& dispatch : dispatches) dispatch.encode(encoder);
   api().end_encoding(encoder);
-
-  const std::scoped_lock lock(mutex_);
-  api().commit(command_buffer.get());
-  in_flight_.push_back({std::move(command_buffer), whole});
-  return retired_ + in_flight_.size();
+  return command_buffer;
 }
 
-void CommandQueue::wait(Ticket ticket) {
-  retire_until(ticket);
-  const std::scoped_lock lock(mutex_);
-  require<DeviceError>(failure_.empty(), "the GPU failed: {}", failure_);
-}
-
-void CommandQueue::retire_until(Ticket ticket) {
+bool CommandQueue::retire() {
   const AutoreleasePool pool;
-  std::unique_lock lock(mutex_);
-  while (retired_ < ticket) {
-    const Object oldest = in_flight_.front().command_buffer;
-    const Ticket before = retired_;
-    lock.unlock();
-    api().wait_until_completed(oldest.get());
-    lock.lock();
-    if (retired_ != before) continue;  // Another thread waited for it too.
-    if (failure_.empty() && api().status(oldest.get()) != kStatusCompleted)
-      failure_ = describe_error(api().error(oldest.get()));
-    in_flight_.pop_front();
-    ++retired_;
+  const InFlight work = std::exchange(in_flight_, {});
+  if (!work.command_buffer) return true;
+  api().wait_until_completed(work.command_buffer.get());
+  const bool went_well = api().status(work.command_buffer.get()) == kStatusCompleted;
+  if (!went_well) {
+    work.outcome->failure = explain(describe_error(api().error(work.command_buffer.get())));
+    queue_ = {};  // Metal may ignore a queue "for causing prior GPU errors".
   }
+  work.outcome->is_final = work.is_last || !went_well;
+  return went_well;
 }
 
-CommandQueue::Ticket CommandQueue::latest() const {
+std::string CommandQueue::wait(const Ticket& ticket) {
+  if (!ticket) return {};
+  if (!ticket->is_final) {
+    const std::scoped_lock lock(mutex_);
+    if (!ticket->is_final) retire();
+  }
+  return ticket->failure;
+}
+
+void CommandQueue::wait_for_all() {
   const std::scoped_lock lock(mutex_);
-  return retired_ + in_flight_.size();
+  retire();
 }
 
 }  // namespace quark::metal

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <deque>
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <span>
@@ -12,37 +12,50 @@ namespace quark::metal {
 
 using Dispatches = std::shared_ptr<const std::vector<Dispatch>>;
 
-/// All of a device's work, in order. It holds a command buffer only until a wait finds it finished,
-/// and never more than a few. Any thread may use it.
+/// All of a device's work, in order. The GPU has one command buffer at a time, so the display gets
+/// its turn between any two, and no kernel ever reads what a failed one left half written. Any
+/// thread may use it.
 class CommandQueue {
- public:
-  /// How many command buffers have been committed, up to some point.
-  using Ticket = uint64_t;
+  struct Outcome;
 
-  explicit CommandQueue(const Object& gpu);
+ public:
+  /// Stands for some work, and all that it followed. Null is none.
+  using Ticket = std::shared_ptr<const Outcome>;
+
+  explicit CommandQueue(Object gpu);
   CommandQueue(const CommandQueue&) = delete;
   CommandQueue& operator=(const CommandQueue&) = delete;
   ~CommandQueue();
 
-  Ticket run(const Dispatches& dispatches);
-  /// Once any work has failed, this throws a `DeviceError`, and so does `run`.
-  void wait(Ticket ticket);
-  Ticket latest() const;
+  /// Returns once the last command buffer is committed. If `after` fails, nothing is run, and this
+  /// work shares its failure.
+  Ticket run(const Dispatches& dispatches, const Ticket& after);
+  /// Returns why the work failed, in words for the user, or nothing.
+  std::string wait(const Ticket& ticket);
+  void wait_for_all();
 
  private:
+  struct Outcome {
+    std::string failure;
+    std::atomic<bool> is_final = false;
+  };
   struct InFlight {
     Object command_buffer;
     Dispatches dispatches;
+    std::shared_ptr<Outcome> outcome;
+    bool is_last = false;
   };
 
-  Ticket commit(std::span<const Dispatch> part, const Dispatches& whole);
-  void retire_until(Ticket ticket);
+  // These need the lock.
+  /// Nil if Metal refuses.
+  Object encode(std::span<const Dispatch> dispatches);
+  /// Waits for what is in flight, and returns whether that went well.
+  bool retire();
 
+  const Object gpu_;
+  std::mutex mutex_;
   Object queue_;
-  mutable std::mutex mutex_;
-  std::deque<InFlight> in_flight_;
-  Ticket retired_ = 0;
-  std::string failure_;
+  InFlight in_flight_;
 };
 
 }  // namespace quark::metal

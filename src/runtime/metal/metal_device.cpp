@@ -1,12 +1,20 @@
 #include "runtime/metal/metal_device.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/check.h"
 #include "runtime/metal/command_queue.h"
 
 namespace quark::metal {
 namespace {
+
+void require_no_failure(const std::string& failure) {
+  require<DeviceError>(
+      failure.empty(),
+      "{}. That work's results are lost: run it again, after resetting or loading any world in it",
+      failure);
+}
 
 /// Metal replays nothing cheaply enough to be worth it, so a graph is encoded at each launch.
 struct MetalGraph final : Graph {
@@ -26,7 +34,8 @@ class MetalDevice final : public Device {
   }
 
   size_t allocated_bytes() const override { return buffers_.allocated_bytes(); }
-  void synchronize() override { queue_.wait(queue_.latest()); }
+  /// A failure is left for its own stream to report.
+  void synchronize() override { queue_.wait_for_all(); }
   std::unique_ptr<Stream> create_stream() override;
 
   std::unique_ptr<Graph> instantiate(const Recording& recording,
@@ -58,9 +67,9 @@ class MetalDevice final : public Device {
 class MetalEvent final : public Event {
  public:
   MetalEvent(std::shared_ptr<CommandQueue> queue, CommandQueue::Ticket ticket)
-      : queue_(std::move(queue)), ticket_(ticket) {}
+      : queue_(std::move(queue)), ticket_(std::move(ticket)) {}
 
-  void synchronize() const override { queue_->wait(ticket_); }
+  void synchronize() const override { require_no_failure(queue_->wait(ticket_)); }
 
  private:
   std::shared_ptr<CommandQueue> queue_;
@@ -72,13 +81,15 @@ class MetalStream final : public Stream {
  public:
   explicit MetalStream(MetalDevice& device) : Stream(device.shared_from_this()), metal_(device) {}
 
-  void submit(Command command) override { last_ = metal_.queue().run(metal_.bind({&command, 1})); }
+  void submit(Command command) override {
+    last_ = metal_.queue().run(metal_.bind({&command, 1}), last_);
+  }
 
   void launch(const Graph& graph) override {
     const auto* own = dynamic_cast<const MetalGraph*>(&graph);
     require(own != nullptr && own->device.get() == &metal_,
             "a stream of 'metal' cannot launch another device's graph");
-    last_ = metal_.queue().run(own->dispatches);
+    last_ = metal_.queue().run(own->dispatches, last_);
   }
 
   void upload(const Tensor& to, std::span<const std::byte> from) override {
@@ -97,7 +108,18 @@ class MetalStream final : public Stream {
     upload(to, {settled(from, to.span_bytes()), to.span_bytes()});
   }
 
-  void synchronize() override { metal_.queue().wait(last_); }
+  void synchronize() override {
+    const std::string failure = metal_.queue().wait(std::exchange(last_, nullptr));
+    if (!failure.empty()) thrown_ = failure;
+    require_no_failure(failure);
+  }
+
+  std::string take_failure() override {
+    const std::string failure = metal_.queue().wait(std::exchange(last_, nullptr));
+    const std::string earlier = std::exchange(thrown_, {});
+    return failure.empty() ? earlier : failure;
+  }
+
   void precede(uintptr_t /*native_handle*/) override { synchronize(); }
 
   std::unique_ptr<Event> mark() override {
@@ -113,7 +135,8 @@ class MetalStream final : public Stream {
   }
 
   MetalDevice& metal_;
-  CommandQueue::Ticket last_ = 0;
+  CommandQueue::Ticket last_;
+  std::string thrown_;
 };
 
 std::unique_ptr<Stream> MetalDevice::create_stream() {
