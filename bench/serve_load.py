@@ -48,11 +48,14 @@ class Experience:
     step_ms: list[float] = field(default_factory=list)
 
 
-async def steer(socket: aiohttp.ClientWebSocketResponse, sent: deque[tuple[int, float]]) -> None:
+async def steer(
+    socket: aiohttp.ClientWebSocketResponse, mouse_scale: float, sent: deque[tuple[int, float]]
+) -> None:
     await socket.send_json({"type": "resume"})
     for number in range(1, sys.maxsize):
         await asyncio.sleep(random.uniform(0, 2 * INPUT_INTERVAL))
-        control = {"buttons": [b"WASD"[number // 100 % 4]], "mouse_dx": math.sin(number / 50) / 20}
+        pixels = 12.5 * math.sin(number / 50)
+        control = {"buttons": [b"WASD"[number // 100 % 4]], "mouse_dx": pixels * mouse_scale}
         sent.append((number, time.monotonic()))
         await socket.send_json({"type": "input", "id": number, **control})
 
@@ -64,7 +67,7 @@ async def play(address: str, start: float, end: float) -> Experience:
         while (news := await socket.receive_json())["type"] != "ready":
             if news["type"] == "error":
                 raise RuntimeError(news["message"])
-        steering = asyncio.create_task(steer(socket, sent))
+        steering = asyncio.create_task(steer(socket, news["mouse_scale"], sent))
         while (now := time.monotonic()) < end:
             message = await socket.receive(timeout=10)
             if message.type == aiohttp.WSMsgType.TEXT:

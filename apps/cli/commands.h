@@ -29,9 +29,10 @@ struct ServeOptions {
   std::optional<std::string> model;
   std::optional<Schedule> schedule;
   Job::Path image;
-  uint64_t seed = 0;
+  std::optional<uint64_t> seed;
   int max_worlds = 4;
   int quality = 85;
+  int max_silence = 20;
 
   std::string host = "127.0.0.1";
   std::optional<uint16_t> port;

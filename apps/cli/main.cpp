@@ -210,7 +210,7 @@ class CommandLine {
 
   void add_world_options(CLI::App& command) {
     add_model_and_image(command, serve_.model, serve_.image);
-    add_seed(command, serve_.seed, "Picks the noise (default: 0)");
+    add_seed(command, serve_.seed, "Picks the noise (default: 0, then a new one at each reset)");
     add_device_options(command, model_);
     add_schedule(command, serve_.schedule, "latency for one world on a GPU");
     add_number(command, "--quality", serve_.quality, 1, 100, "Of the JPEG frames (default: 85)");
@@ -237,6 +237,8 @@ class CommandLine {
                             "Example: quark serve --host 0.0.0.0 --max-worlds 8 --quant auto");
     add_world_options(command);
     add_number(command, "--max-worlds", serve_.max_worlds, 1, 1024, "Players at once (default: 4)");
+    add_number(command, "--max-silence", serve_.max_silence, 1, 3600,
+               "Seconds after which a player who shows no life is dropped (default: 20)");
     command.add_option("--host", serve_.host, "The address to listen on (default: 127.0.0.1)")
         ->type_name("ADDRESS");
     command

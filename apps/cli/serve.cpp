@@ -33,7 +33,8 @@ std::unique_ptr<Listener> listen(const ServeOptions& options) {
 std::vector<std::string> host_names(const ServeOptions& options, const Listener& listener) {
   std::vector<std::string> names = options.allowed_hosts;
   for (const std::string& name : {options.host, listener.authority()}) {
-    if (std::ranges::count(name, ':') <= 1) names.push_back(name);  // The rest are IPv6 addresses.
+    if (std::ranges::count(name, ':') > 1) continue;  // An IPv6 address.
+    names.push_back(name.substr(0, name.find(':')));
   }
   return names;
 }
@@ -82,7 +83,7 @@ void serve(const ServeOptions& options, const ModelOptions& model_options) {
   const std::optional<std::string> token = makes_token ? server::make_token() : options.token;
   server::Site site(token, host_names(options, *listener));
 
-  listener->start(std::move(site), lobby);
+  listener->start(std::move(site), lobby, std::chrono::seconds(options.max_silence));
   const platform::GracefulStop stop(
       [&] { lobby.close(Refusal::kStopping, "the server is stopping"); });
 

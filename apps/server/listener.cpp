@@ -1,6 +1,7 @@
 // Beast is slow to compile, so only this file includes it.
 #include "listener.h"
 
+#include <algorithm>
 #include <boost/asio/ip/host_name.hpp>
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/steady_timer.hpp>
@@ -34,8 +35,18 @@ using HttpRequest = http::request<http::empty_body>;
 constexpr size_t kMaxHeaderBytes = 16 << 10;
 constexpr size_t kMaxVisits = 256;  // Connections that are not players'.
 constexpr auto kRequestTime = 10s;
-constexpr auto kSilenceTime = 20s;  // A ping goes out halfway.
 constexpr auto kFarewellTime = 1s;
+/// A ping that is sent when a player falls silent waits behind all that kernels and proxies have
+/// buffered, which may take minutes. These travel with the data, so their pongs follow its
+/// progress.
+constexpr size_t kBytesBetweenPings = 64 << 10;
+
+/// What every connection is served by.
+struct Service {
+  Site site;
+  Lobby& lobby;
+  std::chrono::seconds max_silence;  // A ping goes out halfway.
+};
 
 /// A WebSocket, and the session whose messages it carries.
 class Player : public std::enable_shared_from_this<Player> {
@@ -46,9 +57,9 @@ class Player : public std::enable_shared_from_this<Player> {
     if (session_) session_->leave();
   }
 
-  void accept(const HttpRequest& request, const Reply& reply, Lobby& lobby) {
-    stream_.set_option(
-        websocket::stream_base::timeout{kRequestTime, kSilenceTime, /*keep_alive_pings=*/true});
+  void accept(const HttpRequest& request, const Reply& reply, const Service& service) {
+    stream_.set_option(websocket::stream_base::timeout{kRequestTime, service.max_silence,
+                                                       /*keep_alive_pings=*/true});
     stream_.set_option(websocket::stream_base::decorator(
         [headers = reply.headers](websocket::response_type& response) {
           response.set(http::field::server, "quark");
@@ -56,8 +67,8 @@ class Player : public std::enable_shared_from_this<Player> {
         }));
     stream_.read_message_max(kMaxChunkBytes);
     stream_.auto_fragment(false);
-    stream_.async_accept(request, [self = shared_from_this(), &lobby](ErrorCode error) {
-      if (!error) self->join(lobby);
+    stream_.async_accept(request, [self = shared_from_this(), &service](ErrorCode error) {
+      if (!error) self->join(service.lobby);
     });
   }
 
@@ -97,12 +108,23 @@ class Player : public std::enable_shared_from_this<Player> {
                                  [self = shared_from_this()](ErrorCode) { self->hang_up(); });
     }
     stream_.binary(outgoing_->kind == Message::kBinary);
-    stream_.async_write(asio::buffer(outgoing_->bytes),
-                        [self = shared_from_this()](ErrorCode error, size_t) {
-                          if (error) return self->hang_up();
-                          self->outgoing_.reset();
-                          self->write();
-                        });
+    write_fragment(outgoing_->bytes);
+  }
+
+  void write_fragment(std::string_view rest) {
+    const size_t bytes = std::min(rest.size(), kBytesBetweenPings);
+    const auto go_on = [self = shared_from_this(), rest](ErrorCode error, size_t written = 0) {
+      if (error) return self->hang_up();
+      if (written < rest.size()) return self->write_fragment(rest.substr(written));
+      self->outgoing_.reset();
+      self->write();
+    };
+    if (bytes_since_ping_ + bytes > kBytesBetweenPings) {
+      bytes_since_ping_ = 0;
+      return stream_.async_ping({}, go_on);
+    }
+    bytes_since_ping_ += bytes;
+    stream_.async_write_some(bytes == rest.size(), asio::buffer(rest, bytes), go_on);
   }
 
   void hang_up() {
@@ -118,6 +140,7 @@ class Player : public std::enable_shared_from_this<Player> {
   std::shared_ptr<Session> session_;
   boost::beast::flat_buffer incoming_;
   std::optional<Message> outgoing_;
+  size_t bytes_since_ping_ = 0;
   bool is_leaving_ = false;
 };
 
@@ -134,11 +157,10 @@ Request request_of(const HttpRequest& from) {
 /// One HTTP request, which is answered or else becomes a player's connection.
 class Visit : public std::enable_shared_from_this<Visit> {
  public:
-  Visit(Tcp::socket socket, const Site& site, Lobby& lobby)
+  Visit(Tcp::socket socket, const Service& service)
       : socket_(std::move(socket)),
         deadline_(socket_.get_executor(), kRequestTime),
-        site_(site),
-        lobby_(lobby) {
+        service_(service) {
     parser_.header_limit(kMaxHeaderBytes);
   }
 
@@ -162,16 +184,17 @@ class Visit : public std::enable_shared_from_this<Visit> {
 
  private:
   void respond() {
-    const Reply reply = site_.respond(request_of(parser_.get()));
+    const Lobby& lobby = service_.lobby;
+    const Reply reply = service_.site.respond(request_of(parser_.get()));
     switch (reply.kind) {
       case Reply::kComplete: return write(reply);
-      case Reply::kMetrics: return write(text_reply(200, lobby_.metrics().text()));
+      case Reply::kMetrics: return write(text_reply(200, lobby.metrics().text()));
       case Reply::kHealth:
-        return write(lobby_.is_ready()
+        return write(lobby.is_ready()
                          ? text_reply(200, "ok")
-                         : text_reply(503, lobby_.is_closed() ? "stopping" : "loading"));
+                         : text_reply(503, lobby.is_closed() ? "stopping" : "loading"));
       case Reply::kWorld:
-        return std::make_shared<Player>(std::move(socket_))->accept(parser_.get(), reply, lobby_);
+        return std::make_shared<Player>(std::move(socket_))->accept(parser_.get(), reply, service_);
     }
   }
 
@@ -189,8 +212,7 @@ class Visit : public std::enable_shared_from_this<Visit> {
 
   Tcp::socket socket_;
   asio::steady_timer deadline_;
-  const Site& site_;
-  Lobby& lobby_;
+  const Service& service_;
   boost::beast::flat_buffer incoming_;
   http::request_parser<http::empty_body> parser_;
   http::response<http::string_body> response_;
@@ -222,14 +244,14 @@ class Listener::Impl {
     running_.wait();
   }
 
-  void start(Site site, Lobby& lobby) {
-    site_ = std::move(site);
-    accept(lobby);
-    running_ = std::async(std::launch::async, [this, &lobby] {
+  void start(Service service) {
+    service_.emplace(std::move(service));
+    accept();
+    running_ = std::async(std::launch::async, [this] {
       try {
         context_.run();
       } catch (const std::exception& error) {
-        lobby.close(Refusal::kFailed, error.what());
+        service_->lobby.close(Refusal::kFailed, error.what());
       }
     });
   }
@@ -237,22 +259,22 @@ class Listener::Impl {
   Tcp::endpoint endpoint;
 
  private:
-  void accept(Lobby& lobby) {
-    acceptor_.async_accept([this, &lobby](ErrorCode error, Tcp::socket socket) {
+  void accept() {
+    acceptor_.async_accept([this](ErrorCode error, Tcp::socket socket) {
       if (!acceptor_.is_open()) return;
       if (error) {
         // Most often the process is out of descriptors, and trying at once would spin.
         retry_.expires_after(100ms);
-        return retry_.async_wait([this, &lobby](ErrorCode) { accept(lobby); });
+        return retry_.async_wait([this](ErrorCode) { accept(); });
       }
       socket.set_option(Tcp::no_delay(true), error);
-      const auto visit = std::make_shared<Visit>(std::move(socket), *site_, lobby);
+      const auto visit = std::make_shared<Visit>(std::move(socket), *service_);
       // Silent connections give way, so that they cannot keep players out.
       std::erase_if(visits_, [](const std::weak_ptr<Visit>& other) { return other.expired(); });
       if (visits_.size() == kMaxVisits) end_oldest_visit();
       visits_.push_back(visit);
       visit->read();
-      accept(lobby);
+      accept();
     });
   }
 
@@ -261,7 +283,7 @@ class Listener::Impl {
     visits_.pop_front();
   }
 
-  std::optional<Site> site_;
+  std::optional<Service> service_;
   asio::io_context context_{1};
   Tcp::acceptor acceptor_{context_};
   asio::steady_timer retry_{context_};
@@ -284,6 +306,8 @@ std::string Listener::authority() const {
                          : fmt::format("{}:{}", address.to_string(), port);
 }
 
-void Listener::start(Site site, Lobby& lobby) { impl_->start(std::move(site), lobby); }
+void Listener::start(Site site, Lobby& lobby, std::chrono::seconds max_silence) {
+  impl_->start({std::move(site), lobby, max_silence});
+}
 
 }  // namespace quark::server

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -23,8 +24,8 @@ class Listener {
   /// How to reach it, as "127.0.0.1:8787". If it has every address, this has the machine's name.
   std::string authority() const;
 
-  /// The lobby must outlive this.
-  void start(Site site, Lobby& lobby);
+  /// The lobby must outlive this. A player who shows no life for `max_silence` is dropped.
+  void start(Site site, Lobby& lobby, std::chrono::seconds max_silence);
 
  private:
   class Impl;

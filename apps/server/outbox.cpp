@@ -6,7 +6,7 @@
 namespace quark::server {
 namespace {
 
-constexpr size_t kStateChunkBytes = 256 << 10;  // A frame may have to wait for one.
+constexpr size_t kStateChunkBytes = 60 << 10;  // A frame or a ping may have to wait for one.
 
 }  // namespace
 
@@ -42,13 +42,15 @@ void Outbox::close(Message error, Message closing) {
 }
 
 std::optional<Message> Outbox::pop() {
+  if (receipt_) return received_message(*std::exchange(receipt_, std::nullopt));
   if (!waiting_.empty() && waiting_.front()) {
     std::optional<Message> message = std::move(waiting_.front());
     waiting_.pop_front();
     ++front_;
     return message;
   }
-  if (state_.empty() || front_ < state_announced_) return std::nullopt;
+  if (state_.empty() || front_ < state_announced_ || state_sent_ >= state_allowed_)
+    return std::nullopt;
   const size_t bytes = std::min(kStateChunkBytes, state_.size() - state_sent_);
   Message chunk = chunk_message(std::span(state_).subspan(state_sent_, bytes));
   state_sent_ += bytes;

@@ -21,6 +21,9 @@ class Outbox {
   void fill(Place place, Message message);
   /// Its chunks go out when nothing else is ready, so that play goes on meanwhile.
   void push_state(std::vector<std::byte> state);
+  void allow_state_up_to(size_t bytes) { state_allowed_ = bytes; }
+  /// It goes first, and in place of any earlier one that waits.
+  void push_receipt(size_t bytes) { receipt_ = bytes; }
   /// Forgets all that waits, and takes nothing after these two.
   void close(Message error, Message closing);
 
@@ -47,6 +50,8 @@ class Outbox {
   std::vector<std::byte> state_;
   Place state_announced_ = 0;  // No chunk goes before this place is the first.
   size_t state_sent_ = 0;
+  size_t state_allowed_ = SIZE_MAX;
+  std::optional<size_t> receipt_;
   bool is_closed_ = false;
 };
 

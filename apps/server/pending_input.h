@@ -26,13 +26,16 @@ class PendingInput {
   }
 
   /// The next step's control, and the id of the latest input in it.
-  Input take() {
+  Input take(float max_mouse) {
     Control control = std::exchange(next_, {});
     control.buttons.insert(held_.begin(), held_.end());
-    control.mouse_dx = std::clamp(control.mouse_dx, -kMaxMouseVelocity, kMaxMouseVelocity);
-    control.mouse_dy = std::clamp(control.mouse_dy, -kMaxMouseVelocity, kMaxMouseVelocity);
+    control.mouse_dx = std::clamp(control.mouse_dx, -max_mouse, max_mouse);
+    control.mouse_dy = std::clamp(control.mouse_dy, -max_mouse, max_mouse);
     return {id_, control};
   }
+
+  /// Leaves only the buttons that are held.
+  void forget() { next_ = {}; }
 
  private:
   std::set<int> held_;

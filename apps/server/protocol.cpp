@@ -8,14 +8,17 @@
 #include <set>
 
 #include "core/check.h"
+#include "io/controls.h"
+#include "io/key_codes.h"
 
 namespace quark::server {
 namespace {
 
 using Json = nlohmann::json;
 
-constexpr auto kCommandNames = std::to_array<std::string_view>(
-    {"input", "ack", "pause", "resume", "step", "reset", "picture", "save", "load", "cancel"});
+constexpr auto kCommandNames =
+    std::to_array<std::string_view>({"input", "ack", "pause", "resume", "step", "reset", "picture",
+                                     "save", "load", "cancel", "more"});
 
 struct RefusalForm {
   std::string_view name;
@@ -34,6 +37,7 @@ constexpr std::array<RefusalForm, kRefusalCount> kRefusals = {{
     {"too_large"},
     {"bad_file"},
     {"not_finite"},
+    {"lost"},
 }};
 
 enum BinaryKind : uint8_t { kFrame = 1, kStill = 2, kChunk = 3 };
@@ -60,6 +64,12 @@ class Fields {
     return number;
   }
 
+  bool flag(const std::string& key) {
+    const Json& value = (*this)[key];
+    require(value.is_null() || value.is_boolean(), "{} must be true or false", key);
+    return value == true;
+  }
+
   float clamped(const std::string& key, float most) {
     const Json& value = (*this)[key];
     require(value.is_null() || value.is_number(), "{} must be a number", key);
@@ -81,8 +91,8 @@ class Fields {
 
 Control control_of(Fields& fields, int button_count) {
   const float scroll = fields.clamped("scroll_wheel", 1);
-  Control control{.mouse_dx = fields.clamped("mouse_dx", kMaxMouseVelocity),
-                  .mouse_dy = fields.clamped("mouse_dy", kMaxMouseVelocity),
+  Control control{.mouse_dx = fields.clamped("mouse_dx", io::kMaxMouse),
+                  .mouse_dy = fields.clamped("mouse_dy", io::kMaxMouse),
                   .scroll_wheel = (scroll > 0) - (scroll < 0)};
   const Json& buttons = fields["buttons"];
   require(buttons.is_null() || buttons.is_array(), "buttons must be a list of codes");
@@ -138,8 +148,9 @@ Command parse_command(std::string_view text, int button_count) {
   const Json& type = fields["type"];
   const auto name =
       std::ranges::find(kCommandNames, type.is_string() ? type.get<std::string>() : "");
-  require(name != kCommandNames.end(),
-          "type must be input, ack, pause, resume, step, reset, picture, save, load or cancel");
+  require(
+      name != kCommandNames.end(),
+      "type must be input, ack, pause, resume, step, reset, picture, save, load, cancel or more");
 
   Command command{.type = static_cast<Command::Type>(name - kCommandNames.begin())};
   switch (command.type) {
@@ -155,6 +166,11 @@ Command parse_command(std::string_view text, int button_count) {
     case Command::kLoad:
       command.bytes = fields.whole("bytes", 1, SIZE_MAX);
       command.seed = seed_of(fields);
+      command.wants_receipts = fields.flag("receipts");
+      break;
+    case Command::kSave:
+    case Command::kMore:
+      if (!fields["up_to"].is_null()) command.up_to = fields.whole("up_to", 0, SIZE_MAX);
       break;
     default: break;
   }
@@ -170,6 +186,12 @@ std::optional<uint16_t> closing_status(Refusal refusal) {
   return kRefusals.at(static_cast<size_t>(refusal)).status;
 }
 
+int Offer::button_count() const { return std::min(model.button_count, io::kMaxKeyCode + 1); }
+
+float Offer::max_mouse() const {
+  return std::min(static_cast<float>(kMaxMousePixels * model.mouse_scale), io::kMaxMouse);
+}
+
 Message hello_message() { return text_message("hello", {{"protocol", kProtocolVersion}}); }
 
 Message loading_message(std::string_view task, int64_t done, int64_t total) {
@@ -183,7 +205,9 @@ Message ready_message(const Offer& offer) {
                 {"height", model.frame_height},
                 {"fps", model.frames_per_second},
                 {"frames_per_step", kFramesPerStep},
-                {"button_count", model.button_count},
+                {"button_count", offer.button_count()},
+                {"mouse_scale", model.mouse_scale},
+                {"max_mouse", offer.max_mouse()},
                 {"device", model.device_name},
                 {"quant", model.quant},
                 {"schedule", offer.schedule == Schedule::kLatency ? "latency" : "throughput"},
@@ -210,6 +234,8 @@ Message step_message(uint32_t step, uint32_t input, double milliseconds,
 }
 
 Message upload_message() { return text_message("upload"); }
+
+Message received_message(size_t bytes) { return text_message("received", {{"bytes", bytes}}); }
 
 Message state_message(size_t bytes) { return text_message("state", {{"bytes", bytes}}); }
 

@@ -19,8 +19,8 @@ inline constexpr size_t kMaxTextBytes = 4 << 10;
 inline constexpr size_t kMaxChunkBytes = 1 << 20;
 inline constexpr size_t kMaxPictureBytes = 32 << 20;
 inline constexpr int64_t kMaxPicturePixels = int64_t{1} << 26;
-/// Of one step. Far more than a hand does, and a model has seen.
-inline constexpr float kMaxMouseVelocity = 4;
+/// Of one step, which then turns a model's view faster than it has learnt to follow.
+inline constexpr double kMaxMousePixels = 1000;
 
 struct Input {
   uint32_t id = 0;  // The client's own number for it, by which it measures delay.
@@ -39,13 +39,16 @@ struct Command {
     kPicture,
     kSave,
     kLoad,
-    kCancel
+    kCancel,
+    kMore
   };
 
   Type type = kInput;
   Input input;
   uint32_t step = 0;  // That is acknowledged.
   std::optional<uint64_t> seed;
+  size_t up_to = SIZE_MAX;  // No chunk of a saved world begins at or past this byte.
+  bool wants_receipts = false;
   size_t bytes = 0;    // Of the upload that follows,
   std::string upload;  // and that, once it has come.
 };
@@ -65,9 +68,10 @@ enum class Refusal : uint8_t {
   kTooFast,
   kTooLarge,
   kBadFile,
-  kNotFinite
+  kNotFinite,
+  kLost
 };
-inline constexpr int kRefusalCount = static_cast<int>(Refusal::kNotFinite) + 1;
+inline constexpr int kRefusalCount = static_cast<int>(Refusal::kLost) + 1;
 
 std::string_view name_of(Refusal refusal);
 /// The WebSocket status to close with, if it ends the connection.
@@ -88,6 +92,10 @@ struct Offer {
   bool is_demo = false;
   bool has_own_picture = false;  // Worlds start from another than the model's.
   size_t max_state_bytes = 0;
+
+  /// These two limits on a step's control lie within a control script's, so that it replays.
+  int button_count() const;
+  float max_mouse() const;
 };
 
 Message hello_message();
@@ -99,6 +107,7 @@ Message world_message(std::string_view origin, uint64_t seed, int64_t frame);
 Message step_message(uint32_t step, uint32_t input, double milliseconds,
                      std::span<const Control> actions);
 Message upload_message();
+Message received_message(size_t bytes);
 Message state_message(size_t bytes);
 Message error_message(Refusal refusal, std::string_view text);
 

@@ -4,7 +4,9 @@
 #include <exception>
 #include <utility>
 
+#include "core/seed.h"
 #include "io/image.h"
+#include "platform/console.h"
 #include "quark/core/error.h"
 
 namespace quark::server {
@@ -75,6 +77,13 @@ void Seat::do_chore(const Command& command) {
   } catch (const InputError& error) {
     session_->finish_transfer();
     session_->refuse(world_ ? Refusal::kBadFile : Refusal::kFailed, error.what());
+  } catch (const NonFiniteError& error) {
+    session_->finish_transfer();
+    session_->refuse(Refusal::kNotFinite, error.what());
+  } catch (const DeviceError& error) {
+    if (command.type == Command::kSave || command.type == Command::kLoad)
+      session_->finish_transfer();
+    if (!tell_if_lost()) session_->refuse(Refusal::kFailed, error.what());
   } catch (const std::exception& error) {
     session_->refuse(Refusal::kFailed, error.what());
   }
@@ -82,13 +91,14 @@ void Seat::do_chore(const Command& command) {
 }
 
 void Seat::restart(std::optional<uint64_t> seed) {
-  options_.seed = seed.value_or(options_.seed);
+  if (seed) options_.seed = seed;
+  const uint64_t chosen = options_.seed.value_or(world_ ? draw_seed() : 0);
   if (!world_) world_ = executor_.create_world();
-  world_->reset(options_.seed);
+  world_->reset(chosen);
   leave_old_world();
   const Frames* picture = options_.picture.get();
   const Frames shown = picture ? executor_.append_frame(*world_, *picture) : Frames();
-  session_->send(world_message(picture ? "picture" : "nothing", options_.seed, world_->frame()));
+  session_->send(world_message(picture ? "picture" : "nothing", chosen, world_->frame()));
   if (picture)
     session_->send(still_message(io::encode_jpeg(shown, shown.count - 1, options_.quality)));
 }
@@ -104,7 +114,18 @@ void Seat::load(const Command& command) {
 bool Seat::wants_step() const {
   if (is_busy_ || !world_) return false;
   if (asked_step_) return session_->keeps_up();  // Its frames are never dropped.
-  return !is_paused_ && (unreported_.size() < kMaxDroppedSteps || session_->keeps_up());
+  return !is_paused_ && !is_lost_ &&
+         (unreported_.size() < kMaxDroppedSteps || session_->keeps_up());
+}
+
+bool Seat::tell_if_lost() {
+  const std::string why = world_ ? world_->why_lost() : "";
+  if (why.empty()) return false;
+  // The remedies are for whoever runs the server.
+  if (!std::exchange(is_lost_, true)) platform::write_text(stderr, "quark: note: " + why + '\n');
+  asked_step_.reset();
+  session_->refuse(Refusal::kLost, why);
+  return true;
 }
 
 Input Seat::begin_step() {
@@ -136,6 +157,7 @@ std::function<void()> Seat::report() {
 }
 
 void Seat::leave_old_world() {
+  is_lost_ = false;
   forget_unreported();
   *std::exchange(is_current_, std::make_shared<std::atomic<bool>>(true)) = false;
 }

@@ -13,7 +13,7 @@ namespace quark::server {
 /// How every player's world begins, and is sent.
 struct WorldOptions {
   std::shared_ptr<const Frames> picture;  // Or a clip, or null.
-  uint64_t seed = 0;
+  std::optional<uint64_t> seed;  // Without one, each episode after the first draws its own.
   int quality = 85;
 };
 
@@ -33,6 +33,9 @@ class Seat {
   void do_chore(const Command& command);
 
   bool wants_step() const;
+  /// If the GPU's failure has left the world half written, this says so to its player, and it takes
+  /// no more steps.
+  bool tell_if_lost();
   Input begin_step();
   /// Returns the work of encoding the frames, for any thread, or nothing if they are dropped.
   std::function<void()> end_step(const Input& input, const DeviceFrames& frames, double seconds);
@@ -60,6 +63,7 @@ class Seat {
   std::shared_ptr<std::atomic<bool>> is_current_ = std::make_shared<std::atomic<bool>>(true);
   std::atomic<bool> is_busy_ = false;
   bool is_paused_ = true;
+  bool is_lost_ = false;
   std::optional<Input> asked_step_;
   uint32_t steps_ = 0;
   std::vector<Control> unreported_;  // Of steps whose frames were dropped,

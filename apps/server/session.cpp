@@ -9,7 +9,7 @@ namespace quark::server {
 namespace {
 
 constexpr int kMessagesPerSecond = 500;
-constexpr int kMessageBurst = 2000;  // What a mouse piles up while the network stalls for seconds.
+constexpr int kMessageBurst = 4000;  // More than the page piles up in the longest stall of a link.
 constexpr size_t kUncountedChunkBytes = 64 << 10;
 constexpr int kSlowCommandsPerSecond = 2;
 constexpr int kSlowCommandBurst = 10;
@@ -39,7 +39,7 @@ void Session::receive(std::string_view bytes, bool is_binary) {
     return push_refusal(Refusal::kNotReady, "the model is still loading: wait for \"ready\"");
   try {
     if (is_binary) return take_chunk(bytes);
-    take_command(parse_command(bytes, offer_->model.button_count));
+    take_command(parse_command(bytes, offer_->button_count()));
   } catch (const InputError& error) {
     push_refusal(Refusal::kBadMessage, error.what());
   } catch (const std::bad_alloc&) {
@@ -54,7 +54,10 @@ void Session::take_command(Command command) {
     outbox_.acknowledge(command.step);
     return wakers_.lobby();
   }
-
+  if (type == Command::kMore) {
+    outbox_.allow_state_up_to(command.up_to);
+    return wake_connection();
+  }
   if (type == Command::kCancel) {
     if (std::exchange(uploading_, std::nullopt)) is_transferring_ = false;
     return;
@@ -76,8 +79,9 @@ void Session::take_command(Command command) {
   }
   if (is_upload) return begin_upload(std::move(command));
   is_transferring_ |= is_transfer;
+  if (type == Command::kSave) outbox_.allow_state_up_to(command.up_to);
   // Taken now, so that a client may send the next input without waiting for this step.
-  if (type == Command::kStep) command.input = input_.take();
+  if (type == Command::kStep) command.input = input_.take(offer_->max_mouse());
   enqueue(std::move(command));
 }
 
@@ -102,12 +106,16 @@ void Session::take_chunk(std::string_view bytes) {
   require(bytes.size() <= uploading_->bytes - upload.size(),
           "the upload is longer than its {} bytes", uploading_->bytes);
   upload += bytes;
+  if (uploading_->wants_receipts) {
+    outbox_.push_receipt(upload.size());
+    wake_connection();
+  }
   if (upload.size() == uploading_->bytes) enqueue(*std::exchange(uploading_, std::nullopt));
 }
 
 void Session::enqueue(Command command) {
   // Taps and motion were meant for the old world.
-  if (command.type == Command::kReset || !command.upload.empty()) input_.take();
+  if (command.type == Command::kReset || !command.upload.empty()) input_.forget();
   commands_.push_back(std::move(command));
   wakers_.lobby();
 }
@@ -167,7 +175,7 @@ void Session::finish_transfer(std::vector<std::byte> state) {
 
 Input Session::take_input() {
   const std::scoped_lock lock(mutex_);
-  return input_.take();
+  return input_.take(offer_.value().max_mouse());
 }
 
 bool Session::keeps_up() const {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "quark/core/error.h"
+
 namespace quark::server {
 
 std::list<Table> Table::for_worlds(const Model& model, int max_worlds, Schedule schedule) {
@@ -43,7 +45,7 @@ void Table::step(Crew& crew, Metrics& metrics) {
   std::vector<World*> worlds;
   std::vector<Control> controls;
   for (Seat& seat : seats_) {
-    if (!seat.wants_step()) continue;
+    if (!seat.wants_step() || seat.tell_if_lost()) continue;
     batch.push_back(&seat);
     inputs.push_back(seat.begin_step());
     worlds.push_back(&seat.world());
@@ -56,7 +58,14 @@ void Table::step(Crew& crew, Metrics& metrics) {
                       executor_.model().info().frames_per_second;
   // A little lateness is made up for. A pause is not.
   due_ = (started - due_ < period ? due_ : started) + period;
-  const std::vector<DeviceFrames> frames = executor_.submit(worlds, controls);
+  std::vector<DeviceFrames> frames;
+  try {
+    frames = executor_.submit(worlds, controls);
+  } catch (const DeviceError&) {
+    // Worlds are lost only on a device that can go on.
+    if (std::ranges::count_if(batch, &Seat::tell_if_lost) == 0) throw;
+    return;
+  }
   // Queueing the next step any sooner would make its input stale.
   frames.front().wait();
   const double seconds = std::chrono::duration<double>(Clock::now() - started).count();

@@ -23,7 +23,6 @@ using Event = Json::parse_event_t;
 constexpr size_t kMaxScriptBytes = size_t{128} << 20;
 constexpr int kMaxValuesInAnAction = 1024;
 constexpr size_t kMaxQuoted = 40;
-constexpr int kMaxMouseVelocity = 10'000;  // Far past any real one, and far from overflow.
 
 std::string quote(const Json& value) {
   const std::string text = value.dump(-1, ' ', /*ensure_ascii=*/true);
@@ -148,8 +147,8 @@ class ScriptReader {
   }
 
   float velocity(const std::string& field, const Json& value) const {
-    if (!value.is_number() || std::abs(value.get<double>()) > kMaxMouseVelocity) {
-      refuse_value(field, value, fmt::format("a number from -{0} to {0}", kMaxMouseVelocity));
+    if (!value.is_number() || std::abs(value.get<double>()) > kMaxMouse) {
+      refuse_value(field, value, fmt::format("a number from -{0} to {0}", kMaxMouse));
     }
     return value.get<float>();
   }

@@ -11,6 +11,9 @@
 namespace quark::io {
 
 inline constexpr int kMaxScriptSteps = 1'000'000;
+/// Of a step, in a script or not. It is far beyond any real mouse, and low enough that the
+/// embedding's squares stay finite.
+inline constexpr float kMaxMouse = 1e6F;
 
 /// Repeats take no memory.
 class Script {

@@ -111,12 +111,13 @@ Seeds message_seeds() {
 {"type": "step"}
 {"type": "ack", "step": 1}
 {"type": "reset", "seed": "7"}
-{"type": "load", "bytes": 6, "seed": 3}
+{"type": "load", "bytes": 6, "seed": 3, "receipts": true}
 #ab
 #cd
 {"type": "picture", "bytes": 9}
 {"type": "cancel"}
-{"type": "save"})"};
+{"type": "save", "up_to": 1}
+{"type": "more", "up_to": 2})"};
 }
 
 /// The lines are the target, and then the values of the headers that matter.

@@ -77,6 +77,7 @@ TEST(Controls, BadValuesAreRefused) {
       {R"([{"buttons": [[[87]]]}])", "nested too deeply"},
       {R"([{"mouse_dx": "0.2"}])", "mouse_dx must be a number"},
       {R"([{"mouse_dy": 1e39}])", "mouse_dy must be a number"},
+      {R"([{"mouse_dx": -1000001}])", "from -1000000 to 1000000"},
       {R"([{"mouse_dy": 1e999}])", "overflow"},
       {R"([{"mouse_dx": NaN}])", "not valid JSON"},
       {R"([{"mouse_dx": 1, "mouse_dx": 2}])", "given twice"},

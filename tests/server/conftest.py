@@ -6,6 +6,8 @@ import subprocess
 import numpy as np
 import pytest
 from harness import QUARK, ROOT, Server
+from playwright.sync_api import sync_playwright
+from tab import Tab
 
 # This keeps Ray on loopback, on Linux too. Ray reads it when it is imported.
 os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
@@ -54,3 +56,20 @@ def start():
 @pytest.fixture
 def server(start, small_model):
     return start("--model", small_model, "--max-worlds", "2")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        # Without the system's, Playwright takes the one that tools/setup has it fetch.
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+@pytest.fixture
+def visit(browser):
+    context = browser.new_context(viewport={"width": 960, "height": 540})
+    errors = []
+    context.on("weberror", lambda error: errors.append(error.error))
+    yield lambda *arguments: Tab(context.new_page(), *arguments)
+    context.close()
+    assert errors == []

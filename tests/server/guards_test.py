@@ -57,6 +57,34 @@ def test_other_names_and_other_sites_are_refused(shared):
     shared.join(origin=f"http://127.0.0.1:{shared.port}").socket.close()
 
 
+def test_behind_a_proxy_only_the_named_origin_is_its_own(start, small_model):
+    names = ["--allow-host", "a.example:8443", "--allow-host", "b.example"]
+    server = start("--model", small_model, "--token", TOKEN, *names)
+    for host, origin, status in [
+        ("a.example", "https://a.example:8443", 200),
+        ("127.0.0.1:8787", "https://a.example:8443", 200),
+        ("b.example:443", "https://b.example", 200),
+        ("b.example:443", "http://b.example", 403),
+        ("a.example", "https://a.example:8444", 403),
+        ("a.example:8443", "https://a.example", 403),
+        ("b.example", "https://b.example:8443", 403),
+        ("b.example:8787", "http://b.example", 403),
+        ("127.0.0.1:8787", "https://b.example", 403),
+        ("localhost:1", f"http://127.0.0.1:{server.port}", 403),
+        ("c.example", "https://a.example:8443", 403),
+    ]:
+        for name in ("Origin", "Quark-Origin"):
+            headers = {"Host": host, name: origin, "Authorization": f"Bearer {TOKEN}"}
+            assert server.request("/v1/access", **headers)[0] == status, (host, origin)
+    forged = {"Origin": "http://c.example", "Quark-Origin": f"http://127.0.0.1:{server.port}"}
+    for path in ("/", "/healthz", "/metrics", "/v1/world", "/v1/world?.js"):
+        assert server.request(path, **forged)[0] == 403
+    # Only scripts are spared, and without a header that would let another site read them.
+    status, _, headers = server.request("/main.js", **forged)
+    assert status == 200 and "Access-Control-Allow-Origin" not in headers
+    assert server.request("/main.js", Host="c.example")[0] == 403
+
+
 def test_a_token_guards_worlds_and_metrics(start, small_model):
     server = start("--model", small_model, variables={"QUARK_TOKEN": TOKEN})
     assert TOKEN not in server.address
@@ -95,6 +123,8 @@ def test_beyond_loopback_it_makes_a_token(start, small_model, option):
         ('{"type": "input", "mouse_dx": "1"}', "must be a number"),
         ('{"type": "reset", "seed": "1x"}', "seed must be"),
         ('{"type": "save", "path": "world"}', 'no field "path"'),
+        ('{"type": "more", "up_to": -1}', "up_to must be"),
+        ('{"type": "load", "bytes": 1, "receipts": 1}', "true or false"),
         ('{"type": "load"}', "bytes must be"),
         ('{"type": "input"' + " " * 5000 + "}", "4096 bytes"),
         (b"bytes", 'follow "upload"'),

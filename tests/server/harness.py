@@ -62,9 +62,9 @@ class Site:
 
 
 class Server(Site):
-    def __init__(self, *arguments, command="serve", variables=None):
+    def __init__(self, *arguments, command="serve", device="cpu", variables=None):
         self.process = subprocess.Popen(
-            [QUARK, command, "--device", "cpu", "--port", "0", *arguments],
+            [QUARK, command, "--device", device, "--port", "0", *arguments],
             stdout=subprocess.PIPE,
             env=os.environ | (variables or {}),
             text=True,

@@ -1,14 +1,16 @@
 """Playing, saving and loading over the protocol."""
 
 import json
+import shutil
 import signal
 import socket
+import subprocess
 import time
 
 import numpy as np
 import pytest
 from fake_hub import FakeHub
-from harness import DEMO, generate, pixels, wait_until
+from harness import DEMO, QUARK, generate, pixels, wait_until
 from websockets.exceptions import ConnectionClosed
 
 
@@ -46,8 +48,10 @@ def test_a_world_that_breaks_down_says_so_and_can_be_reset(start, fragile_model)
     while (message := client.receive())["type"] != "error":
         pass
     assert message["code"] == "not_finite"
+    client.send("save")
+    assert "could not be loaded again" in client.expect("error")["message"]
     client.send("input")
-    client.send("reset")
+    client.send("reset", seed=0)
     client.expect("world")
     assert client.step()["frames"] == first["frames"]
 
@@ -59,7 +63,7 @@ def test_a_tap_within_a_step_counts_once_and_motion_adds_up(server):
     first = client.step(id=3, buttons=[87])
     assert first["input"] == 3
     assert first["actions"] == [
-        {"buttons": [65, 87], "mouse_dx": 0.75, "mouse_dy": -4, "scroll_wheel": -1}
+        {"buttons": [65, 87], "mouse_dx": 0.75, "mouse_dy": -1500, "scroll_wheel": -1}
     ]
     assert client.step(buttons=[87])["actions"] == [{"buttons": [87]}]
     assert client.step()["actions"] == [{}]
@@ -91,6 +95,24 @@ def test_generate_replays_the_reported_actions_dropped_steps_included(
     assert (tmp_path / "end").read_bytes() == client.save()
 
 
+def test_the_largest_controls_that_it_takes_replay(start, small_model, tmp_path):
+    config = (small_model / "config.yaml").read_text().replace("n_buttons: 90", "n_buttons: 300")
+    (tmp_path / "config.yaml").write_text(f"{config}\nmouse_scale: 100\n")
+    synth = [QUARK, "synth", "--config", "config.yaml", "-o", "model"]
+    subprocess.run(synth, cwd=tmp_path, check=True, capture_output=True)
+    shutil.copy(DEMO / "seed.png", tmp_path / "model")
+    client = start("--model", tmp_path / "model", "--max-worlds", "1").join()
+    buttons = list(range(client.offer["button_count"]))
+    actions = client.step(buttons=buttons, mouse_dx=1e30, mouse_dy=-1e30)["actions"]
+    assert actions == [{"buttons": buttons, "mouse_dx": 100_000, "mouse_dy": -100_000}]
+
+    (tmp_path / "script.json").write_text(json.dumps(actions))
+    options = ["--model", "model", "--controls", "script.json", "--save-state", "end"]
+    done = generate(*options, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert (tmp_path / "end").read_bytes() == client.save()
+
+
 def test_a_paused_player_who_was_behind_gets_the_last_step(server):
     client = server.join()
     client.send("resume")
@@ -117,7 +139,22 @@ def test_it_answers_and_stops_while_a_model_downloads(start, small_model, tmp_pa
     assert server.process.wait(5) == 0
 
 
-def test_reset_and_load_repeat_the_frames_and_a_seed_branches(server):
+def test_each_reset_draws_a_seed_until_the_player_gives_one(server):
+    client = server.join()
+
+    def episode(**fields):
+        client.send("reset", **fields)
+        return client.expect("world")["seed"], client.step()["frames"][-1]
+
+    episodes = [("0", client.step()["frames"][-1]), episode(), episode()]
+    client.upload("picture", (DEMO / "seed.png").read_bytes())
+    episodes.append((client.expect("world")["seed"], client.step()["frames"][-1]))
+    assert [len(set(each)) for each in zip(*episodes, strict=True)] == [4, 4]
+    assert episode(seed=episodes[1][0]) == episodes[1] == episode()
+
+
+def test_reset_and_load_repeat_the_frames_and_a_seed_branches(start, small_model):
+    server = start("--model", small_model, "--max-worlds", "2", "--seed", "0")
     client = server.join()
     first = [client.step(buttons=[87])["frames"] for _ in range(2)]
     state = client.save()
@@ -240,5 +277,8 @@ def test_a_signal_stops_it_cleanly(server, number):
 def test_turning_right_moves_the_demos_view_left(start):
     client = start("--max-worlds", "1").join()
     assert client.offer["demo"]
+    assert (client.offer["mouse_scale"], client.offer["max_mouse"]) == (0.004, 4)
     before, after = pixels(client.first_still), pixels(client.step(mouse_dx=0.5)["frames"][-1])
     assert np.abs(after[:, :-70] - before[:, 70:]).mean() < np.abs(after - before).mean()
+    client.send("input", mouse_dx=9, mouse_dy=150)
+    assert client.step(mouse_dx=-6)["actions"] == [{"mouse_dx": 3, "mouse_dy": 4}]

@@ -93,6 +93,8 @@ def test_serve_gives_each_nodes_world_to_a_player():
     offers = {"subprotocols": ["quark", f"token.{TOKEN}"]}
     assert site.request("/v1/access")[0] == 401
     assert site.request("/", Host="example.com")[0] == 403
+    proxied = site.request("/v1/access", Host="localhost", **{"Quark-Origin": "http://localhost:1"})
+    assert proxied[0] == 403 and "allow_host=localhost:1" in proxied[1]
     for options in ({}, {**offers, "origin": "http://example.com"}):
         with pytest.raises(InvalidStatus):
             site.connect(**options)
@@ -101,8 +103,16 @@ def test_serve_gives_each_nodes_world_to_a_player():
     assert site.connect(**offers).expect("error")["code"] == "full"
     assert "<canvas" in site.request("/")[1] and site.request("/healthz")[0] == 200
 
-    # A world moves from one node to the other.
-    second.upload("load", first.save())
+    # A world moves from one node to the other, at the pace that its player sets.
+    first.send("save", up_to=1)
+    size, state = first.expect("state")["bytes"], first.expect("chunk")["data"]
+    with pytest.raises(TimeoutError):
+        first.receive(0.2)
+    first.send("more", up_to=size)
+    while len(state) < size:
+        state += first.expect("chunk")["data"]
+    second.upload("load", state, receipts=True)
+    assert second.expect("received")["bytes"] > 0
     frames = first.step(mouse_dx=0.5)["frames"]
     assert second.step(mouse_dx=0.5)["frames"] == frames
     before, after = pixels(first.first_still), pixels(frames[-1])

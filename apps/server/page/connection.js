@@ -1,12 +1,19 @@
 // Version 1 of the protocol, as docs/protocol.md has it.
 
+import { Pacer } from "./pacer.js";
+
 const BINARY_KINDS = [null, "frame", "still", "chunk"];
 const HEADER_BYTES = 8;
-const CHUNK_BYTES = 256 << 10;
+const CHUNK_BYTES = 64 << 10;
+const NO_WEBSOCKET =
+  "the server answers, but its WebSocket did not open. A proxy in front of it must pass Upgrade and Connection on " +
+  "(nginx: proxy_http_version 1.1; proxy_set_header Upgrade $http_upgrade; proxy_set_header Connection upgrade)";
 
 /** Returns the reply to a question that has the same checks as a WebSocket, which tells no reasons. */
 export function askForAccess(token) {
-  return fetch("v1/access", { headers: token ? { Authorization: `Bearer ${token}` } : {} });
+  const headers = { "Quark-Origin": location.origin };
+  if (token) headers.Authorization = `Bearer ${token}`;
+  return fetch("v1/access", { headers });
 }
 
 export class Connection {
@@ -26,7 +33,10 @@ export class Connection {
     this.#socket = new WebSocket(address, token ? ["quark", `token.${token}`] : ["quark"]);
     this.#socket.binaryType = "arraybuffer";
     this.#socket.onmessage = ({ data }) => this.#receive(parse(data));
+    let hasOpened = false;
+    this.#socket.onopen = () => (hasOpened = true);
     this.#socket.onclose = ({ reason }) => {
+      if (!hasOpened) return handlers.closed({ message: NO_WEBSOCKET });
       this.#transfer?.reject(new Error("the connection was lost"));
       handlers.closed(this.#lastError?.code === reason ? this.#lastError : null);
     };
@@ -39,14 +49,15 @@ export class Connection {
 
   /** `type` is "picture" or "load". It resolves once the world has changed. */
   upload(type, file, onProgress) {
-    this.send(type, { bytes: file.size });
-    return this.#begin({ file, onProgress });
+    this.send(type, { bytes: file.size, receipts: true });
+    return this.#begin({ file, pacer: new Pacer(), onProgress });
   }
 
   /** Resolves to the world's state, as a Blob. */
   save(onProgress) {
-    this.send("save");
-    return this.#begin({ chunks: [], received: 0, onProgress });
+    const pacer = new Pacer();
+    this.send("save", { up_to: pacer.room });
+    return this.#begin({ chunks: [], pacer, upTo: pacer.room, onProgress });
   }
 
   #begin(transfer) {
@@ -60,14 +71,20 @@ export class Connection {
     switch (message.type) {
       case "upload":
         return this.#sendFile(transfer);
+      case "received":
+        if (!transfer?.file) return;
+        transfer.pacer.note(message.bytes);
+        transfer.onProgress(message.bytes / transfer.file.size);
+        return transfer.onReceipt?.();
       case "state":
         transfer.bytes = message.bytes;
         return;
       case "chunk":
-        return takeChunk(transfer, message.data);
+        return this.#takeChunk(transfer, message.data);
       case "error":
         this.#lastError = message;
-        if (transfer && message.code !== "not_finite") return transfer.reject(new Error(message.message));
+        if (transfer && ends(transfer, message.code)) transfer.reject(new Error(message.message));
+        if (transfer && message.code === "too_fast") return;
         break;
       case "world":
         if (transfer?.isSent) {
@@ -81,22 +98,30 @@ export class Connection {
   }
 
   async #sendFile(transfer) {
-    const { file, onProgress } = transfer;
+    const { file, pacer } = transfer;
     try {
       for (let sent = 0; sent < file.size; sent += CHUNK_BYTES) {
         const chunk = await file.slice(sent, sent + CHUNK_BYTES).arrayBuffer();
-        while (this.#transfer === transfer && this.#socket.bufferedAmount > 4 * CHUNK_BYTES) {
-          await new Promise((resume) => setTimeout(resume, 5));
-        }
+        while (sent >= pacer.done + pacer.room) await new Promise((resume) => (transfer.onReceipt = resume));
         if (this.#transfer !== transfer) return;
         this.#socket.send(chunk);
-        onProgress(sent / file.size);
       }
       transfer.isSent = true;
     } catch (error) {
       this.send("cancel");
       transfer.reject(error);
     }
+  }
+
+  #takeChunk(transfer, chunk) {
+    const { chunks, pacer, bytes } = transfer;
+    chunks.push(chunk);
+    pacer.note(pacer.done + chunk.size);
+    transfer.onProgress(pacer.done / bytes);
+    if (pacer.done === bytes) return transfer.resolve(new Blob(chunks));
+    if (transfer.upTo - pacer.done > pacer.room / 2) return;
+    transfer.upTo = pacer.done + pacer.room;
+    this.send("more", { up_to: transfer.upTo });
   }
 }
 
@@ -111,9 +136,8 @@ function parse(data) {
   };
 }
 
-function takeChunk(transfer, chunk) {
-  transfer.chunks.push(chunk);
-  transfer.received += chunk.size;
-  transfer.onProgress(transfer.received / transfer.bytes);
-  if (transfer.received === transfer.bytes) transfer.resolve(new Blob(transfer.chunks));
+/** A step's error may come during a transfer. Such a world cannot be saved, but can be replaced. */
+function ends(transfer, code) {
+  if (code !== "not_finite" && code !== "lost") return true;
+  return transfer.file ? code === "lost" && transfer.isSent : transfer.bytes === undefined;
 }

@@ -1,28 +1,21 @@
 // The keyboard and mouse, as input messages.
 
-/** Windows virtual-key codes, by a key's place: WASD lies under the same fingers in any layout. */
-const NAMED_KEYS = {
-  Backspace: 8, Tab: 9, Enter: 13, ShiftLeft: 16, ShiftRight: 16, ControlLeft: 17, ControlRight: 17,
-  AltLeft: 18, AltRight: 18, Space: 32, PageUp: 33, PageDown: 34, End: 35, Home: 36,
-  ArrowLeft: 37, ArrowUp: 38, ArrowRight: 39, ArrowDown: 40, Insert: 45, Delete: 46,
-};
-const MOUSE_BUTTONS = [1, 4, 2, 5, 6];
+import { Buttons } from "./buttons.js";
+import { JumpFilter } from "./mouse.js";
+
 /** A mouse may report a thousand times a second, which is more than the server allows. */
 const MOTION_INTERVAL_MS = 8;
-const VELOCITY_PER_PIXEL = 0.004;
-
-function codeOf(key) {
-  return /^(Key|Digit).$/.test(key) ? key.charCodeAt(key.length - 1) : NAMED_KEYS[key];
-}
+/** With these the system may take the keyboard for a while, and the page keeps its focus. */
+const INTERRUPTIONS = ["beforeunload", "beforeprint", "fullscreenchange", "dragstart", "drop"];
 
 export class Controls {
   speed = 1;
-  buttonCount = 256;
 
   #send;
   #isActive = false;
-  /** Codes by the key or mouse button that is down, since two keys may share one. */
-  #held = new Map();
+  #mouseScale = 0;
+  #buttons = new Buttons((time) => this.#flush(time));
+  #jumps = new JumpFilter((event) => this.#move(event));
   #motion = { mouse_dx: 0, mouse_dy: 0, scroll_wheel: 0 };
   #timer = null;
   #movedAt = null;
@@ -32,33 +25,36 @@ export class Controls {
 
   constructor(send) {
     this.#send = send;
-    const listen = (type, needsCapture, handle) => {
+    const listen = (types, needsCapture, handle) => {
       const listener = (event) => {
         if (this.#isActive && (!needsCapture || document.pointerLockElement)) handle(event);
       };
-      addEventListener(type, listener, { passive: false });
+      for (const type of types) addEventListener(type, listener, { passive: false });
     };
-    listen("keydown", false, (event) => event.metaKey || this.#press(event, event.code, codeOf(event.code)));
-    listen("keyup", false, (event) => this.#release(event, event.code));
-    listen("mousedown", true, (event) => this.#press(event, event.button, MOUSE_BUTTONS[event.button]));
-    listen("mouseup", true, (event) => this.#release(event, event.button));
-    listen("contextmenu", true, (event) => event.preventDefault());
-    listen("mousemove", true, (event) => {
-      this.#motion.mouse_dx += event.movementX * VELOCITY_PER_PIXEL * this.speed;
-      this.#motion.mouse_dy += event.movementY * VELOCITY_PER_PIXEL * this.speed;
-      this.#sendSoon(event);
-    });
-    listen("wheel", true, (event) => {
+    listen(["keydown", "keyup"], false, (event) => this.#buttons.noteKey(event));
+    listen(["mousedown"], true, (event) => this.#buttons.noteMouse(event));
+    listen(["mouseup", "mousemove"], false, (event) => this.#buttons.noteMouse(event));
+    listen(INTERRUPTIONS, false, () => this.#buttons.releaseAll());
+    listen(["contextmenu"], false, (event) => event.preventDefault()); // A menu would, too.
+    listen(["mousemove"], true, (event) => this.#jumps.add(event));
+    listen(["wheel"], true, (event) => {
       event.preventDefault();
       this.#motion.scroll_wheel = -Math.sign(event.deltaY);
       this.#sendSoon(event);
     });
   }
 
+  /** `offer` is the server's "ready" message. */
+  configure(offer) {
+    this.#buttons.count = offer.button_count;
+    this.#mouseScale = offer.mouse_scale;
+  }
+
   /** Turning it off lets go of every key, whose release the page might otherwise miss. */
   setActive(isActive) {
     if (this.#isActive && !isActive) {
-      this.#held.clear();
+      this.#jumps.flush();
+      this.#buttons.releaseAll();
       this.#flush(0);
     }
     this.#isActive = isActive;
@@ -72,18 +68,10 @@ export class Controls {
     return oldest?.id <= id ? now - oldest.time : null;
   }
 
-  #press(event, source, code) {
-    if (code === undefined || code >= this.buttonCount) return;
-    event.preventDefault();
-    if (this.#held.has(source)) return;
-    this.#held.set(source, code);
-    this.#flush(event.timeStamp);
-  }
-
-  #release(event, source) {
-    if (!this.#held.delete(source)) return;
-    event.preventDefault();
-    this.#flush(event.timeStamp);
+  #move(event) {
+    this.#motion.mouse_dx += event.movementX * this.#mouseScale * this.speed;
+    this.#motion.mouse_dy += event.movementY * this.#mouseScale * this.speed;
+    this.#sendSoon(event);
   }
 
   #sendSoon(event) {
@@ -93,7 +81,7 @@ export class Controls {
 
   #flush(time) {
     const id = ++this.#id;
-    this.#send({ id, buttons: [...new Set(this.#held.values())], ...this.#motion });
+    this.#send({ id, buttons: this.#buttons.codes, ...this.#motion });
     this.#unshown.push({ id, time: this.#movedAt ?? time });
     clearTimeout(this.#timer);
     this.#timer = this.#movedAt = null;

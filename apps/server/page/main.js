@@ -3,6 +3,7 @@
 import { askForAccess, Connection } from "./connection.js";
 import { Controls } from "./controls.js";
 import { Figures } from "./figures.js";
+import { captureMouse } from "./mouse.js";
 import { download, element, nameForNow, Notice } from "./notices.js";
 import { Script, Video } from "./recorder.js";
 import { Screen } from "./screen.js";
@@ -53,7 +54,7 @@ const handlers = {
   ready(message) {
     offer = message;
     screen.configure(offer);
-    controls.buttonCount = offer.button_count;
+    controls.configure(offer);
     $("device").textContent = offer.demo ? `demo world on ${offer.device}` : offer.device;
     if (offer.demo) $("invitation").textContent = "This small demo model knows only its own place.";
   },
@@ -81,6 +82,12 @@ const handlers = {
   error({ code, message }) {
     if (code === "too_fast") new Notice(`Not so fast: ${message}.`).asError();
     if (code === "not_finite") breakdown ??= new Notice("This world has broken down. Reset it, or load a saved one.");
+    if (code === "lost") {
+      breakdown?.remove();
+      breakdown = new Notice(sentence(message));
+      if (isIn("loading", "full")) enter("paused");
+      pause();
+    }
   },
   closed(error) {
     stopRecording();
@@ -90,8 +97,12 @@ const handlers = {
   },
 };
 
+function sentence(text) {
+  return `${text.charAt(0).toUpperCase()}${text.slice(1).trim().replace(/\.$/, "")}.`;
+}
+
 function disconnect(cause) {
-  $("cause").textContent = `${cause[0].toUpperCase()}${cause.slice(1).trim().replace(/\.$/, "")}.`;
+  $("cause").textContent = sentence(cause);
   enter("disconnected");
 }
 
@@ -124,7 +135,7 @@ async function play() {
   }
   document.activeElement?.blur(); // Or else Space would press the last button again.
   try {
-    await $("picture").requestPointerLock();
+    await captureMouse($("picture"));
   } catch {
     new Notice("Click the picture to steer with the mouse.").briefly();
   }
@@ -174,6 +185,7 @@ function showRecording() {
 
 function startRecording() {
   try {
+    if (!script) throw new Error("there is no world yet");
     video = new Video($("picture"), offer.fps);
   } catch (error) {
     return new Notice(`This browser cannot record: ${error.message}`).asError();

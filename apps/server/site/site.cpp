@@ -65,18 +65,48 @@ bool is_secret(std::string_view guess, std::string_view secret) {
   return difference == 0;
 }
 
-/// Programs send no Origin. Browsers do, and let any page open a WebSocket to any server.
-bool is_from_own_page(const Request& request) {
-  if (!request.headers.contains("origin")) return true;
-  const std::string origin = lower_case(header(request, "origin"));
-  const std::string host = lower_case(header(request, "host"));
-  return origin == "http://" + host || origin == "https://" + host;
+/// Where a page is. An origin leaves its scheme's usual port out.
+struct Origin {
+  std::string authority;
+  std::string with_port;
+};
+
+std::optional<Origin> parse_origin(const std::string& text) {
+  for (const auto& [scheme, port] : {std::pair{"http://", ":80"}, {"https://", ":443"}}) {
+    if (!text.starts_with(scheme)) continue;
+    const std::string authority = text.substr(std::string_view(scheme).size());
+    if (!consists_of(authority, std::string(kTokenCharacters) + "[]:")) break;
+    return Origin{authority, without_port(authority) == authority ? authority + port : authority};
+  }
+  return std::nullopt;
+}
+
+/// Only the server's own page can read this, and it is refused only when a proxy is in the way.
+Reply other_site_reply(const std::optional<Origin>& origin, std::string_view host) {
+  std::string text = "Pages of other sites may not use this server.";
+  if (origin) {
+    text += fmt::format(
+        " This page is at {}, but the request's Host was {}. Make your proxy pass Host on with its "
+        "port (nginx: proxy_set_header Host $http_host), or start the server with --allow-host {}",
+        origin->authority, host, origin->with_port);
+  }
+  return text_reply(403, text);
+}
+
+bool asks_for_websocket(const Request& request) {
+  const std::string connection = lower_case(header(request, "connection"));
+  return lower_case(header(request, "upgrade")) == "websocket" &&
+         std::ranges::count(words_of(connection), "upgrade") > 0;
 }
 
 Reply page_reply(std::string_view name) {
   const std::optional<std::string_view> contents = page_file(name);
-  if (!contents)
-    return text_reply(404, "There is nothing at this address. Worlds are at /v1/world.");
+  if (!contents) {
+    return text_reply(404,
+                      "There is nothing at this address. The page is at /, and worlds are at "
+                      "/v1/world. A proxy must take its prefix off the path (nginx: end both "
+                      "location and proxy_pass with /).");
+  }
   Reply reply = text_reply(200, {});
   reply.body = *contents;
   for (const auto& [ending, type] : kContentTypes) {
@@ -95,24 +125,29 @@ Site::Site(std::optional<std::string> token, const std::vector<std::string>& hos
     require(consists_of(without_port(host), kTokenCharacters),
             "'{}' is not a host's name, such as play.example.com", host);
     hosts_.push_back(lower_case(without_port(host)));
+    if (without_port(host) != host) authorities_.push_back(lower_case(host));
   }
 }
 
 Reply Site::respond(const Request& request) const {
-  if (!knows_host(header(request, "host"))) {
+  const std::string host = lower_case(header(request, "host"));
+  if (!knows_host(host)) {
     return text_reply(403,
                       "The server is not known by this name. Start it with --allow-host NAME.");
   }
-  if (!is_from_own_page(request))
-    return text_reply(403, "Pages of other sites may not use this server.");
+  const std::string_view path =
+      std::string_view(request.target).substr(0, request.target.find('?'));
+  // Browsers fetch modules with an Origin, and the page needs its own to say what is wrong. Any
+  // site can have the same files with none, from a plain script tag.
+  if (!path.ends_with(".js")) {
+    if (std::optional<Reply> refusal = refuse_other_site(request, host)) return *refusal;
+  }
   if (request.method != "GET" && request.method != "HEAD") {
     Reply reply = text_reply(405, "Only GET and HEAD are allowed.");
     reply.headers["Allow"] = "GET, HEAD";
     return reply;
   }
 
-  const std::string_view path =
-      std::string_view(request.target).substr(0, request.target.find('?'));
   if (path == "/healthz") return {Reply::kHealth};
   if (path != "/metrics" && path != "/v1/access" && path != "/v1/world") {
     // The page is no secret, and has to load before it can offer the token.
@@ -125,8 +160,10 @@ Reply Site::respond(const Request& request) const {
   }
   if (path == "/metrics") return {Reply::kMetrics};
   if (path == "/v1/access") return text_reply(200, "ok");
-  if (lower_case(header(request, "upgrade")) != "websocket")
-    return text_reply(426, "Open this address as a WebSocket.");
+  if (!asks_for_websocket(request)) {
+    return text_reply(
+        426, "Open this address as a WebSocket. A proxy must pass Upgrade and Connection on.");
+  }
   Reply reply{Reply::kWorld};
   if (std::ranges::count(words_of(header(request, "sec-websocket-protocol")), kSubprotocol) > 0) {
     reply.headers["Sec-WebSocket-Protocol"] = kSubprotocol;
@@ -134,9 +171,22 @@ Reply Site::respond(const Request& request) const {
   return reply;
 }
 
+/// Programs send no Origin. Browsers do, and let any page open a WebSocket to any server. They send
+/// none when the page asks for access, so it gives its own.
+std::optional<Reply> Site::refuse_other_site(const Request& request, std::string_view host) const {
+  for (const char* name : {"origin", "quark-origin"}) {
+    if (!request.headers.contains(name)) continue;
+    const std::optional<Origin> origin = parse_origin(lower_case(header(request, name)));
+    const bool is_own = origin && (origin->authority == host || origin->with_port == host ||
+                                   std::ranges::count(authorities_, origin->with_port) > 0);
+    if (!is_own) return other_site_reply(origin, host);
+  }
+  return std::nullopt;
+}
+
 /// A stranger's name can be made to resolve to this machine. A numeric address cannot.
 bool Site::knows_host(std::string_view authority) const {
-  const std::string host = lower_case(without_port(authority));
+  const std::string_view host = without_port(authority);
   return consists_of(host, "0123456789.") ||
          (host.starts_with('[') && consists_of(host, "[]0123456789abcdef:.")) ||
          std::ranges::count(hosts_, host) > 0;

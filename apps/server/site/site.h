@@ -34,6 +34,7 @@ struct Reply {
 class Site {
  public:
   /// `hosts` are the names by which it may be reached, besides localhost and numeric addresses.
+  /// One with a port is also where its own page may be, whatever a proxy makes of `Host`.
   /// Throws an `InputError` if the token is weak, or cannot be sent.
   Site(std::optional<std::string> token, const std::vector<std::string>& hosts);
 
@@ -41,10 +42,12 @@ class Site {
 
  private:
   bool knows_host(std::string_view authority) const;
+  std::optional<Reply> refuse_other_site(const Request& request, std::string_view host) const;
   bool has_token(const Request& request) const;
 
   std::optional<std::string> token_;
   std::vector<std::string> hosts_;
+  std::vector<std::string> authorities_;  // Those that were given with a port.
 };
 
 /// A reply in plain text.

@@ -54,6 +54,7 @@ class Worlds:
             if said[-1].startswith("Play at "):
                 self.address = said[-1].removeprefix("Play at ")
             if said[-1].startswith("quark: note: ready"):
+                self.said_since = asyncio.create_task(self.process.stdout.read())
                 return
         raise Error("\n".join(said))
 
@@ -64,8 +65,7 @@ class Worlds:
 
     async def check_health(self) -> None:
         if self.process.returncode is not None:
-            assert self.process.stdout
-            said = (await self.process.stdout.read()).decode(errors="replace")
+            said = (await self.said_since).decode(errors="replace")
             raise Error(f"quark serve ended with status {self.process.returncode}: {said}")
 
     async def __del__(self) -> None:
@@ -96,7 +96,12 @@ class Gateway:
                 await self.seat(player)
             return None
 
-        response = Response(reply.body, reply.status, reply.headers)
+        body = (
+            reply.body.replace("--allow-host ", "allow_host=")
+            if reply.status == 403
+            else reply.body
+        )
+        response = Response(body, reply.status, reply.headers)
         if reply.kind == _native.ReplyKind.HEALTH:
             response = PlainTextResponse("ok\n")
         elif reply.kind != _native.ReplyKind.COMPLETE:

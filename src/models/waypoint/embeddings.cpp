@@ -6,6 +6,7 @@
 
 #include "core/check.h"
 #include "core/half.h"
+#include "io/controls.h"
 #include "models/waypoint/layout.h"
 
 namespace quark::waypoint {
@@ -88,8 +89,7 @@ int64_t padded_control_features(const Config& config) {
 }
 
 std::vector<float> control_features(const Config& config, const Control& control) {
-  // Far beyond any real mouse, and low enough that the embedding's squares stay finite.
-  constexpr float kMaxMouse = 1e6F;
+  using io::kMaxMouse;
   require(std::abs(control.mouse_dx) <= kMaxMouse && std::abs(control.mouse_dy) <= kMaxMouse,
           "the mouse's velocity must lie within -{0}..{0}, but is ({1}, {2})", kMaxMouse,
           control.mouse_dx, control.mouse_dy);
