@@ -9,6 +9,7 @@
 #include "core/check.h"
 #include "core/utf8.h"
 #include "io/controls.h"
+#include "ir/target.h"
 #include "platform/console.h"
 #include "terminal/messages.h"
 
@@ -319,9 +320,7 @@ class CommandLine {
                             "It needs no GPU.\n"
                             "Example: quark compile --target sm_90a --emit ptx -o kernels");
     add_path(command, "-o,--output", "DIR", compile_.output, "The folder to write to")->required();
-    command
-        .add_option("--target", model_.target,
-                    "sm_80, sm_86, sm_89, sm_90a, sm_120, sm_120a or metal")
+    command.add_option("--target", model_.target, "One of " + ir::target_names())
         ->type_name("NAME")
         ->required();
     command

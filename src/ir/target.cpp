@@ -7,45 +7,50 @@
 namespace quark::ir {
 namespace {
 
-// Sized as an A100, an RTX 3090, an RTX 4090, an H100, an RTX 5090 and an M1 Pro.
-constexpr std::array<Target, 7> kTargets = {{
-    {.sm = 80, .multiprocessors = 108, .max_shared_bytes = 166912},
-    {.sm = 86, .multiprocessors = 82, .max_shared_bytes = 101376},
-    {.sm = 89, .multiprocessors = 128, .max_shared_bytes = 101376},
-    {.sm = 90, .arch_specific = true, .multiprocessors = 132, .max_shared_bytes = 232448},
-    {.sm = 120, .multiprocessors = 170, .max_shared_bytes = 101376},
-    {.sm = 120, .arch_specific = true, .multiprocessors = 170, .max_shared_bytes = 101376},
-    {.sm = 0, .multiprocessors = 16, .max_shared_bytes = 32768},
-}};
+using enum Capability;
+
+constexpr Capabilities kAmpere = {kCuda, kMmaSync};
+constexpr Capabilities kAda = {kCuda, kMmaSync, kFp8};
+constexpr Capabilities kFromHopperOn = {kCuda, kMmaSync, kFp8, kClusters};
+constexpr Capabilities kHopper = {kCuda, kMmaSync, kFp8, kClusters, kWgmma};
+constexpr Capabilities kRtx50 = {kCuda, kMmaSync, kFp8, kClusters, kBlockScaledMma};
+
+// PTX 7.4 has cache hints, and 8.1 has st.async.
+// clang-format off
+constexpr auto kArchitectures = std::to_array<Architecture>({
+    //          sm   capabilities        PTX  driver  GeForce  SMs  shared     sized as
+    {"sm_80",   80,  kAmpere,            74,  11040,  false,   108, 166912},  // A100
+    {"sm_86",   86,  kAmpere,            74,  11040,  true,    82,  101376},  // RTX 3090
+    {"sm_89",   89,  kAda,               78,  11080,  true,    128, 101376},  // RTX 4090
+    {"sm_90",   90,  kFromHopperOn,      81,  12010,  false,   148, 232448},  // B200
+    {"sm_90a",  90,  kHopper,            81,  12010,  false,   132, 232448},  // H100
+    {"sm_120",  120, kFromHopperOn,      87,  12080,  true,    170, 101376},  // RTX 5090
+    {"sm_120a", 120, kRtx50,             87,  12080,  true,    170, 101376},  // RTX 5090
+    {"metal",   0,   {kSimdgroupMatrix}, 0,   0,      false,   16,  32768},   // M1 Pro
+});
+// clang-format on
 
 }  // namespace
 
-Target Target::parse(std::string_view name) {
-  std::string known;
-  for (const Target& target : kTargets) {
-    if (target.name() == name) return target;
-    known += (known.empty() ? "" : ", ") + target.name();
-  }
-  fail("unknown target '{}': choose one of {}", name, known);
+std::span<const Architecture> architectures() { return kArchitectures; }
+
+std::string target_names() {
+  std::string names;
+  for (const Architecture& each : kArchitectures)
+    names.append(names.empty() ? "" : ", ") += each.name;
+  return names;
 }
 
-std::string Target::name() const {
-  return is_metal() ? "metal" : fmt::format("sm_{}{}", sm, arch_specific ? "a" : "");
+Target Target::parse(std::string_view name) {
+  for (const Architecture& each : kArchitectures) {
+    if (each.name == name) return {&each, each.multiprocessors, each.max_shared_bytes};
+  }
+  fail("unknown target '{}': choose one of {}", name, target_names());
 }
 
 bool Target::has(Capability capability) const {
-  switch (capability) {
-    case Capability::kAny: return true;
-    case Capability::kCuda: return !is_metal();
-    case Capability::kWarpMatrix: return sm >= 80;
-    case Capability::kFp8:
-      return sm >= 89 && (driver_has_fp8_mma || has(Capability::kWarpgroupMatrix));
-    case Capability::kClusters: return sm >= 90;
-    case Capability::kWarpgroupMatrix: return sm == 90 && arch_specific;
-    case Capability::kBlockScaledMatrix: return sm == 120 && arch_specific;
-    case Capability::kSimdMatrix: return is_metal();
-  }
-  return false;
+  if (capability == kFp8 && !driver_has_fp8_mma && !has(kWgmma)) return false;
+  return architecture->capabilities.contains(capability);
 }
 
 int Target::waves(int blocks, int cluster) const {

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <initializer_list>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -9,29 +11,66 @@ namespace quark::ir {
 /// A group of hardware features that an op may need.
 enum class Capability : uint8_t {
   kAny,
-  kCuda,               // Printing, and barriers for part of a block.
-  kWarpMatrix,         // mma.sync, ldmatrix and cp.async: sm_80 on.
-  kFp8,                // Conversions and products of fp8: sm_89 on.
-  kClusters,           // Clusters, mbarriers, tensor copies and dependent launch: sm_90 on.
-  kWarpgroupMatrix,    // wgmma and setmaxnreg: sm_90a alone.
-  kBlockScaledMatrix,  // mma.sync on NVFP4: sm_120a alone.
-  kSimdMatrix,         // simdgroup_matrix: Metal alone.
+  kCuda,             // Printing, and barriers for part of a block.
+  kMmaSync,          // mma.sync, ldmatrix and cp.async.
+  kFp8,              // Conversions and MMAs of fp8.
+  kClusters,         // Clusters, mbarriers, TMA and PDL.
+  kWgmma,            // wgmma and setmaxnreg.
+  kBlockScaledMma,   // mma.sync on NVFP4.
+  kSimdgroupMatrix,  // Metal's MMA.
 };
+
+class Capabilities {
+ public:
+  constexpr Capabilities(std::initializer_list<Capability> all) {
+    for (const Capability each : all) bits_ |= bit(each);
+  }
+  constexpr bool contains(Capability capability) const { return (bits_ & bit(capability)) != 0; }
+
+ private:
+  static constexpr uint32_t bit(Capability capability) {
+    return 1U << static_cast<int>(capability);
+  }
+
+  uint32_t bits_ = bit(Capability::kAny);
+};
+
+/// A row of the table of targets.
+struct Architecture {
+  std::string_view name;
+  int sm;  // Compute capability, as 10 * major + minor. 0 for Metal.
+  Capabilities capabilities;
+  int ptx_version;    // The lowest that a kernel can have, as 10 * major + minor.
+  int oldest_driver;  // The first CUDA with that PTX and quark's graph calls, as 1000 * major + 10
+                      // * minor.
+  bool is_geforce;    // Its tensor cores run at half the rate when they accumulate in f32.
+  // Those of a typical card.
+  int multiprocessors;
+  int max_shared_bytes;
+
+  /// Code for an "a" target runs on that compute capability alone, and other code on any later too.
+  bool runs_on(int card_sm) const {
+    return name.ends_with('a') ? sm == card_sm : sm > 0 && sm <= card_sm;
+  }
+};
+
+/// NVIDIA's from the least capable to the most, and then Metal.
+std::span<const Architecture> architectures();
+/// As "sm_80, sm_86, ...".
+std::string target_names();
 
 /// What a kernel is built for: an instruction set, and the size of the card.
 struct Target {
-  int sm = 80;                 // Compute capability, as 10 * major + minor. 0 for Metal.
-  bool arch_specific = false;  // The "a" of sm_90a.
+  const Architecture* architecture = architectures().data();
   int multiprocessors = 0;
   int max_shared_bytes = 0;        // For one block.
   bool driver_has_fp8_mma = true;  // It came later than the cards, and than fp8 in wgmma.
 
-  /// "sm_80", "sm_86", "sm_89", "sm_90a", "sm_120", "sm_120a" or "metal", with the size of a
-  /// typical such card.
+  /// With the size of a typical such card.
   static Target parse(std::string_view name);
 
-  bool is_metal() const { return sm == 0; }
-  std::string name() const;
+  bool is_metal() const { return architecture->sm == 0; }
+  std::string name() const { return std::string(architecture->name); }
   bool has(Capability capability) const;
   /// How many rounds so many blocks take, with one on each multiprocessor.
   int waves(int blocks, int cluster) const;

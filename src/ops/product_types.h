@@ -8,7 +8,7 @@ namespace quark::ops {
 /// Whether the target has products of that type.
 inline bool can_multiply(DType dtype, const ir::Target& target) {
   if (dtype == DType::kE4m3) return target.has(ir::Capability::kFp8);
-  return dtype == DType::kI8 ? target.has(ir::Capability::kWarpMatrix) : is_half(dtype);
+  return dtype == DType::kI8 ? target.has(ir::Capability::kMmaSync) : is_half(dtype);
 }
 
 }  // namespace quark::ops

@@ -19,7 +19,7 @@ inline constexpr int kMostRegisters = 232;
 class WarpRates {
  public:
   explicit WarpRates(const ir::Target& target)
-      : is_geforce_(target.sm != 80 && target.sm != 90), shared_bytes_(target.max_shared_bytes) {}
+      : is_geforce_(target.architecture->is_geforce), shared_bytes_(target.max_shared_bytes) {}
 
   /// For each instruction, when its four tensor cores are busy.
   double mma_cycles(bool sums_in_f32) const { return is_geforce_ ? (sums_in_f32 ? 8 : 4) : 1.6; }

@@ -278,6 +278,8 @@ TEST_F(Cli, CompileWritesEachKernel) {
   succeed({"compile", "--target", "sm_86", "--emit", "ptx", "-o", "ptx"});
   succeed({"compile", "--target", "sm_86", "--emit", "ir", "-o", "ir"});
   succeed({"compile", "--target", "metal", "--emit", "msl", "-o", "msl"});
+  succeed({"compile", "--target", "sm_90", "-o", "b200"});
+  EXPECT_THAT(read("b200/gemm.ptx"), HasSubstr(".target sm_90\n"));
   EXPECT_THAT(read("msl/gemm.metal"), HasSubstr("simdgroup_multiply_accumulate"));
   ASSERT_GT(files("ptx").size(), 10U);
   EXPECT_EQ(files("ir").size(), files("ptx").size());

@@ -42,7 +42,7 @@ TEST(Ptx, HasTheLowestVersionThatTheTargetAllows) {
       {ir::Target::parse("sm_80"), ".version 7.4\n.target sm_80\n"},
       {ir::Target::parse("sm_86"), ".version 7.4\n.target sm_86\n"},
       {ir::Target::parse("sm_89"), ".version 7.8\n.target sm_89\n"},
-      {ir::Target{.sm = 90}, ".version 8.1\n.target sm_90\n"},
+      {ir::Target::parse("sm_90"), ".version 8.1\n.target sm_90\n"},
       {ir::Target::parse("sm_90a"), ".version 8.1\n.target sm_90a\n"},
       {ir::Target::parse("sm_120"), ".version 8.7\n.target sm_120\n"}};
   for (const auto& [target, header] : headers) {

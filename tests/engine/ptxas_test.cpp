@@ -144,8 +144,7 @@ TEST_F(Ptxas, TakesEveryKernelForHopper) {
 }
 
 TEST_F(Ptxas, TakesASampleOfPlainSm90ForAB200) {
-  const ir::Target b200{.sm = 90, .multiprocessors = 148, .max_shared_bytes = 232448};
-  expect_clean_assembly(sample(of_small_cases(b200)), "sm_100");
+  expect_clean_assembly(sample(of_small_cases(ir::Target::parse("sm_90"))), "sm_100");
 }
 
 TEST_F(Ptxas, TakesEachKindOfKernelForTheOldestCard) {

@@ -29,7 +29,7 @@ TEST(Target, ParsesItsOwnNamesAndListsThem) {
   for (const char* name : {"sm_80", "sm_86", "sm_89", "sm_90a", "sm_120"}) {
     const ir::Target parsed = ir::Target::parse(name);
     EXPECT_EQ(parsed.name(), name);
-    EXPECT_EQ(parsed.has(ir::Capability::kWarpgroupMatrix), parsed.name() == "sm_90a");
+    EXPECT_EQ(parsed.has(ir::Capability::kWgmma), parsed.name() == "sm_90a");
   }
   EXPECT_REFUSED(ir::Target::parse("sm_75"), "unknown target 'sm_75': choose one of sm_80, ");
 }

@@ -26,7 +26,7 @@ class RandomCases {
       add_products(pick(1, 150), 8 * pick(1, 24), 8 * pick(1, 24));
       add_rows(
           {pick(1, 12), pick(1, int64_t{8} << pick(0, 9)), pick(0, 1) ? kBf16 : kF32, pick(0, 9)});
-      if (target.has(ir::Capability::kWarpMatrix))
+      if (target.has(ir::Capability::kMmaSync))
         add_attention(pick(1, 70), pick(1, 200), pick(1, 3), int64_t{32} << pick(0, 2));
     }
   }

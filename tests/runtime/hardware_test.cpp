@@ -9,7 +9,7 @@ namespace quark::test {
 namespace {
 
 struct WarpHardware : Hardware {
-  WarpHardware() : Hardware(ir::Capability::kWarpMatrix) {}
+  WarpHardware() : Hardware(ir::Capability::kMmaSync) {}
 };
 
 using SimdHardware = Hardware;

@@ -130,7 +130,7 @@ TEST(TargetForCard, AForcedTargetMustRunAndKeepsItsSmallerSharedMemory) {
   EXPECT_REFUSED(target_for(86, 13000, "sm_89"), "is sm_86, and cannot run kernels for sm_89");
   EXPECT_REFUSED(target_for(100, 13000, "sm_90a"), "cannot run kernels for sm_90a");
   EXPECT_EQ(target_for(90, 11080, "sm_86"),
-            (ir::Target{.sm = 86, .multiprocessors = 7, .max_shared_bytes = 101376}));
+            (ir::Target{ir::Target::parse("sm_86").architecture, 7, 101376}));
   EXPECT_EQ(target_for(90, 11080, "sm_80").max_shared_bytes, 150000);
 }
 

@@ -4,7 +4,7 @@ namespace quark::test {
 namespace {
 
 struct WarpgroupHardware : Hardware {
-  WarpgroupHardware() : Hardware(ir::Capability::kWarpgroupMatrix) {}
+  WarpgroupHardware() : Hardware(ir::Capability::kWgmma) {}
 
   /// Multiplies a warpgroup's operand in registers, one word throughout, by 8 columns of `b`.
   Floats multiply_uniform(Type type, uint32_t word, float b, float addend) {

@@ -41,7 +41,8 @@ inline std::string why_unusable(const std::string& device) {
 inline bool gpu_runs(const std::string& target) {
   static const DeviceList gpus = cuda::list_devices();
   return !gpus.devices.empty() &&
-         (target.empty() || gpus.devices.front().target->sm >= ir::Target::parse(target).sm);
+         (target.empty() || ir::Target::parse(target).architecture->runs_on(
+                                gpus.devices.front().target->architecture->sm));
 }
 
 }  // namespace quark::test

@@ -1,5 +1,7 @@
 #include "codegen/ptx/emit.h"
 
+#include <algorithm>
+
 #include "codegen/ptx/lowering.h"
 #include "core/check.h"
 
@@ -93,13 +95,12 @@ bool has_fp8_mma(const ir::Kernel& kernel) {
   return found;
 }
 
-std::string_view lowest_version(const ir::Kernel& kernel) {
-  const ir::Target& target = kernel.target;
-  if (target.sm >= 120) return "8.7";
-  if (has_fp8_mma(kernel)) return "8.4";
-  if (target.sm >= 90) return "8.1";  // For st.async.
-  if (target.sm >= 89) return uses_fp8(kernel) ? "8.1" : "7.8";
-  return "7.4";  // For cache hints.
+std::string lowest_version(const ir::Kernel& kernel) {
+  const bool converts_fp8 =
+      kernel.target.architecture->capabilities.contains(ir::Capability::kFp8) && uses_fp8(kernel);
+  const int needed = has_fp8_mma(kernel) ? 84 : converts_fp8 ? 81 : 0;
+  const int version = std::max(kernel.target.architecture->ptx_version, needed);
+  return fmt::format("{}.{}", version / 10, version % 10);
 }
 
 /// Returns the parameters' declarations.

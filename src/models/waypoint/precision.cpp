@@ -77,7 +77,7 @@ void require_support(const Precision& precision, const Device& device, const io:
           precision.to_string());
   require(target->driver_has_fp8_mma || precision.moe != kE4m3,
           "moe=fp8 needs a driver with CUDA 12.4 or later: update it, or use moe=bf16");
-  require(target->sm < 89 || target->has(ir::Capability::kFp8) || !precision.has(kE4m3),
+  require(target->driver_has_fp8_mma || target->has(ir::Capability::kFp8) || !precision.has(kE4m3),
           "fp8 on {} needs a driver with CUDA 12.4 or later: update it, or use quant int8",
           target->name());
   require(target->has(ir::Capability::kFp8) || !precision.has(kE4m3),

@@ -6,9 +6,8 @@ namespace quark::ops {
 namespace {
 
 auto* form_for(const attention::Problem& problem, const ir::Target& target) {
-  if (target.has(ir::Capability::kSimdMatrix)) return attention::launch_simd_kernel;
-  const bool suits_wgmma = target.has(ir::Capability::kWarpgroupMatrix) &&
-                           problem.head_size == 64 &&
+  if (target.has(ir::Capability::kSimdgroupMatrix)) return attention::launch_simd_kernel;
+  const bool suits_wgmma = target.has(ir::Capability::kWgmma) && problem.head_size == 64 &&
                            (problem.keys == DType::kBf16 || problem.fp8());
   return suits_wgmma ? attention::launch_warpgroup_kernel : attention::launch_warp_kernel;
 }
@@ -42,7 +41,7 @@ void attend_as_sequences(Queue& queue, const Attention& op, const attention::Pro
 
 void detail::launch_kernel(Queue& queue, const Attention& op) {
   const auto problem = attention::Problem::of(op);
-  if (op.keeps_maximum && target_of(queue).has(ir::Capability::kWarpMatrix))
+  if (op.keeps_maximum && target_of(queue).has(ir::Capability::kMmaSync))
     return attend_as_sequences(queue, op, problem);
   const auto launch_form = form_for(problem, target_of(queue));
   launch_form(queue, problem,

@@ -94,8 +94,7 @@ Options choose_options(const Conv& op, const ir::Target& target) {
             .width = narrow(window_positions(op, 3)),
             .window = narrow(op.weight.extent(1)),
             .stride = op.stride};
-  const bool by_boxes =
-      op.stride == 1 && !op.half_sums && target.has(ir::Capability::kWarpgroupMatrix);
+  const bool by_boxes = op.stride == 1 && !op.half_sums && target.has(ir::Capability::kWgmma);
   int channels = narrow(op.input.extent(4));
   if (by_boxes) {
     grid.strip_width = kStripWidth;

@@ -118,7 +118,7 @@ float add_step(const Arguments& arguments, Tile& sum, I32 step) {
   const Window& window = sum.window();
   const Packed weight(arguments, "weight", window.column, step);
   const auto left = a ? std::nullopt : std::optional<Packed>({arguments, "a", window.row, step});
-  if (left && target().has(ir::Capability::kBlockScaledMatrix)) {
+  if (left && target().has(ir::Capability::kBlockScaledMma)) {
     for (int slice = 0; slice < kSlicesPerStep; ++slice) {
       multiply_add_scaled(sum, left->slice(slice), left->scales(lane_index() % 2, slice),
                           weight.slice(slice), {weight.scales(0, slice), weight.scales(1, slice)});

@@ -82,7 +82,7 @@ void run(Queue& queue, const SwizzleNvfp4Scales& op) {
 
 void run(Queue& queue, const Nvfp4Linear& op) {
   const RowValidator check("nvfp4_linear", queue.device(), "out", op.out);
-  check.needs(ir::Capability::kWarpMatrix);
+  check.needs(ir::Capability::kMmaSync);
   check.required("out", op.out).extent_multiple(1, 8).aligned_rows();
   check.required("weight.codes", op.weight.codes).shape({check.columns, kAny});
   const int64_t k = 2 * op.weight.codes.extent(1);

@@ -60,7 +60,7 @@ struct SwizzleSpec : QuantizeSpec {
 struct LinearSpec {
   static constexpr std::string_view kOp = "nvfp4_linear";
   static double arithmetic_error() { return kProductError; }
-  static bool runs_on(const ir::Target& target) { return target.has(ir::Capability::kWarpMatrix); }
+  static bool runs_on(const ir::Target& target) { return target.has(ir::Capability::kMmaSync); }
 
   int64_t m = 0;
   int64_t k = 0;

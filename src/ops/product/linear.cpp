@@ -47,14 +47,14 @@ Feed feed_from(const Arguments& arguments, int tile_rows, bool constant_weight) 
 }
 
 MainLoop choose_main_loop(const ProductProblem& problem, const ir::Target& target) {
-  if (target.has(ir::Capability::kWarpgroupMatrix) && !problem.half_sums &&
+  if (target.has(ir::Capability::kWgmma) && !problem.half_sums &&
       problem.dtype != DType::kI8 && problem.group_rows == 0)
     return WarpgroupLoop::choose(problem, target);
   return choose_warp_fed_loop(problem, target);
 }
 
 MainLoop choose_warp_fed_loop(const ProductProblem& problem, const ir::Target& target) {
-  if (target.has(ir::Capability::kSimdMatrix)) return SimdLoop::choose(problem, target);
+  if (target.has(ir::Capability::kSimdgroupMatrix)) return SimdLoop::choose(problem, target);
   return WarpLoop::choose(problem, target);
 }
 

@@ -70,7 +70,7 @@ class Candidate {
         layout_.is_unrolled && numbers() * problem.column_sums <= kMostHeldNumbers;
     // Hopper's memory is 2 or 3% faster if output that cannot stay in the cache leaves it soon.
     layout_.retains_input =
-        knobs.stages > 0 && target.sm == 90 && problem.row_inputs == 1 &&
+        knobs.stages > 0 && target.architecture->sm == 90 && problem.row_inputs == 1 &&
         int64_t{problem.rows} * problem.columns * problem.row_bytes >= kFarBeyondCache;
     // The last two are the least that any card allows.
     layout_.resident = std::min({kRegisterFile / (registers() * layout_.block_threads()),
@@ -83,7 +83,7 @@ class Candidate {
   bool is_valid() const {
     const int row_runs = problem_.columns / problem_.run;
     const bool can_keep = problem_.rereads && problem_.row_bytes > 0 && layout_.is_unrolled &&
-                          target_.has(ir::Capability::kWarpMatrix);
+                          target_.has(ir::Capability::kMmaSync);
     return layout_.resident > 0 && (knobs_.stages == 0 || can_keep) &&
            knobs_.stages <= knobs_.turns && knobs_.turns < 2 * problem_.rows &&
            knobs_.threads * knobs_.blocks < 2 * std::max(row_runs, 8) &&

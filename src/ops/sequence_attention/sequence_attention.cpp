@@ -9,7 +9,7 @@ namespace quark::ops {
 
 void run(Queue& queue, const SequenceAttention& op) {
   const Validator check("attention", queue.device(), /*allows_empty=*/true);
-  check.needs(ir::Capability::kWarpMatrix);
+  check.needs(ir::Capability::kMmaSync);
   check.required("queries", op.queries).any_float().shape({kAny, kAny, kAny, kAny});
   const int64_t sequences = op.queries.extent(0);
   const int64_t size = op.queries.extent(3);

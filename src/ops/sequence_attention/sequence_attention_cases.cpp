@@ -11,7 +11,7 @@ using enum DType;
 
 struct AttentionSpec {
   static constexpr std::string_view kOp = "sequence_attention";
-  static bool runs_on(const ir::Target& target) { return target.has(ir::Capability::kWarpMatrix); }
+  static bool runs_on(const ir::Target& target) { return target.has(ir::Capability::kMmaSync); }
 
   int64_t sequences = 1;
   int64_t tokens = 1;

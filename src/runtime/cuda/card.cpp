@@ -8,19 +8,12 @@
 namespace quark::cuda {
 namespace {
 
-/// PTX for a plain target runs on every later card, but an "a" target on its own alone.
-ir::Target newest_target(int sm) {
-  if (sm >= 120) return {.sm = 120, .arch_specific = sm == 120};
-  if (sm >= 90) return {.sm = 90, .arch_specific = sm == 90};
-  if (sm >= 89) return {.sm = 89};
-  return {.sm = sm >= 86 ? 86 : 80};
-}
-
-/// The first CUDA version with both the target's PTX and the graph calls that quark makes.
-int oldest_driver(const ir::Target& target) {
-  if (target.sm >= 120) return 12080;
-  if (target.sm >= 90) return 12010;
-  return target.sm >= 89 ? 11080 : 11040;
+ir::Target most_capable_target(int sm) {
+  ir::Target target;
+  for (const ir::Architecture& each : ir::architectures()) {
+    if (each.runs_on(sm)) target.architecture = &each;
+  }
+  return target;
 }
 
 constexpr int kFirstDriverWithFp8Mma = 12040;
@@ -59,13 +52,15 @@ ir::Target target_for(const Card& card, int driver_version,
                       const std::optional<ir::Target>& wanted) {
   require(card.sm >= 80, "the {} is sm_{}, and quark needs sm_80 (RTX 30, A100) or newer",
           card.name, card.sm);
-  ir::Target target = wanted.value_or(newest_target(card.sm));
-  require(target.arch_specific ? target.sm == card.sm : !target.is_metal() && target.sm <= card.sm,
-          "the {} is sm_{}, and cannot run kernels for {}", card.name, card.sm, target.name());
-  require(driver_version >= oldest_driver(target),
+  ir::Target target = wanted.value_or(most_capable_target(card.sm));
+  const ir::Architecture& architecture = *target.architecture;
+  require(architecture.runs_on(card.sm), "the {} is sm_{}, and cannot run kernels for {}",
+          card.name, card.sm, target.name());
+  require(driver_version >= architecture.oldest_driver,
           "the NVIDIA driver supports CUDA {}, and {} needs {}: update the driver",
-          version_text(driver_version), target.name(), version_text(oldest_driver(target)));
-  target.driver_has_fp8_mma = target.sm < 89 || driver_version >= kFirstDriverWithFp8Mma;
+          version_text(driver_version), target.name(), version_text(architecture.oldest_driver));
+  target.driver_has_fp8_mma = !architecture.capabilities.contains(ir::Capability::kFp8) ||
+                              driver_version >= kFirstDriverWithFp8Mma;
   target.multiprocessors = card.multiprocessors;
   target.max_shared_bytes =
       wanted ? std::min(wanted->max_shared_bytes, card.max_shared_bytes) : card.max_shared_bytes;
