@@ -21,7 +21,7 @@ class KernelCacheTest : public testing::Test {
   bool compiles(const std::string& source, const std::string& compiler = "CUDA 13") const {
     const std::string binary = source + std::string(100000, '\0') + compiler;
     bool compiled = false;
-    const std::string got = KernelCache(folder_, compiler).get("gemm", source, [&] {
+    const std::string got = KernelCache(folder_, compiler, max_bytes_).get("gemm", source, [&] {
       compiled = true;
       return std::string(binary);
     });
@@ -31,6 +31,7 @@ class KernelCacheTest : public testing::Test {
 
   std::vector<fs::path> entries() const { return {fs::directory_iterator(*folder_), {}}; }
 
+  uint64_t max_bytes_ = 1 << 30;
   test::TempDir temp_;
   std::optional<fs::path> folder_ = temp_ / "cache" / "kernels";
 };
@@ -41,6 +42,19 @@ TEST_F(KernelCacheTest, CompilesOnceForEachSourceAndCompiler) {
     EXPECT_EQ(compiles("b"), is_first);
     EXPECT_EQ(compiles("a", "CUDA 12"), is_first);
   }
+}
+
+TEST_F(KernelCacheTest, DropsWhatHasGoneUnusedForLongest) {
+  max_bytes_ = 400'000;  // For three entries.
+  for (const char* source : {"a", "b", "c"}) {
+    compiles(source);
+    for (const fs::path& entry : entries())
+      fs::last_write_time(entry, fs::last_write_time(entry) - std::chrono::hours(48));
+  }
+  EXPECT_FALSE(compiles("a"));
+  EXPECT_TRUE(compiles("d"));
+  EXPECT_EQ(entries().size(), 3U);
+  for (const char* source : {"a", "c", "d"}) EXPECT_FALSE(compiles(source));
 }
 
 TEST_F(KernelCacheTest, ReplacesADamagedEntry) {
