@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "core/check.h"
-#include "engine/tuner.h"
 #include "ops/cases/compare.h"
 #include "ops/cases/timing.h"
+#include "ops/cases/trials.h"
 #include "runtime/device.h"
 
 namespace {
@@ -49,7 +49,7 @@ bool time_case(const Case& timed, quark::Device& device, bool check) {
 }
 
 void sweep_case(const Case& swept, quark::Device& device, int candidates) {
-  for (const auto& trial : quark::engine::try_candidates(swept, device, candidates)) {
+  for (const auto& trial : quark::ops::try_candidates(swept, device, candidates)) {
     fmt::print("  {:8.2f} us  estimated #{:<3} {}\n", trial.microseconds, trial.estimated_rank + 1,
                trial.configuration);
   }

@@ -21,7 +21,7 @@ else()
 endif()
 
 # Linking it loads it, and quark then finds that one, also on a machine with a real driver.
-quark_tests(driver quark_engine fake_cuda)
+quark_tests(driver quark_diagnostics fake_cuda)
 set_target_properties(driver_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${folder})
 
 # To check our declarations against NVIDIA's. PyTorch's wheels bring the header.

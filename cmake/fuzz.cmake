@@ -1,8 +1,8 @@
 # The fuzzer's targets run as tests in every build, and under libFuzzer in the preset `fuzz`.
-quark_tests(fuzz quark_server)
+quark_tests(fuzz quark_server quark_diagnostics)
 
 add_library(fuzzer_main OBJECT tests/fuzzer/main.cpp)
-target_link_libraries(fuzzer_main PUBLIC quark_server)
+target_link_libraries(fuzzer_main PUBLIC quark_server quark_diagnostics)
 target_include_directories(fuzzer_main PUBLIC tests)
 if(CMAKE_CXX_FLAGS MATCHES fuzzer-no-link)
   add_executable(fuzzer tests/fuzz/targets.cpp)

@@ -15,6 +15,7 @@ target_include_directories(quark_library INTERFACE
 
 # The C API alone would leave out what only C++ can call.
 get_property(layers GLOBAL PROPERTY QUARK_LAYERS)
+list(REMOVE_ITEM layers quark_diagnostics)  # Only the command line uses it.
 foreach(layer ${layers})
   target_sources(quark_library PRIVATE $<TARGET_OBJECTS:${layer}>)
 endforeach()

@@ -7,9 +7,9 @@
 
 #include "core/check.h"
 #include "core/utf8.h"
-#include "engine/golden.h"
-#include "engine/kernel_listing.h"
-#include "engine/synth.h"
+#include "diagnostics/golden.h"
+#include "diagnostics/kernel_listing.h"
+#include "diagnostics/synth.h"
 #include "platform/files.h"
 #include "platform/staging.h"
 #include "runtime/device.h"
@@ -20,18 +20,19 @@ namespace quark::cli {
 namespace fs = std::filesystem;
 
 void synth(const SynthOptions& options, const Progress& progress) {
-  engine::write_synthetic_model(options.config, options.seed, options.output, progress);
+  diagnostics::write_synthetic_model(options.config, options.seed, options.output, progress);
   print_result(fmt::format("Wrote a model with synthetic weights to {}", to_utf8(options.output)));
 }
 
 bool check(const fs::path& case_folder, const ModelOptions& model_options) {
-  const engine::GoldenReport report = engine::play_golden_case(case_folder, model_options);
-  for (const engine::GoldenResult& result : report.results) {
+  const diagnostics::GoldenReport report =
+      diagnostics::play_golden_case(case_folder, model_options);
+  for (const diagnostics::GoldenResult& result : report.results) {
     print_result(fmt::format("{:<16} {:<16} {:.2e}  allowed {:.0e}  {}", result.name,
                              result.measure, result.error, result.tolerance,
                              result.passed() ? "ok" : "FAILED"));
   }
-  const bool passed = std::ranges::all_of(report.results, &engine::GoldenResult::passed);
+  const bool passed = std::ranges::all_of(report.results, &diagnostics::GoldenResult::passed);
   print_result(fmt::format("{} {} on {}", to_utf8(case_folder), passed ? "passed" : "FAILED",
                            report.device));
   return passed;
@@ -45,12 +46,12 @@ void compile(const CompileOptions& options, const ModelOptions& model_options) {
   fs::create_directory(staged.path(), error);
   require(!error, "cannot write {}: {}", to_utf8(options.output), error.message());
 
-  using enum engine::KernelFormat;
+  using enum diagnostics::KernelFormat;
   const bool as_msl =
       options.emit.empty() ? model_options.target == "metal" : options.emit == "msl";
   const auto format = options.emit == "ir" ? kIr : as_msl ? kMsl : kPtx;
-  const auto kernels = engine::list_kernels(options.preset, format, model_options);
-  for (const engine::KernelText& kernel : kernels) {
+  const auto kernels = diagnostics::list_kernels(options.preset, format, model_options);
+  for (const diagnostics::KernelText& kernel : kernels) {
     platform::write_file(staged.path() / kernel.file_name, kernel.text);
   }
   staged.publish();

@@ -5,19 +5,18 @@
 #include "commands.h"
 #include "core/check.h"
 #include "core/utf8.h"
-#include "engine/benchmark.h"
-#include "engine/presets.h"
-#include "engine/synthetic_checkpoint.h"
-#include "engine/tuner.h"
-#include "engine/tuning_cache.h"
+#include "diagnostics/benchmark.h"
+#include "diagnostics/presets.h"
+#include "engine/step_timer.h"
 #include "terminal/messages.h"
+#include "tuning/cache.h"
 
 namespace quark::cli {
 namespace {
 
 using Json = nlohmann::ordered_json;
 
-Json kernel_rows(const engine::BenchmarkResult& result) {
+Json kernel_rows(const diagnostics::BenchmarkResult& result) {
   Json rows = Json::array();
   for (const auto& [label, launches, seconds, work] : result.kernels) {
     rows.push_back({{"kernel", label},
@@ -36,7 +35,7 @@ std::string word_for(DType dtype) {
   return std::string(dtype == DType::kE4m3 ? "fp8" : dtype == DType::kI8 ? "int8" : name_of(dtype));
 }
 
-void print_kernels(const engine::BenchmarkResult& result) {
+void print_kernels(const diagnostics::BenchmarkResult& result) {
   std::string rates;
   for (const auto& [dtype, flops] : result.limits.flops)
     rates += fmt::format("{:.0f} TFLOP/s in {}, ", flops * 1e-12, word_for(dtype));
@@ -52,7 +51,7 @@ void print_kernels(const engine::BenchmarkResult& result) {
   }
 }
 
-void print_json(const engine::BenchmarkResult& result, const BenchOptions& options) {
+void print_json(const diagnostics::BenchmarkResult& result, const BenchOptions& options) {
   Json row = {{"device", result.model.device_name},
               {"preset", options.preset},
               {"quant", result.model.quant},
@@ -77,12 +76,13 @@ void print_json(const engine::BenchmarkResult& result, const BenchOptions& optio
 }  // namespace
 
 void bench(const BenchOptions& options, const ModelOptions& model_options) {
-  const engine::BenchmarkResult result = engine::run_benchmark({.preset = options.preset,
-                                                                .worlds = options.worlds,
-                                                                .steps = options.steps,
-                                                                .warm_up_seconds = options.warm_up,
-                                                                .kernels = options.kernels},
-                                                               model_options);
+  const diagnostics::BenchmarkResult result =
+      diagnostics::run_benchmark({.preset = options.preset,
+                                  .worlds = options.worlds,
+                                  .steps = options.steps,
+                                  .warm_up_seconds = options.warm_up,
+                                  .kernels = options.kernels},
+                                 model_options);
   if (options.json) {
     print_json(result, options);
     return;
@@ -108,20 +108,20 @@ void bench(const BenchOptions& options, const ModelOptions& model_options) {
 }
 
 void tune(const TuneOptions& options, const ModelOptions& model_options) {
-  const io::Config config = engine::preset_config(options.preset);
+  const io::Config config = diagnostics::preset_config(options.preset);
   const std::shared_ptr<Device> device = open_device(model_options.device, model_options.target);
   const DeviceInfo& card = device->info();
   require(card.is_gpu(), "only a GPU can be tuned, but the device is '{}'", card.id);
-  const std::filesystem::path path = engine::choices_path(card);
+  const std::filesystem::path path = tuning::choices_path(card);
 
-  engine::TuneOptions search;
+  tuning::TuneOptions search;
   search.candidates = options.candidates.value_or(search.candidates);
-  const engine::Tuning tuning =
+  const tuning::Tuning found =
       engine::tune(engine::load_synthetic_model(config, /*seed=*/1, model_options), search);
-  for (const auto& [problem, launches, trials] : tuning.problems) {
+  for (const auto& [problem, launches, trials] : found.problems) {
     print_result(fmt::format("{}, {} in a step", problem, launches));
-    for (const engine::Trial& trial : trials) {
-      const bool is_chosen = trial.configuration == tuning.choices.at(problem);
+    for (const tuning::Trial& trial : trials) {
+      const bool is_chosen = trial.configuration == found.choices.at(problem);
       if (!is_chosen && trial.step_ms == 0 && trial.estimated_rank > 0) continue;
       print_result(
           fmt::format("  {} {:7.2f} us {:>16}  {}{}", is_chosen ? '*' : ' ', trial.microseconds,
@@ -129,9 +129,9 @@ void tune(const TuneOptions& options, const ModelOptions& model_options) {
                       trial.configuration, trial.estimated_rank == 0 ? " (default)" : ""));
     }
   }
-  engine::write_choices(card, tuning.departures());
+  tuning::write_choices(card, found.departures());
   print_result(fmt::format("A step takes {:.2f} ms, and {:.2f} by default. Saved in {}",
-                           tuning.tuned_ms, tuning.default_ms, to_utf8(path)));
+                           found.tuned_ms, found.default_ms, to_utf8(path)));
 }
 
 }  // namespace quark::cli

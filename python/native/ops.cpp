@@ -1,12 +1,12 @@
 #include <nanobind/stl/unique_ptr.h>
 
-#include "engine/op_tuner.h"
-#include "engine/tuning_cache.h"
 #include "op_makers.h"
 #include "ops/runtime_state.h"
 #include "quark/ops/copy.h"
 #include "quark/ops/moe.h"
 #include "quark/ops/nvfp4.h"
+#include "tuning/cache.h"
+#include "tuning/op_tuner.h"
 
 namespace quark::python {
 namespace {
@@ -17,7 +17,7 @@ using namespace ops;
 class Dispatcher {
  public:
   explicit Dispatcher(Runtime runtime)
-      : runtime_(std::move(runtime)), choices_(engine::read_choices(state().device->info())) {}
+      : runtime_(std::move(runtime)), choices_(tuning::read_choices(state().device->info())) {}
 
   void run(const BoundOp& op) {
     const auto lock = state().lock();
@@ -50,7 +50,8 @@ class Dispatcher {
   /// Empty if the op has nothing to choose.
   std::string problem_of(const BoundOp& op) const {
     std::string problem;
-    const Chooser observer([&](const SearchSpace& space) { problem += space.problem; });
+    const tuning::Chooser observer(
+        [&](const tuning::SearchSpace& space) { problem += space.problem; });
     Recording unused(state().device);
     op.submit(unused);
     return problem;
@@ -58,10 +59,10 @@ class Dispatcher {
 
   void tune(const BoundOp& op, const std::vector<Tensor>& outputs) {
     const auto lock = state().lock();
-    const Choices found =
-        engine::tune_op(*state().stream, [&](Queue& queue) { op.submit(queue); }, outputs);
+    const tuning::Choices found =
+        tuning::tune_op(*state().stream, [&](Queue& queue) { op.submit(queue); }, outputs);
     for (const auto& [problem, choice] : found) choices_[problem] = choice;
-    engine::write_choices(state().device->info(), found);
+    tuning::write_choices(state().device->info(), found);
   }
 
   std::unique_ptr<Recording> start_recording() const {
@@ -80,15 +81,15 @@ class Dispatcher {
   Runtime::Impl& state() const { return runtime_.impl(); }
 
   void submit(const BoundOp& op, QueueWithScratch queue) const {
-    const Chooser tuned([&](const SearchSpace& space) {
-      const auto found = choices_.find(engine::lone_problem(space));
+    const tuning::Chooser tuned([&](const tuning::SearchSpace& space) {
+      const auto found = choices_.find(tuning::lone_problem(space));
       if (found != choices_.end()) space.apply_if_valid(found->second);
     });
     op.submit(queue);
   }
 
   Runtime runtime_;
-  Choices choices_;  // The runtime's lock guards it.
+  tuning::Choices choices_;  // The runtime's lock guards it.
 };
 
 }  // namespace

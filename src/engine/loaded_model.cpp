@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "core/check.h"
-#include "engine/tuning_cache.h"
 #include "models/file_checkpoint.h"
+#include "tuning/cache.h"
 
 namespace quark::engine {
 namespace {
@@ -85,7 +85,7 @@ ModelPointer load_model(const io::Config& config, const Checkpoint& transformer,
   const std::string identity = transformer.identity() + autoencoder.identity();
   model->fingerprint = io::to_hex(io::digest_of(std::as_bytes(std::span(identity))));
   model->progress = one_at_a_time(options.progress);
-  model->choices = read_choices(model->device->info());
+  model->choices = tuning::read_choices(model->device->info());
   return model;
 }
 
@@ -96,6 +96,14 @@ ModelPointer load_model(const ModelFiles& files, const ModelOptions& options) {
   const FileCheckpoint autoencoder(find_autoencoder(files.folder(), config.ae_uri),
                                    taehv::kLandmark, config.unused_tensors);
   return load_model(config, transformer, autoencoder, options);
+}
+
+ModelPointer load_synthetic_model(const io::Config& config, uint64_t seed,
+                                  const ModelOptions& options, const taehv::Widths& widths,
+                                  const std::vector<Rescale>& rules) {
+  return load_model(config, synthetic_transformer(config, seed, rules),
+                    SyntheticCheckpoint(taehv::published_shapes(config.channels, widths), seed),
+                    options);
 }
 
 ModelPointer allocate_model(const std::shared_ptr<Device>& device, const io::Config& config,

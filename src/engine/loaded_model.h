@@ -6,10 +6,11 @@
 
 #include "core/fork.h"
 #include "engine/model_files.h"
+#include "models/synthetic_checkpoint.h"
 #include "models/taehv/weights.h"
 #include "models/waypoint/weights.h"
-#include "ops/search_space.h"
 #include "quark/engine/model.h"
+#include "tuning/search_space.h"
 
 namespace quark::engine {
 
@@ -23,7 +24,7 @@ struct LoadedModel {
   taehv::Weights autoencoder;
   ModelInfo info;
   Progress progress;
-  ops::Choices choices;                      // What tuning has found for the device.
+  tuning::Choices choices;                   // What tuning has found for the device.
   std::string fingerprint;                   // Of both checkpoints' tensors.
   std::vector<std::filesystem::path> files;  // What it was loaded from, by absolute paths.
   ProcessMark process;
@@ -38,6 +39,9 @@ using ModelPointer = std::shared_ptr<const LoadedModel>;
 ModelPointer load_model(const io::Config& config, const Checkpoint& transformer,
                         const Checkpoint& autoencoder, const ModelOptions& options);
 ModelPointer load_model(const ModelFiles& files, const ModelOptions& options);
+ModelPointer load_synthetic_model(const io::Config& config, uint64_t seed,
+                                  const ModelOptions& options, const taehv::Widths& widths = {},
+                                  const std::vector<Rescale>& rules = {});
 
 /// A model whose weights have no values, to record ops with.
 ModelPointer allocate_model(const std::shared_ptr<Device>& device, const io::Config& config,

@@ -2,9 +2,8 @@
 
 #include "engine/loaded_model.h"
 #include "engine/model_files.h"
-#include "engine/synthetic_checkpoint.h"
-#include "engine/tuner.h"
-#include "engine/tuning_cache.h"
+#include "engine/step_timer.h"
+#include "tuning/cache.h"
 
 namespace quark {
 
@@ -22,9 +21,9 @@ Model::Model(const std::filesystem::path& folder, const ModelOptions& options) {
   model.files.push_back(files.config());
   for (std::filesystem::path& file : model.files) file = std::filesystem::absolute(file);
   if (const DeviceInfo& device = model.device->info(); options.tune && device.is_gpu()) {
-    const engine::Tuning tuning = engine::tune(std::make_shared<engine::LoadedModel>(model), {});
-    engine::write_choices(device, tuning.departures());
-    model.choices = engine::read_choices(device);
+    const tuning::Tuning found = engine::tune(std::make_shared<engine::LoadedModel>(model), {});
+    tuning::write_choices(device, found.departures());
+    model.choices = tuning::read_choices(device);
   }
   loaded_ = std::make_shared<engine::LoadedModel>(std::move(model));
 }

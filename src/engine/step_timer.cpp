@@ -8,7 +8,8 @@
 
 #include "core/check.h"
 #include "core/convert.h"
-#include "engine/synthetic_checkpoint.h"
+#include "models/synthetic_checkpoint.h"
+#include "ops/cases/trials.h"
 
 namespace quark::engine {
 namespace {
@@ -106,6 +107,33 @@ void StepTimer::check_latents() {
     require<DeviceError>(std::ranges::all_of(stepper_.latent(row).values, is_finite),
                          "the timed steps gave values that are not finite: run 'quark check'");
   }
+}
+
+std::map<std::string, int> launches_by_problem(const Stepper& stepper) {
+  std::map<std::string, int> launches;
+  const tuning::Chooser counter(
+      [&](const tuning::SearchSpace& space) { ++launches[space.problem]; });
+  Recording recording(stepper.stream().device().shared_from_this());
+  stepper.record(recording, kStep, 1);
+  return launches;
+}
+
+tuning::Tuning tune(const ModelPointer& model, const tuning::TuneOptions& options) {
+  const std::optional<ir::Target>& target = model->device->info().target;
+  if (!target) fail("the CPU has no kernels to tune: give a GPU as the device");
+  StepTimer timer(model);
+  const std::map<std::string, const ops::Case*> cases = ops::cases_by_problem(*target);
+  const auto try_alone = [&](const std::string& problem) {
+    return cases.contains(problem)
+               ? ops::try_candidates(*cases.at(problem), *model->device, options.candidates)
+               : std::vector<tuning::Trial>();
+  };
+  const auto milliseconds = [&](const tuning::Choices& choices) {
+    timer.stepper().choose(choices);
+    return timer.time(kStep, options.steps).median_ms;
+  };
+  return tuning::tune({launches_by_problem(timer.stepper()), try_alone, milliseconds},
+                      model->progress);
 }
 
 }  // namespace quark::engine

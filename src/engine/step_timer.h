@@ -2,10 +2,13 @@
 
 #include <chrono>
 #include <functional>
+#include <map>
+#include <string>
 #include <string_view>
 #include <vector>
 
 #include "engine/stepper.h"
+#include "tuning/step_tuner.h"
 
 namespace quark::engine {
 
@@ -46,5 +49,10 @@ class StepTimer {
   std::vector<WorldState> states_;
   std::vector<WorldState*> worlds_;
 };
+
+std::map<std::string, int> launches_by_problem(const Stepper& stepper);
+
+/// Tunes those problems of one world's step that some op's case has.
+tuning::Tuning tune(const ModelPointer& model, const tuning::TuneOptions& options);
 
 }  // namespace quark::engine

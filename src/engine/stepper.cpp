@@ -60,7 +60,7 @@ Stepper::Stepper(ModelPointer model, int max_worlds)
       stream_(model_->device->create_stream()) {}
 
 void Stepper::record(Queue& queue, Program program, int worlds) const {
-  const ops::Chooser tuned(choices_);
+  const tuning::Chooser tuned(choices_);
   const waypoint::StepInputs inputs = table_.inputs(worlds);
   const Tensor latents = memory_.latents.slice(0, 0, worlds);
   if (program.encode) memory_.encoder.encode(queue, inputs.slots, latents);
@@ -102,7 +102,7 @@ const Graph& Stepper::prepare(Program program, int worlds) {
   return *graph;
 }
 
-void Stepper::choose(ops::Choices choices) {
+void Stepper::choose(tuning::Choices choices) {
   stream_->synchronize();
   graphs_.clear();
   choices_ = std::move(choices);
@@ -128,7 +128,7 @@ void Stepper::run(Program program, std::span<WorldState* const> worlds,
     }
     // Once in a world's life, and so outside the graph.
     if (program.decode && !std::exchange(world.has_decoded, true)) {
-      const ops::Chooser tuned(choices_);
+      const tuning::Chooser tuned(choices_);
       for (int i = 0; i < taehv::kPrimingDecodes; ++i) decode_rows(*stream_, row, row + 1);
     }
   }

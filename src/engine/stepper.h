@@ -100,7 +100,7 @@ class Stepper {
   /// Builds the graph now, and not on first use.
   const Graph& prepare(Program program, int worlds);
   /// Discards the graphs. The next ones get these configurations, in place of the model's.
-  void choose(ops::Choices choices);
+  void choose(tuning::Choices choices);
   /// Queues one upload and one graph, and moves the worlds on. It does not wait. If the program
   /// advances without a commit, pending frames are committed first.
   void run(Program program, std::span<WorldState* const> worlds, std::span<const Control> controls);
@@ -152,7 +152,7 @@ class Stepper {
   void decode_rows(Queue& queue, int first, int end) const;
 
   ModelPointer model_;
-  ops::Choices choices_;
+  tuning::Choices choices_;
   Memory memory_;
   waypoint::StepTable table_;
   std::map<std::pair<Program, int>, std::unique_ptr<Graph>> graphs_;

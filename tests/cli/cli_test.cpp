@@ -257,8 +257,8 @@ TEST_F(Cli, ADeviceTooSlowFor720pIsToldOf360p) {
   config = std::regex_replace(config, std::regex("\nheight: \\d+\nwidth: \\d+"),
                               "\nheight: 32\nwidth: 64");
   write("large.yaml", config);
-  engine::write_synthetic_model(dir_ / "large.yaml", 1, dir_ / "model", {},
-                                test::kNarrowAutoencoder);
+  diagnostics::write_synthetic_model(dir_ / "large.yaml", 1, dir_ / "model", {},
+                                     test::kNarrowAutoencoder);
   EXPECT_THAT(generate({"--model", "model", "--steps", "2", "-o", "out.y4m"}).errors,
               HasSubstr("Waypoint-1.5-1B-360P"));
 }

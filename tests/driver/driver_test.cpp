@@ -13,7 +13,7 @@ using Driver = test::FakeDriver;
 
 TEST_F(Driver, MovesTensorsOfSeveralPieces) {
   const auto stream = open_device("cuda")->create_stream();
-  const std::vector<float> values = engine::synthetic_values("x", 0, 2'500'001, 1);
+  const std::vector<float> values = synthetic_values("x", 0, 2'500'001, 1);
   const Tensor tensor = make_tensor(*stream, DType::kF32, {std::ssize(values)}, values);
   const Tensor copy = make_zeros(*stream, DType::kF32, tensor.shape());
   stream->copy(copy, tensor);
@@ -109,8 +109,8 @@ TEST_F(Driver, LoadingNeverHoldsTheWholeModelOnTheHost) {
   };
   set("n_layers", "96");
   platform::write_file(dir / "config.yaml", config);
-  engine::write_synthetic_model(dir / "config.yaml", 1, dir / "model", {},
-                                test::kNarrowAutoencoder);
+  diagnostics::write_synthetic_model(dir / "config.yaml", 1, dir / "model", {},
+                                     test::kNarrowAutoencoder);
   const auto bytes = static_cast<int64_t>(fs::file_size(dir / "model" / "model.safetensors"));
 
   machine_.keeps_contents = false;

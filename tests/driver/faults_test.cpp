@@ -1,6 +1,6 @@
 // When the driver fails, the error has its type, and nothing leaks.
+#include "diagnostics/presets.h"
 #include "driver/fixture.h"
-#include "engine/presets.h"
 
 namespace quark {
 namespace {
@@ -42,7 +42,7 @@ TEST_F(Faults, MemoryRunsOutAtEachAllocationInTurn) {
 TEST_F(Faults, ASmallCardIsToldWhatIsNeededAndFreeAndARetryWorks) {
   machine_.cards[0].free_bytes = size_t{1} << 30;
   const auto load_720p = [] {
-    engine::load_synthetic_model(engine::preset_config("720p"), 1, {.device = "cuda"});
+    engine::load_synthetic_model(diagnostics::preset_config("720p"), 1, {.device = "cuda"});
   };
   EXPECT_TRUE(throws<OutOfMemoryError>(load_720p, "more, but 100"));
   EXPECT_EQ(machine_.cards[0].free_bytes, size_t{1} << 30);

@@ -6,11 +6,9 @@
 #include <optional>
 #include <set>
 
-#include "engine/benchmark.h"
+#include "diagnostics/golden_case.h"
+#include "diagnostics/presets.h"
 #include "engine/fixtures.h"
-#include "engine/golden_case.h"
-#include "engine/kernel_listing.h"
-#include "engine/presets.h"
 #include "engine/step_timer.h"
 #include "runtime/transfer.h"
 
@@ -130,7 +128,9 @@ TEST_P(Runs, LeaveTheSameCacheUnderBothSchedules) {
   const auto fused = cache_after(kGenerateLatent);
   const auto apart = cache_after(kGenerateLatent.without_commit());
   for (size_t i = 0; i < fused.size(); ++i) {
-    EXPECT_LE(relative_error(fused[i], apart[i]), tolerances_for(*model->device).latent) << i;
+    EXPECT_LE(diagnostics::relative_error(fused[i], apart[i]),
+              diagnostics::tolerances_for(*model->device).latent)
+        << i;
   }
 }
 
@@ -182,7 +182,7 @@ TEST_P(Kernels, MatchTheCpuAtAMillionFrames) {
     stepper.run(kGenerateLatent, world, kWalk);
     return stepper.latent(0).values;
   };
-  EXPECT_LE(relative_error(play(GetParam()), play({"cpu"})), 1e-2);
+  EXPECT_LE(diagnostics::relative_error(play(GetParam()), play({"cpu"})), 1e-2);
 }
 
 TEST(Engine, WithoutASeedEachEpisodeDiffers) {
@@ -329,64 +329,11 @@ TEST(Executor, ThreadsTakeTurns) {
 TEST(Memory, One720pWorldFitsItsBudget) {
   for (const auto& [quant, budget] : {std::pair{"bf16", 3.8}, {"fp8", 2.4}, {"int8", 2.4}}) {
     const std::shared_ptr<Device> device = open_offline_device(ir::Target::parse("sm_90a"));
-    const Stepper stepper(allocate_model(device, preset_config("720p"), quant), 1);
+    const Stepper stepper(allocate_model(device, diagnostics::preset_config("720p"), quant), 1);
     const double gibibytes = static_cast<double>(device->allocated_bytes()) / (1 << 30);
     EXPECT_GT(gibibytes, 0.75 * budget);
     EXPECT_LT(gibibytes, budget);
   }
-}
-
-TEST(Benchmark, TimesAStepAndItsParts) {
-  const BenchmarkResult result = run_benchmark({.worlds = 2, .steps = 2}, tiny_model({"cpu"}));
-  EXPECT_GT(result.dit_ms, 0);
-  EXPECT_GT(result.vae_ms, 0);
-  EXPECT_GT(result.latency_ms, 0);
-  EXPECT_GE(result.p99_ms, result.step_ms);
-  EXPECT_DOUBLE_EQ(result.fps * result.step_ms, 4000);
-  EXPECT_REFUSED(run_benchmark({.worlds = 0}, ModelOptions()), "number of worlds");
-}
-
-TEST(Benchmark, RunsInEveryMode) {
-  for (const char* quant : {"fp8", "int8", "int8,accumulate=f16"}) {
-    const ModelPointer model = tiny_model({"sim", "sm_89", quant});
-    StepTimer timer(model);
-    EXPECT_GT(timer.time(kStep, 1).median_ms, 0) << quant;
-    EXPECT_EQ(model->info.quant, quant);
-  }
-}
-
-TEST(Benchmark, ProfilesEveryLaunchOfAStep) {
-  const ModelPointer model =
-      load_synthetic_model(io::read_config(test::golden_case("odd-narrow") / "config.yaml"), 1,
-                           {.device = "sim"}, test::kNarrowAutoencoder);
-  StepTimer timer(model);
-  timer.time(kStep, 1);
-  Recording step(model->device);
-  timer.stepper().record(step, kStep, 1);
-  int64_t launches = 0;
-  for (const KernelTime& kernel : profile_step(timer.stepper(), 1)) {
-    launches += kernel.launches;
-    EXPECT_GT(kernel.seconds * kernel.work.bytes, 0) << kernel.label;
-    if (kernel.label == "gemm 15x288x96") {
-      EXPECT_DOUBLE_EQ(kernel.work.flops, 2.0 * 15 * 288 * 96);
-    }
-  }
-  EXPECT_EQ(launches, std::ssize(step.commands()));
-  EXPECT_REFUSED(run_benchmark({.kernels = true}, model), "only be timed on a GPU");
-}
-
-TEST(KernelListing, GivesEachKernelOnceUnderItsOwnName) {
-  const std::vector<KernelText> kernels =
-      list_kernels("360p", KernelFormat::kPtx, {.target = "sm_80"});
-  std::set<std::string> names;
-  std::set<std::string> texts;
-  for (const KernelText& kernel : kernels) {
-    EXPECT_TRUE(kernel.file_name.ends_with(".ptx") && names.insert(kernel.file_name).second)
-        << kernel.file_name;
-    EXPECT_TRUE(texts.insert(kernel.text).second) << kernel.file_name;
-    EXPECT_NE(kernel.text.find(".target sm_80"), std::string::npos) << kernel.file_name;
-  }
-  EXPECT_GT(kernels.size(), 20U);
 }
 
 }  // namespace

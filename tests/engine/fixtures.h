@@ -7,8 +7,9 @@
 #include <filesystem>
 #include <string>
 
-#include "engine/synth.h"
-#include "engine/synthetic_checkpoint.h"
+#include "diagnostics/synth.h"
+#include "engine/loaded_model.h"
+#include "models/synthetic_checkpoint.h"
 #include "quark/engine/engine.h"
 #include "support/errors.h"
 #include "support/gpu.h"
@@ -43,20 +44,20 @@ inline void PrintTo(const Place& place, std::ostream* out) { *out << place.name(
 class ModelFolder : public TempDir {
  public:
   explicit ModelFolder(const std::string& golden = "tiny") {
-    engine::write_synthetic_model(golden_case(golden) / "config.yaml", 1, path(), {},
-                                  kNarrowAutoencoder);
+    diagnostics::write_synthetic_model(golden_case(golden) / "config.yaml", 1, path(), {},
+                                       kNarrowAutoencoder);
   }
 };
 
 inline Latent some_latent(const ModelInfo& info, const std::string& name) {
   const int count = info.latent_channels * info.latent_height * info.latent_width;
   return {info.latent_channels, info.latent_height, info.latent_width,
-          engine::synthetic_values(name, 0, count, 2)};
+          synthetic_values(name, 0, count, 2)};
 }
 
 inline Frames some_frames(int count, int height, int width) {
   Frames frames = {count, height, width};
-  for (const float value : engine::synthetic_values("frames", 0, count * height * width * 3, 127)) {
+  for (const float value : synthetic_values("frames", 0, count * height * width * 3, 127)) {
     frames.rgb.push_back(static_cast<uint8_t>(128 + value));
   }
   return frames;

@@ -3,8 +3,8 @@
 #include <map>
 
 #include "core/check.h"
+#include "diagnostics/golden_case.h"
 #include "engine/fixtures.h"
-#include "engine/golden_case.h"
 #include "engine/model_files.h"
 #include "models/file_checkpoint.h"
 #include "models/host_math.h"
@@ -122,7 +122,7 @@ TEST_F(Loading, ABlocksOwnCondProjWins) {
   edit(kTransformerFile, [](Tensors& tensors) {
     tensors.at(in_block(2, "mlp_cond_head.cond_proj.2.weight")) = host_zeros({256, 256});
   });
-  EXPECT_GT(relative_error(play(load()).first.values, before.first.values), 1e-3);
+  EXPECT_GT(diagnostics::relative_error(play(load()).first.values, before.first.values), 1e-3);
 }
 
 TEST_F(Loading, TakesAnyFloatTypeAtAnyAddress) {
@@ -135,7 +135,7 @@ TEST_F(Loading, TakesAnyFloatTypeAtAnyAddress) {
       });
     }
     const auto retyped = play(load());
-    EXPECT_LE(relative_error(retyped.first.values, original.first.values), 1e-4);
+    EXPECT_LE(diagnostics::relative_error(retyped.first.values, original.first.values), 1e-4);
     EXPECT_LE(test::worst_pixel(retyped.second, original.second), 1);
   }
 }
@@ -209,11 +209,13 @@ TEST_F(Loading, AWorldIsNeverSavedOverItsModel) {
 }
 
 TEST_F(Loading, SynthNeverOverwritesAndLeavesNothingHalfWritten) {
-  EXPECT_REFUSED(write_synthetic_model(folder_ / kConfigFile, 2, folder_.path()), "exists already");
+  EXPECT_REFUSED(diagnostics::write_synthetic_model(folder_ / kConfigFile, 2, folder_.path()),
+                 "exists already");
   const test::TempDir parent;
   const Progress interrupt = [](std::string_view, int64_t, int64_t) { fail("stop"); };
-  EXPECT_REFUSED(write_synthetic_model(folder_ / kConfigFile, 2, parent / "new", interrupt),
-                 "stop");
+  EXPECT_REFUSED(
+      diagnostics::write_synthetic_model(folder_ / kConfigFile, 2, parent / "new", interrupt),
+      "stop");
   EXPECT_TRUE(fs::is_empty(parent.path()));
 }
 

@@ -2,8 +2,8 @@
 #include <array>
 #include <cmath>
 
+#include "diagnostics/golden_case.h"
 #include "engine/fixtures.h"
-#include "engine/golden_case.h"
 #include "engine/stepper.h"
 #include "runtime/transfer.h"
 
@@ -42,7 +42,7 @@ class Quantised : public ::testing::TestWithParam<Place> {
       stepper.run(kGenerateLatent, world, {.buttons = {'W'}});
       return stepper.latent(0).values;
     };
-    return relative_error(play(GetParam()), play({"cpu"}));
+    return diagnostics::relative_error(play(GetParam()), play({"cpu"}));
   }
 
   /// With an MLP as wide as the published one's. The scratch memory ends with layer 1's input.
@@ -120,7 +120,7 @@ TEST_P(Bounded, KeepsTheOtherChannelsBesideAnOutlierInTheStream) {
     return download_floats(stepper->stream(), stepper->workspace().cache[1].keys.select(0, 0));
   };
   // Rounding a product's operands, and then the keys themselves, gives 5e-2.
-  EXPECT_LE(relative_error(last_keys(GetParam()), last_keys({"cpu"})), 7e-2);
+  EXPECT_LE(diagnostics::relative_error(last_keys(GetParam()), last_keys({"cpu"})), 7e-2);
 }
 
 TEST_P(Quantised, WorldsInABatchMatchSoloRuns) {
@@ -145,7 +145,8 @@ TEST_P(Quantised, WorldsInABatchMatchSoloRuns) {
   };
   const std::vector<Latent> together = play({0, 1});
   for (const int seed : {0, 1}) {
-    EXPECT_LE(relative_error(together[seed].values, play({seed})[0].values), tolerance() / 2)
+    EXPECT_LE(diagnostics::relative_error(together[seed].values, play({seed})[0].values),
+              tolerance() / 2)
         << seed;
   }
 }

@@ -1,16 +1,20 @@
 #include <cstdlib>
 
+#include "diagnostics/presets.h"
 #include "engine/fixtures.h"
-#include "engine/presets.h"
+#include "engine/step_timer.h"
 #include "engine/stepper.h"
-#include "engine/tuner.h"
-#include "engine/tuning_cache.h"
+#include "ops/cases/trials.h"
 #include "ops/gemm/gemm.h"
 #include "platform/files.h"
 #include "support/environment.h"
+#include "tuning/cache.h"
 
 namespace quark::engine {
 namespace {
+
+using namespace tuning;
+using diagnostics::preset_config;
 
 /// The tiny model's output head, which is also the case gemm/euler_step.
 const std::string kProblem = "gemm 32x128x256";
@@ -24,7 +28,7 @@ class Tuner : public ::testing::Test {
 
   static std::string configuration_in_a_step(const ModelPointer& model) {
     std::string configuration;
-    const ops::Chooser observer([&](const ops::SearchSpace& space) {
+    const Chooser observer([&](const SearchSpace& space) {
       if (space.problem == kProblem) configuration = space.describe();
     });
     Recording recording(model->device);
@@ -40,9 +44,9 @@ class Tuner : public ::testing::Test {
 TEST_F(Tuner, KeepsChoicesThatLaterLoadsUse) {
   const ModelPointer model = load();
   const std::string by_default = configuration_in_a_step(model);
-  const Tuning tuning = tune(model, {.candidates = 3, .steps = 1});
-  const auto tuned = std::ranges::find(tuning.problems, kProblem, &TunedProblem::problem);
-  ASSERT_NE(tuned, tuning.problems.end());
+  const Tuning found = tune(model, {.candidates = 3, .steps = 1});
+  const auto tuned = std::ranges::find(found.problems, kProblem, &TunedProblem::problem);
+  ASSERT_NE(tuned, found.problems.end());
   ASSERT_EQ(tuned->trials.size(), 3U);
   EXPECT_EQ(tuned->launches, 4);
 
@@ -54,12 +58,13 @@ TEST_F(Tuner, KeepsChoicesThatLaterLoadsUse) {
   EXPECT_EQ(configuration_in_a_step(load()), other);
   EXPECT_TRUE(load("sm_86")->choices.empty());
   write_choices(model->device->info(), {{kProblem, ""}});
-  EXPECT_EQ(load()->choices, (ops::Choices{{"another problem", "stages=2"}}));
+  EXPECT_EQ(load()->choices, (Choices{{"another problem", "stages=2"}}));
 }
 
 TEST(TunerCases, CoverEveryLayersProblemInEveryMode) {
   const std::shared_ptr<Device> device = open_offline_device(ir::Target::parse("sm_89"));
-  const std::map<std::string, const ops::Case*> cases = cases_by_problem(*device->info().target);
+  const std::map<std::string, const ops::Case*> cases =
+      ops::cases_by_problem(*device->info().target);
   for (const char* quant : {"bf16", "fp8", "int8", "accumulate=f16", "int8,accumulate=f16"}) {
     const Stepper stepper(allocate_model(device, preset_config("360p"), quant), 1);
     for (const auto& [problem, launches] : launches_by_problem(stepper)) {

@@ -7,11 +7,11 @@
 
 #include "core/check.h"
 #include "engine/snapshot.h"
-#include "engine/synthetic_checkpoint.h"
 #include "io/controls.h"
 #include "io/digest.h"
 #include "io/image.h"
 #include "io/safetensors.h"
+#include "models/synthetic_checkpoint.h"
 #include "session.h"
 #include "site/site.h"
 

@@ -1,9 +1,9 @@
 // What is emitted for Metal, and what is refused.
 #include "codegen/msl/emit.h"
 #include "core/parallel.h"
+#include "diagnostics/golden.h"
+#include "diagnostics/kernel_listing.h"
 #include "engine/fixtures.h"
-#include "engine/golden.h"
-#include "engine/kernel_listing.h"
 #include "ir/random_program.h"
 #include "ops/cases/case.h"
 #include "runtime/metal/api.h"
@@ -42,8 +42,8 @@ TEST(Msl, RandomProgramsMatchTheSimulator) {
 TEST(Msl, EveryKernelOfAPublishedModelCompiles) {
   using namespace metal;
   SKIP_WITHOUT("metal");
-  const std::vector<engine::KernelText> kernels =
-      engine::list_kernels("720p", engine::KernelFormat::kMsl, {.target = "metal"});
+  const std::vector<diagnostics::KernelText> kernels =
+      diagnostics::list_kernels("720p", diagnostics::KernelFormat::kMsl, {.target = "metal"});
   ASSERT_GT(kernels.size(), 30U);
   const Object gpus = Object::adopt(entry_points().copy_all_devices());
   parallel_for(std::ssize(kernels), [&](int64_t i) {
@@ -90,14 +90,16 @@ TEST(Msl, NamesTheOpsThatHaveNoKernel) {
 
 TEST(Msl, RefusesQuantisedModels) {
   const auto list = [](const std::string& quant) {
-    engine::list_kernels("360p", engine::KernelFormat::kMsl, {.target = "metal", .quant = quant});
+    diagnostics::list_kernels("360p", diagnostics::KernelFormat::kMsl,
+                              {.target = "metal", .quant = quant});
   };
   EXPECT_REFUSED(list("fp8"), "Metal has no fp8");
   EXPECT_REFUSED(list("kv_cache=fp8"), "Metal has no fp8");
   EXPECT_REFUSED(list("int8"), "Metal has no products of int8");
   EXPECT_REFUSED(list("accumulate=f16"), "use bf16 or auto");
-  EXPECT_REFUSED(engine::list_kernels("360p", engine::KernelFormat::kPtx, {.target = "metal"}),
-                 "are written as msl or ir");
+  EXPECT_REFUSED(
+      diagnostics::list_kernels("360p", diagnostics::KernelFormat::kPtx, {.target = "metal"}),
+      "are written as msl or ir");
 }
 
 }  // namespace

@@ -15,10 +15,10 @@
 #include "lang/kernel.h"
 #include "ops/cases/compare.h"
 #include "ops/launch.h"
-#include "ops/search_space.h"
 #include "runtime/device.h"
 #include "support/errors.h"
 #include "support/gpu.h"
+#include "tuning/search_space.h"
 
 namespace quark::ops {
 namespace {
@@ -47,11 +47,11 @@ std::vector<Offer> offers_for(const ir::Target& target) {
   std::vector<Offer> offers;
   for (const Case& test_case : all_cases()) {
     if (test_case.size != CaseSize::kSmall || !test_case.runs_on(target)) continue;
-    const Chooser observer([&](const SearchSpace& space) {
+    const tuning::Chooser observer([&](const tuning::SearchSpace& space) {
       Offer& offer =
           offers.emplace_back(Offer{&test_case, space.problem, "", {}, space.candidates()});
       std::ranges::shuffle(offer.candidates, random);
-      for (const Knob& knob : space.knobs) {
+      for (const tuning::Knob& knob : space.knobs) {
         offer.knobs.append(knob.name).append(" ");
         for (const int choice : knob.choices) {
           offer.choices.insert(fmt::format("{}={}", knob.name, choice));
@@ -96,7 +96,7 @@ void expect_all_match_host(const std::vector<Trial>& trials, Device& device) {
     const Trial& trial = trials[i];
     SCOPED_TRACE(trial.test_case->name + " as " + trial.configuration);
     const Launcher configured = [&](Queue& queue, const std::any& op) {
-      const Chooser chooser([&](const SearchSpace& space) {
+      const tuning::Chooser chooser([&](const tuning::SearchSpace& space) {
         if (space.problem == trial.problem) space.apply(trial.configuration);
       });
       trial.test_case->launch(queue, op);
@@ -175,19 +175,19 @@ class SearchSpaceTest : public testing::Test {
   int width_ = 0;
   int depth_ = 0;
   int most_ = 8;
-  const SearchSpace space_{"toy 3x4",
-                           {{"width", &width_, {1, 2, 4}}, {"depth", &depth_, {3, 4}}},
-                           [this] { return width_ * depth_ <= most_; },
-                           [this] { return 100.0 / (width_ * depth_); }};
+  const tuning::SearchSpace space_{"toy 3x4",
+                                   {{"width", &width_, {1, 2, 4}}, {"depth", &depth_, {3, 4}}},
+                                   [this] { return width_ * depth_ <= most_; },
+                                   [this] { return 100.0 / (width_ * depth_); }};
 };
 
 TEST_F(SearchSpaceTest, ChoosesTheCheapestUnlessOverruled) {
   EXPECT_EQ(space_.candidates(), (std::vector<std::string>{"width=2 depth=4", "width=2 depth=3",
                                                            "width=1 depth=4", "width=1 depth=3"}));
   {
-    const Chooser outer([](const SearchSpace& space) { space.apply("width=1"); });
+    const tuning::Chooser outer([](const tuning::SearchSpace& space) { space.apply("width=1"); });
     {
-      const Chooser inner([](const SearchSpace& space) { space.apply("depth=3"); });
+      const tuning::Chooser inner([](const tuning::SearchSpace& space) { space.apply("depth=3"); });
       space_.choose();
       EXPECT_EQ(space_.describe(), "width=2 depth=3");
     }

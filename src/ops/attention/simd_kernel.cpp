@@ -2,10 +2,10 @@
 #include "lang/simd_matrix.h"
 #include "lang/staged_tile.h"
 #include "ops/attention/kernels.h"
-#include "ops/search_space.h"
 #include "ops/sequence_attention/softmax.h"
 #include "quark/lang/control.h"
 #include "quark/lang/math.h"
+#include "tuning/search_space.h"
 
 namespace quark::ops::attention {
 
@@ -93,7 +93,7 @@ void simd_kernel(const Arguments& arguments, const Options& options) {
 
 void launch_simd_kernel(Queue& queue, const Problem& problem, NamedTensors tensors) {
   Options options{.problem = problem};
-  const SearchSpace space{
+  const tuning::SearchSpace space{
       problem.name(),
       {{"warps", &options.warps, {2, 4, 8}}, {"tile_keys", &options.tile_keys, {32, 16}}},
       [] { return true; },

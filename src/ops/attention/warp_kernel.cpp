@@ -7,9 +7,9 @@
 #include "lang/warp_teams.h"
 #include "ops/attention/e5m2_weights.h"
 #include "ops/attention/kernels.h"
-#include "ops/search_space.h"
 #include "ops/warp_rates.h"
 #include "quark/lang/math.h"
+#include "tuning/search_space.h"
 
 namespace quark::ops::attention {
 
@@ -247,14 +247,14 @@ void warp_kernel(const Arguments& arguments, const Options& options) {
 void launch_warp_kernel(Queue& queue, const Problem& problem, NamedTensors tensors) {
   const ir::Target& target = target_of(queue);
   Options options{.problem = problem};
-  const SearchSpace space{problem.name(),
-                          {{"row_warps", &options.row_warps, {1, 2, 4, 8}},
-                           {"warp_rows", &options.warp_rows, {16, 32}},
-                           {"teams", &options.teams, {1, 2, 4}},
-                           {"tile_keys", &options.tile_keys, {32, 64, 128, 256}},
-                           {"stages", &options.stages, {2, 3, 4}}},
-                          [&] { return options.suits(target); },
-                          [&] { return options.estimated_cost(target); }};
+  const tuning::SearchSpace space{problem.name(),
+                                  {{"row_warps", &options.row_warps, {1, 2, 4, 8}},
+                                   {"warp_rows", &options.warp_rows, {16, 32}},
+                                   {"teams", &options.teams, {1, 2, 4}},
+                                   {"tile_keys", &options.tile_keys, {32, 64, 128, 256}},
+                                   {"stages", &options.stages, {2, 3, 4}}},
+                                  [&] { return options.suits(target); },
+                                  [&] { return options.estimated_cost(target); }};
   space.choose();
   launch(queue, "attention_mma", warp_kernel, options, tensors, problem.summary());
 }

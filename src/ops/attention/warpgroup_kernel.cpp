@@ -6,7 +6,7 @@
 #include "lang/warpgroup_matrix.h"
 #include "ops/attention/kernels.h"
 #include "ops/attention/tiles.h"
-#include "ops/search_space.h"
+#include "tuning/search_space.h"
 
 namespace quark::ops::attention {
 
@@ -211,14 +211,14 @@ void warpgroup_kernel(const Arguments& arguments, const Options& options) {
 void launch_warpgroup_kernel(Queue& queue, const Problem& problem, NamedTensors tensors) {
   const ir::Target& target = target_of(queue);
   Options options{.problem = problem};
-  const SearchSpace space{problem.name(),
-                          {{"team_warpgroups", &options.team_warpgroups, {1, 2}},
-                           {"teams", &options.teams, {1, 2, 3}},
-                           {"splits", &options.splits, {1, 2}},
-                           {"sharers", &options.sharers, {1, 2}},
-                           {"overlap", &options.overlap, {0, 1}}},
-                          [&] { return options.suits(); },
-                          [&] { return options.estimated_cost(target); }};
+  const tuning::SearchSpace space{problem.name(),
+                                  {{"team_warpgroups", &options.team_warpgroups, {1, 2}},
+                                   {"teams", &options.teams, {1, 2, 3}},
+                                   {"splits", &options.splits, {1, 2}},
+                                   {"sharers", &options.sharers, {1, 2}},
+                                   {"overlap", &options.overlap, {0, 1}}},
+                                  [&] { return options.suits(); },
+                                  [&] { return options.estimated_cost(target); }};
   space.choose();
   launch(queue, "attention_wgmma", warpgroup_kernel, options, tensors, problem.summary());
 }

@@ -2,7 +2,6 @@
 
 #include <any>
 #include <memory>
-#include <span>
 #include <vector>
 
 #include "ops/cases/case.h"
@@ -14,9 +13,6 @@ struct Timing {
   double teraflops = 0;     // For each second.
   double gigabytes = 0;     // Likewise.
 };
-
-/// The median, for commands that run back to back in a graph, over and over.
-double seconds_per_command(Stream& stream, std::span<const Command> commands);
 
 /// Times a case as a model runs it: back to back in a graph, with activations that the launch
 /// before left in the cache, and with weights and history that are not there. The exception is

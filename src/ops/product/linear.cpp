@@ -47,8 +47,8 @@ Feed feed_from(const Arguments& arguments, int tile_rows, bool constant_weight) 
 }
 
 MainLoop choose_main_loop(const ProductProblem& problem, const ir::Target& target) {
-  if (target.has(ir::Capability::kWgmma) && !problem.half_sums &&
-      problem.dtype != DType::kI8 && problem.group_rows == 0)
+  if (target.has(ir::Capability::kWgmma) && !problem.half_sums && problem.dtype != DType::kI8 &&
+      problem.group_rows == 0)
     return WarpgroupLoop::choose(problem, target);
   return choose_warp_fed_loop(problem, target);
 }

@@ -5,8 +5,8 @@
 #include "lang/kernel.h"
 #include "lang/simd_matrix.h"
 #include "lang/staged_tile.h"
-#include "ops/search_space.h"
 #include "quark/lang/control.h"
+#include "tuning/search_space.h"
 
 namespace quark::ops {
 
@@ -69,13 +69,13 @@ void run_block(const SimdLoop& loop, const WarpFeed& feed, const Epilogue& epilo
 
 SimdLoop SimdLoop::choose(const ProductProblem& problem, const ir::Target& target) {
   SimdLoop loop;
-  const SearchSpace space{problem.name(),
-                          {{"tile_rows", &loop.tile_rows, {32, 64, 128}},
-                           {"tile_columns", &loop.tile_columns, {16, 32, 64, 128}},
-                           {"row_warps", &loop.row_warps, {1, 2, 4, 8}},
-                           {"column_warps", &loop.column_warps, {1, 2, 4}}},
-                          [&] { return suits(loop, problem, target); },
-                          [&] { return estimated_cost(loop, problem, target); }};
+  const tuning::SearchSpace space{problem.name(),
+                                  {{"tile_rows", &loop.tile_rows, {32, 64, 128}},
+                                   {"tile_columns", &loop.tile_columns, {16, 32, 64, 128}},
+                                   {"row_warps", &loop.row_warps, {1, 2, 4, 8}},
+                                   {"column_warps", &loop.column_warps, {1, 2, 4}}},
+                                  [&] { return suits(loop, problem, target); },
+                                  [&] { return estimated_cost(loop, problem, target); }};
   space.choose();
   return loop;
 }

@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "ops/product/warp_loop.h"
-#include "ops/search_space.h"
 #include "ops/warp_rates.h"
+#include "tuning/search_space.h"
 
 namespace quark::ops {
 namespace {
@@ -70,18 +70,18 @@ int WarpLoop::registers() const {
 WarpLoop WarpLoop::choose(const ProductProblem& problem, const ir::Target& target) {
   WarpLoop loop{.dtype = problem.dtype, .has_runs = problem.has_runs(), .gathers = problem.gathers};
   const bool streams = problem.group_rows > 0 && problem.group_rows < 128;
-  const SearchSpace space{problem.name(),
-                          {{"tile_rows", &loop.tile_rows, {32, 64, 128, 256}},
-                           {"tile_columns", &loop.tile_columns, {16, 32, 64, 128, 256}},
-                           {"row_warps", &loop.row_warps, {1, 2, 4, 8}},
-                           {"column_warps", &loop.column_warps, {1, 2, 4}},
-                           {"teams", &loop.teams, {1, 2}},
-                           {"stages", &loop.stages, {2, 3, 4, 6, 8, 12}}},
-                          [&] { return suits(loop, problem, target); },
-                          [&] {
-                            return streams ? streaming_cost(loop, target)
-                                           : estimated_cost(loop, problem, target);
-                          }};
+  const tuning::SearchSpace space{problem.name(),
+                                  {{"tile_rows", &loop.tile_rows, {32, 64, 128, 256}},
+                                   {"tile_columns", &loop.tile_columns, {16, 32, 64, 128, 256}},
+                                   {"row_warps", &loop.row_warps, {1, 2, 4, 8}},
+                                   {"column_warps", &loop.column_warps, {1, 2, 4}},
+                                   {"teams", &loop.teams, {1, 2}},
+                                   {"stages", &loop.stages, {2, 3, 4, 6, 8, 12}}},
+                                  [&] { return suits(loop, problem, target); },
+                                  [&] {
+                                    return streams ? streaming_cost(loop, target)
+                                                   : estimated_cost(loop, problem, target);
+                                  }};
   space.choose();
   return loop;
 }

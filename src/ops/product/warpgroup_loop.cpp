@@ -9,7 +9,7 @@
 #include "lang/latency.h"
 #include "lang/tensor_pipeline.h"
 #include "lang/warpgroup_matrix.h"
-#include "ops/search_space.h"
+#include "tuning/search_space.h"
 
 namespace quark::ops {
 
@@ -306,7 +306,7 @@ WarpgroupLoop WarpgroupLoop::choose(const ProductProblem& problem, const ir::Tar
                      .tap_rows = problem.tap_rows,
                      .streams_weights = problem.streams_weights,
                      .promotes = problem.promotes()};
-  const SearchSpace space{
+  const tuning::SearchSpace space{
       problem.name(),
       {{"tile_rows", &loop.tile_rows, {64, 128}},
        {"tile_columns", &loop.tile_columns, {16, 32, 64, 96, 128, 160, 192, 256}},

@@ -7,7 +7,7 @@
 
 #include "core/check.h"
 #include "ir/ops.h"
-#include "ops/search_space.h"
+#include "tuning/search_space.h"
 
 namespace quark::ops {
 namespace {
@@ -207,7 +207,7 @@ int RowLayout::teams_per_block() const {
 RowLayout RowLayout::choose(const RowProblem& problem, const ir::Target& target) {
   Knobs knobs;
   const auto candidate = [&] { return Candidate(knobs, problem, target); };
-  const SearchSpace space{
+  const tuning::SearchSpace space{
       fmt::format("{} {}x{} {}+{} by {}", problem.op, problem.rows, problem.columns,
                   problem.row_bytes, problem.common_bytes, problem.run),
       {{"threads", &knobs.threads, {8, 16, 32, 64, 128, 256, 512, 1024}},

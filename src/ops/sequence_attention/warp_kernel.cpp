@@ -4,9 +4,9 @@
 #include "lang/kernel.h"
 #include "lang/sync.h"
 #include "lang/warp_matrix.h"
-#include "ops/search_space.h"
 #include "ops/sequence_attention/softmax.h"
 #include "ops/warp_rates.h"
+#include "tuning/search_space.h"
 
 namespace quark::ops::sequence {
 
@@ -269,15 +269,15 @@ void warp_kernel(const Arguments& arguments, const Options& options) {
 void launch_warp_kernel(Queue& queue, const Problem& problem, const SequenceAttention& op) {
   const ir::Target& target = target_of(queue);
   Options options{problem};
-  const SearchSpace space{problem.name(),
-                          {{"row_warps", &options.row_warps, {1, 2, 4, 8}},
-                           {"column_warps", &options.column_warps, {1, 2, 4, 8}},
-                           {"warp_rows", &options.warp_rows, {16, 32}},
-                           {"tile_keys", &options.tile_keys, {16, 32, 64}},
-                           {"stages", &options.stages, {2, 3, 4}},
-                           {"waves", &options.waves, {1, 2}}},
-                          [&] { return options.suits(target); },
-                          [&] { return options.estimated_cost(target); }};
+  const tuning::SearchSpace space{problem.name(),
+                                  {{"row_warps", &options.row_warps, {1, 2, 4, 8}},
+                                   {"column_warps", &options.column_warps, {1, 2, 4, 8}},
+                                   {"warp_rows", &options.warp_rows, {16, 32}},
+                                   {"tile_keys", &options.tile_keys, {16, 32, 64}},
+                                   {"stages", &options.stages, {2, 3, 4}},
+                                   {"waves", &options.waves, {1, 2}}},
+                                  [&] { return options.suits(target); },
+                                  [&] { return options.estimated_cost(target); }};
   space.choose();
   options.splits = options.splits_on(target);
 

@@ -4,9 +4,9 @@
 #include "lang/matrix.h"
 #include "lang/tensor_pipeline.h"
 #include "lang/warpgroup_matrix.h"
-#include "ops/search_space.h"
 #include "ops/sequence_attention/softmax.h"
 #include "ops/warp_rates.h"
+#include "tuning/search_space.h"
 
 namespace quark::ops::sequence {
 
@@ -203,11 +203,11 @@ void warpgroup_kernel(const Arguments& arguments, const Options& options) {
 void launch_warpgroup_kernel(Queue& queue, const Problem& problem, const SequenceAttention& op) {
   const ir::Target& target = target_of(queue);
   Options options{problem};
-  const SearchSpace space{problem.name() + " wgmma",
-                          {{"warpgroups", &options.warpgroups, {1, 2, 3}},
-                           {"tile_keys", &options.tile_keys, {64, 128}}},
-                          [&] { return options.suits(target); },
-                          [&] { return options.estimated_cost(target); }};
+  const tuning::SearchSpace space{problem.name() + " wgmma",
+                                  {{"warpgroups", &options.warpgroups, {1, 2, 3}},
+                                   {"tile_keys", &options.tile_keys, {64, 128}}},
+                                  [&] { return options.suits(target); },
+                                  [&] { return options.estimated_cost(target); }};
   space.choose();
   launch(queue, "sequence_attention_wgmma", warpgroup_kernel, options,
          {{"queries", op.queries}, {"keys", op.keys}, {"values", op.values}, {"out", op.out}},

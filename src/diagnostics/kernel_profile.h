@@ -7,7 +7,7 @@
 
 #include "engine/stepper.h"
 
-namespace quark::engine {
+namespace quark::diagnostics {
 
 /// What quark's own kernels reach on large, easy problems, in a second.
 struct CardLimits {
@@ -30,6 +30,6 @@ struct KernelTime {
 /// Times a step's kernels, the costliest first. Kernels overlap in a step, so the launches of each
 /// label are timed by themselves, in their order and on their own tensors. That leaves the worlds'
 /// memory meaningless.
-std::vector<KernelTime> profile_step(const Stepper& stepper, int worlds);
+std::vector<KernelTime> profile_step(const engine::Stepper& stepper, int worlds);
 
-}  // namespace quark::engine
+}  // namespace quark::diagnostics

@@ -4,12 +4,12 @@
 #include <filesystem>
 #include <span>
 
-#include "engine/golden.h"
+#include "diagnostics/golden.h"
 #include "models/checkpoint.h"
 #include "models/waypoint/precision.h"
 #include "runtime/device.h"
 
-namespace quark::engine {
+namespace quark::diagnostics {
 
 /// What a mode may differ by from the fp32 reference.
 struct Tolerances {
@@ -26,4 +26,4 @@ GoldenReport play_transformer_case(const std::filesystem::path& folder, const Ch
                                    const ModelOptions& options);
 GoldenReport play_autoencoder_case(const Checkpoint& expected, const ModelOptions& options);
 
-}  // namespace quark::engine
+}  // namespace quark::diagnostics

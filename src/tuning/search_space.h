@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-namespace quark::ops {
+namespace quark::tuning {
 
 /// One field of a configuration, and the values worth trying.
 struct Knob {
@@ -59,4 +59,4 @@ class Chooser {
   Function outer_;
 };
 
-}  // namespace quark::ops
+}  // namespace quark::tuning

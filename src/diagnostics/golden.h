@@ -6,7 +6,7 @@
 
 #include "quark/engine/model.h"
 
-namespace quark::engine {
+namespace quark::diagnostics {
 
 struct GoldenResult {
   std::string name;     // "latent.1"
@@ -26,4 +26,4 @@ struct GoldenReport {
 /// in `options` also hears of the frames played.
 GoldenReport play_golden_case(const std::filesystem::path& folder, const ModelOptions& options);
 
-}  // namespace quark::engine
+}  // namespace quark::diagnostics

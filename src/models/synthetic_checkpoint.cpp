@@ -1,4 +1,4 @@
-#include "engine/synthetic_checkpoint.h"
+#include "models/synthetic_checkpoint.h"
 
 #include <algorithm>
 #include <array>
@@ -11,8 +11,9 @@
 #include "core/half.h"
 #include "core/parallel.h"
 #include "models/host_math.h"
+#include "models/waypoint/layout.h"
 
-namespace quark::engine {
+namespace quark {
 namespace {
 
 uint32_t crc32(std::string_view text) {
@@ -145,9 +146,8 @@ std::vector<float> synthetic_values(const std::string& name, uint64_t seed, int6
   return values;
 }
 
-ModelPointer load_synthetic_model(const io::Config& config, uint64_t seed,
-                                  const ModelOptions& options, const taehv::Widths& widths,
-                                  const std::vector<Rescale>& rules) {
+SyntheticCheckpoint synthetic_transformer(const io::Config& config, uint64_t seed,
+                                          const std::vector<Rescale>& rules) {
   // The loader falls back on block 0's cond_proj, so the copies, a third of all, need not be made.
   std::map<std::string, Shape> shapes = waypoint::published_shapes(config);
   std::erase_if(shapes, [&](const auto& item) {
@@ -159,9 +159,7 @@ ModelPointer load_synthetic_model(const io::Config& config, uint64_t seed,
     return name.find(".cond_proj.") != std::string::npos && name != original &&
            std::ranges::none_of(rules, differs);
   });
-  return load_model(config, SyntheticCheckpoint(std::move(shapes), seed, rules),
-                    SyntheticCheckpoint(taehv::published_shapes(config.channels, widths), seed),
-                    options);
+  return {std::move(shapes), seed, rules};
 }
 
-}  // namespace quark::engine
+}  // namespace quark

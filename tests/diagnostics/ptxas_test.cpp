@@ -9,14 +9,14 @@
 #include "codegen/ptx/emit.h"
 #include "core/format.h"
 #include "core/parallel.h"
-#include "engine/kernel_listing.h"
+#include "diagnostics/kernel_listing.h"
 #include "ops/cases/case.h"
 #include "platform/files.h"
 #include "platform/process.h"
 #include "runtime/device.h"
 #include "support/temp_dir.h"
 
-namespace quark::engine {
+namespace quark::diagnostics {
 namespace {
 
 /// A name for each distinct text.
@@ -163,4 +163,4 @@ TEST_F(Ptxas, TakesTheSmallCases) {
 }
 
 }  // namespace
-}  // namespace quark::engine
+}  // namespace quark::diagnostics

@@ -4,14 +4,15 @@
 #include <cmath>
 
 #include "core/check.h"
-#include "engine/golden_case.h"
-#include "engine/presets.h"
-#include "engine/synthetic_checkpoint.h"
+#include "diagnostics/golden_case.h"
+#include "diagnostics/presets.h"
+#include "engine/loaded_model.h"
 #include "models/host_math.h"
+#include "models/synthetic_checkpoint.h"
 #include "models/taehv/autoencoder.h"
 #include "runtime/transfer.h"
 
-namespace quark::engine {
+namespace quark::diagnostics {
 namespace {
 
 constexpr uint64_t kSeed = 1;
@@ -125,4 +126,4 @@ GoldenReport play_autoencoder_case(const Checkpoint& expected, const ModelOption
   return AutoencoderCase(expected, latent, options).play();
 }
 
-}  // namespace quark::engine
+}  // namespace quark::diagnostics

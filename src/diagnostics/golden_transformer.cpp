@@ -5,14 +5,14 @@
 
 #include "core/check.h"
 #include "core/utf8.h"
-#include "engine/golden_case.h"
+#include "diagnostics/golden_case.h"
 #include "engine/model_files.h"
 #include "engine/stepper.h"
-#include "engine/synthetic_checkpoint.h"
 #include "models/host_math.h"
+#include "models/synthetic_checkpoint.h"
 #include "platform/files.h"
 
-namespace quark::engine {
+namespace quark::diagnostics {
 namespace {
 
 using Json = nlohmann::json;
@@ -69,25 +69,25 @@ std::string latent_name(int64_t frame) { return fmt::format("latent.{}", frame);
 GoldenReport play_transformer_case(const std::filesystem::path& folder, const Checkpoint& expected,
                                    const ModelOptions& options) {
   const Case golden = read_case(folder / "case.json");
-  const io::Config config = io::read_config(folder / kConfigFile);
+  const io::Config config = io::read_config(folder / engine::kConfigFile);
   const Shape shape = {config.channels, config.latent_height(), config.latent_width()};
   for (const int64_t frame : golden.generated_frames) expected.expect(latent_name(frame), shape);
 
-  const ModelPointer model =
-      load_synthetic_model(config, golden.seed, options, kUnusedAutoencoder, golden.rules);
-  Stepper stepper(model, 1);
-  stepper.prepare(kDenoiseLatent, 1);
-  stepper.prepare(kCommit, 1);
+  const engine::ModelPointer model =
+      engine::load_synthetic_model(config, golden.seed, options, kUnusedAutoencoder, golden.rules);
+  engine::Stepper stepper(model, 1);
+  stepper.prepare(engine::kDenoiseLatent, 1);
+  stepper.prepare(engine::kCommit, 1);
 
   GoldenReport report{.device = model->info.device_name};
-  WorldState world;
+  engine::WorldState world;
   stepper.reset(world);
   const int64_t frames = *golden.generated_frames.rbegin() + 1;
   for (int64_t frame = 0; frame < frames; ++frame) {
     const bool generates = golden.generated_frames.contains(frame);
     const std::string input = generates ? fmt::format("noise.{}", frame) : latent_name(frame);
     stepper.set_latent({.values = synthetic_values(input, golden.seed, element_count(shape), 2)});
-    stepper.run(generates ? kDenoiseLatent : kAppendLatent, world,
+    stepper.run(generates ? engine::kDenoiseLatent : engine::kAppendLatent, world,
                 case_control(frame, golden.mouse_factor, config));
     if (generates) {
       const Tensor wanted = to_f32(expected.read(latent_name(frame)));
@@ -101,4 +101,4 @@ GoldenReport play_transformer_case(const std::filesystem::path& folder, const Ch
   return report;
 }
 
-}  // namespace quark::engine
+}  // namespace quark::diagnostics

@@ -1,4 +1,4 @@
-#include "engine/tuning_cache.h"
+#include "tuning/cache.h"
 
 #include <algorithm>
 #include <cctype>
@@ -7,8 +7,9 @@
 #include "core/check.h"
 #include "platform/environment.h"
 #include "platform/files.h"
+#include "platform/staging.h"
 
-namespace quark::engine {
+namespace quark::tuning {
 
 std::filesystem::path choices_path(const DeviceInfo& device) {
   const std::optional<std::filesystem::path> root = platform::cache_directory();
@@ -20,11 +21,11 @@ std::filesystem::path choices_path(const DeviceInfo& device) {
   return *root / "tuning" / (name + ".json");
 }
 
-ops::Choices read_choices(const DeviceInfo& device) {
+Choices read_choices(const DeviceInfo& device) {
   constexpr size_t kLargestFile = size_t{16} << 20;
   try {
     return nlohmann::json::parse(platform::read_file(choices_path(device), kLargestFile))
-        .get<ops::Choices>();
+        .get<Choices>();
   } catch (const InputError&) {
     return {};
   } catch (const nlohmann::json::exception&) {
@@ -32,14 +33,15 @@ ops::Choices read_choices(const DeviceInfo& device) {
   }
 }
 
-void write_choices(const DeviceInfo& device, const ops::Choices& choices) {
-  ops::Choices all = choices;
-  all.merge(read_choices(device));
-  std::erase_if(all, [](const auto& entry) { return entry.second.empty(); });
+void write_choices(const DeviceInfo& device, const Choices& choices) {
   const std::filesystem::path path = choices_path(device);
   std::error_code ignored;  // The write then says what is wrong.
   std::filesystem::create_directories(path.parent_path(), ignored);
+  const platform::Claim turn(path, [] {});  // Or two tuners would lose one's choices.
+  Choices all = choices;
+  all.merge(read_choices(device));
+  std::erase_if(all, [](const auto& entry) { return entry.second.empty(); });
   platform::write_file(path, nlohmann::json(all).dump(2) + "\n");
 }
 
-}  // namespace quark::engine
+}  // namespace quark::tuning

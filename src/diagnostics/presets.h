@@ -4,9 +4,9 @@
 
 #include "io/config.h"
 
-namespace quark::engine {
+namespace quark::diagnostics {
 
 /// The config of a published model: "360p" or "720p".
 io::Config preset_config(std::string_view name);
 
-}  // namespace quark::engine
+}  // namespace quark::diagnostics

@@ -1,10 +1,10 @@
-#include "engine/presets.h"
+#include "diagnostics/presets.h"
 
 #include <string>
 
 #include "core/check.h"
 
-namespace quark::engine {
+namespace quark::diagnostics {
 namespace {
 
 constexpr std::string_view kCommonKeys = R"(
@@ -40,4 +40,4 @@ io::Config preset_config(std::string_view name) {
                           std::string(name));
 }
 
-}  // namespace quark::engine
+}  // namespace quark::diagnostics

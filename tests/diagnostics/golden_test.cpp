@@ -1,18 +1,18 @@
 // Results against those of the PyTorch reference, on every kind of device.
-#include "engine/golden.h"
+#include "diagnostics/golden.h"
 
 #include <nlohmann/json.hpp>
 #include <tuple>
 
+#include "diagnostics/presets.h"
 #include "engine/fixtures.h"
-#include "engine/presets.h"
 #include "io/controls.h"
 #include "io/image.h"
 #include "models/file_checkpoint.h"
 #include "models/host_math.h"
 #include "platform/files.h"
 
-namespace quark::engine {
+namespace quark::diagnostics {
 namespace {
 
 using test::golden_case;
@@ -178,4 +178,4 @@ TEST(Demo, MatchesTheReferencesPixels) {
 }
 
 }  // namespace
-}  // namespace quark::engine
+}  // namespace quark::diagnostics

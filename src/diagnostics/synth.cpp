@@ -1,4 +1,4 @@
-#include "engine/synth.h"
+#include "diagnostics/synth.h"
 
 #include <string>
 #include <system_error>
@@ -6,11 +6,12 @@
 #include "core/check.h"
 #include "core/utf8.h"
 #include "engine/model_files.h"
-#include "engine/synthetic_checkpoint.h"
+#include "models/synthetic_checkpoint.h"
+#include "models/waypoint/layout.h"
 #include "platform/files.h"
 #include "platform/staging.h"
 
-namespace quark::engine {
+namespace quark::diagnostics {
 namespace {
 
 namespace fs = std::filesystem;
@@ -43,11 +44,11 @@ void write_synthetic_model(const fs::path& config_file, uint64_t seed, const fs:
 
   platform::StagedPath staged(folder);
   write_checkpoint({taehv::published_shapes(config.channels, widths), seed},
-                   staged.path() / kAutoencoderFile, "Writing the autoencoder", progress);
-  write_checkpoint({waypoint::published_shapes(config), seed}, staged.path() / kTransformerFile,
-                   "Writing the transformer", progress);
-  platform::write_file(staged.path() / kConfigFile, yaml);
+                   staged.path() / engine::kAutoencoderFile, "Writing the autoencoder", progress);
+  write_checkpoint({waypoint::published_shapes(config), seed},
+                   staged.path() / engine::kTransformerFile, "Writing the transformer", progress);
+  platform::write_file(staged.path() / engine::kConfigFile, yaml);
   staged.publish();
 }
 
-}  // namespace quark::engine
+}  // namespace quark::diagnostics

@@ -7,7 +7,7 @@
 
 #include "quark/engine/model.h"
 
-namespace quark::engine {
+namespace quark::diagnostics {
 
 enum class KernelFormat : uint8_t { kIr, kPtx, kMsl };
 
@@ -21,4 +21,4 @@ struct KernelText {
 std::vector<KernelText> list_kernels(std::string_view preset, KernelFormat format,
                                      const ModelOptions& options);
 
-}  // namespace quark::engine
+}  // namespace quark::diagnostics

@@ -1,16 +1,16 @@
-#include "engine/op_tuner.h"
+#include "tuning/op_tuner.h"
 
 #include <algorithm>
 #include <cmath>
 
 #include "core/check.h"
 #include "core/parallel.h"
-#include "engine/tuner.h"
-#include "ops/cases/timing.h"
 #include "runtime/device.h"
 #include "runtime/transfer.h"
+#include "tuning/step_tuner.h"
+#include "tuning/timing.h"
 
-namespace quark::engine {
+namespace quark::tuning {
 namespace {
 
 /// A candidate must beat the default by more than the noise of timing.
@@ -50,9 +50,8 @@ bool agrees(const std::vector<float>& found, const std::vector<float>& expected,
 
 using Submit = std::function<void(Queue&)>;
 
-std::vector<Command> record(Device& device, const Submit& submit,
-                            const ops::Chooser::Function& choose) {
-  const ops::Chooser chooser(choose);
+std::vector<Command> record(Device& device, const Submit& submit, const Chooser::Function& choose) {
+  const Chooser chooser(choose);
   Recording recording(device.shared_from_this());
   submit(recording);
   return recording.commands();
@@ -65,7 +64,7 @@ std::string fastest(Stream& stream, const Submit& submit, std::span<const Tensor
 
   std::vector<std::vector<Command>> kernels(candidates.size());
   parallel_for(std::ssize(candidates), [&](int64_t i) {
-    kernels[i] = record(stream.device(), submit, [&](const ops::SearchSpace& space) {
+    kernels[i] = record(stream.device(), submit, [&](const SearchSpace& space) {
       if (lone_problem(space) == problem) space.apply(candidates[i]);
     });
     Recording compiled(stream.device().shared_from_this());
@@ -85,7 +84,7 @@ std::string fastest(Stream& stream, const Submit& submit, std::span<const Tensor
       is_right = is_right && agrees(found, expected[j], outputs[j].dtype());
     }
     if (is_right)
-      seconds.push_back(ops::seconds_per_command(stream, kernels[i]) *
+      seconds.push_back(seconds_per_command(stream, kernels[i]) *
                         static_cast<double>(kernels[i].size()));
     backup.restore();
     require<KernelError>(is_right, "{} is wrong as '{}'", problem, candidates[i]);
@@ -97,16 +96,16 @@ std::string fastest(Stream& stream, const Submit& submit, std::span<const Tensor
 
 }  // namespace
 
-std::string lone_problem(const ops::SearchSpace& space) { return "lone " + space.problem; }
+std::string lone_problem(const SearchSpace& space) { return "lone " + space.problem; }
 
-ops::Choices tune_op(Stream& stream, const Submit& submit, std::span<const Tensor> outputs) {
+Choices tune_op(Stream& stream, const Submit& submit, std::span<const Tensor> outputs) {
   std::map<std::string, std::vector<std::string>> offers;
   record(stream.device(), submit,
-         [&](const ops::SearchSpace& space) { offers[lone_problem(space)] = space.candidates(); });
-  ops::Choices choices;
+         [&](const SearchSpace& space) { offers[lone_problem(space)] = space.candidates(); });
+  Choices choices;
   for (const auto& [problem, candidates] : offers)
     choices[problem] = fastest(stream, submit, outputs, problem, candidates);
   return choices;
 }
 
-}  // namespace quark::engine
+}  // namespace quark::tuning

@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
-#include "engine/kernel_profile.h"
+#include "diagnostics/kernel_profile.h"
 #include "quark/engine/model.h"
 
-namespace quark::engine {
+namespace quark::diagnostics {
 
 struct BenchmarkOptions {
   std::string preset = "360p";  // Or "720p".
@@ -39,6 +39,6 @@ struct BenchmarkResult {
 BenchmarkResult run_benchmark(const BenchmarkOptions& benchmark, const ModelOptions& options);
 /// Likewise, for any model. The preset is ignored.
 BenchmarkResult run_benchmark(const BenchmarkOptions& benchmark,
-                              const std::shared_ptr<const LoadedModel>& model);
+                              const std::shared_ptr<const engine::LoadedModel>& model);
 
-}  // namespace quark::engine
+}  // namespace quark::diagnostics

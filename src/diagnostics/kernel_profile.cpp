@@ -1,4 +1,4 @@
-#include "engine/kernel_profile.h"
+#include "diagnostics/kernel_profile.h"
 
 #include <algorithm>
 #include <map>
@@ -7,15 +7,16 @@
 #include "ops/copy/copy.h"
 #include "ops/gemm/gemm.h"
 #include "ops/product_types.h"
+#include "tuning/timing.h"
 
-namespace quark::engine {
+namespace quark::diagnostics {
 namespace {
 
 template <class Op>
 double seconds_for(Stream& stream, const Op& op) {
   Recording recording(stream.device().shared_from_this());
   ops::run(recording, op);
-  return ops::seconds_per_command(stream, recording.commands());
+  return tuning::seconds_per_command(stream, recording.commands());
 }
 
 /// Four full waves of the largest tile. It runs for long enough to meet the card's power limit.
@@ -63,9 +64,9 @@ CardLimits measure_limits(Device& device) {
   return limits;
 }
 
-std::vector<KernelTime> profile_step(const Stepper& stepper, int worlds) {
+std::vector<KernelTime> profile_step(const engine::Stepper& stepper, int worlds) {
   Recording step(stepper.stream().device().shared_from_this());
-  stepper.record(step, kStep, worlds);
+  stepper.record(step, engine::kStep, worlds);
   std::map<std::string, std::vector<Command>> by_label;
   for (const Command& command : step.commands()) {
     by_label[std::get<Launch>(command).summary.label].push_back(command);
@@ -75,7 +76,7 @@ std::vector<KernelTime> profile_step(const Stepper& stepper, int worlds) {
   for (const auto& [label, commands] : by_label) {
     KernelTime time{.label = label,
                     .launches = static_cast<int>(commands.size()),
-                    .seconds = ops::seconds_per_command(stepper.stream(), commands)};
+                    .seconds = tuning::seconds_per_command(stepper.stream(), commands)};
     for (const Command& command : commands) {
       const Work& work = std::get<Launch>(command).summary.work;
       time.work = {time.work.flops + work.flops / time.launches,
@@ -88,4 +89,4 @@ std::vector<KernelTime> profile_step(const Stepper& stepper, int worlds) {
   return times;
 }
 
-}  // namespace quark::engine
+}  // namespace quark::diagnostics

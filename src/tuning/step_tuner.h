@@ -1,15 +1,15 @@
 // The search for the fastest configurations of a step's kernels on one card.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
 
-#include "engine/loaded_model.h"
-#include "engine/stepper.h"
-#include "ops/cases/case.h"
+#include "quark/core/progress.h"
+#include "tuning/search_space.h"
 
-namespace quark::engine {
+namespace quark::tuning {
 
 struct TuneOptions {
   int candidates = 24;  // For each problem: so many of those that are estimated to be fastest.
@@ -23,10 +23,6 @@ struct Trial {
   double step_ms = 0;  // 0 unless it was a finalist.
 };
 
-/// Times a case's candidates, the fastest first. Each is checked against the host form before, and
-/// one that is wrong is a `KernelError`.
-std::vector<Trial> try_candidates(const ops::Case& tried, Device& device, int candidates);
-
 struct TunedProblem {
   std::string problem;
   int launches = 0;  // In a step.
@@ -37,17 +33,21 @@ struct Tuning {
   double default_ms = 0;  // Of a step.
   double tuned_ms = 0;
   std::vector<TunedProblem> problems;
-  ops::Choices choices;
+  Choices choices;
 
   /// The choices to keep. Those that are the default are empty: a later release may have a better.
-  ops::Choices departures() const;
+  Choices departures() const;
 };
 
-std::map<std::string, int> launches_by_problem(const Stepper& stepper);
-/// The first case of each problem.
-std::map<std::string, const ops::Case*> cases_by_problem(const ir::Target& target);
+/// What is tuned.
+struct Step {
+  std::map<std::string, int> launches;  // By problem.
+  /// Times a problem's candidates by themselves, the fastest first. None if it cannot.
+  std::function<std::vector<Trial>(const std::string& problem)> try_alone;
+  /// Times the whole step.
+  std::function<double(const Choices&)> milliseconds;
+};
 
-/// Tunes those problems of one world's step that some op's case has.
-Tuning tune(const ModelPointer& model, const TuneOptions& options);
+Tuning tune(const Step& step, const Progress& progress);
 
-}  // namespace quark::engine
+}  // namespace quark::tuning

@@ -1,4 +1,4 @@
-#include "ops/search_space.h"
+#include "tuning/search_space.h"
 
 #include <algorithm>
 #include <charconv>
@@ -10,7 +10,7 @@
 #include "core/check.h"
 #include "ir/ops.h"
 
-namespace quark::ops {
+namespace quark::tuning {
 namespace {
 
 Chooser::Function& current_chooser() {
@@ -103,4 +103,4 @@ Chooser::Chooser(const Choices& choices)
 
 Chooser::~Chooser() { current_chooser() = std::move(outer_); }
 
-}  // namespace quark::ops
+}  // namespace quark::tuning

@@ -1,14 +1,14 @@
-#include "engine/golden.h"
+#include "diagnostics/golden.h"
 
 #include <cmath>
 #include <system_error>
 
 #include "core/check.h"
 #include "core/utf8.h"
-#include "engine/golden_case.h"
+#include "diagnostics/golden_case.h"
 #include "models/file_checkpoint.h"
 
-namespace quark::engine {
+namespace quark::diagnostics {
 
 Tolerances tolerances_for(const Device& device, const waypoint::Precision& precision) {
   const bool rounds = is_half(device.activation_type(DType::kBf16));
@@ -40,4 +40,4 @@ GoldenReport play_golden_case(const std::filesystem::path& folder, const ModelOp
                                           : play_transformer_case(folder, expected, options);
 }
 
-}  // namespace quark::engine
+}  // namespace quark::diagnostics

@@ -6,7 +6,7 @@
 #include "models/taehv/layout.h"
 #include "quark/core/progress.h"
 
-namespace quark::engine {
+namespace quark::diagnostics {
 
 /// Writes a loadable model folder with seeded weights for `config_file`, autoencoder included. The
 /// folder must be new or empty, and appears whole or not at all.
@@ -14,4 +14,4 @@ void write_synthetic_model(const std::filesystem::path& config_file, uint64_t se
                            const std::filesystem::path& folder, const Progress& progress = {},
                            const taehv::Widths& widths = {});
 
-}  // namespace quark::engine
+}  // namespace quark::diagnostics

@@ -7,10 +7,10 @@
 #include <string>
 #include <vector>
 
-#include "engine/loaded_model.h"
+#include "io/config.h"
 #include "models/checkpoint.h"
 
-namespace quark::engine {
+namespace quark {
 
 /// Multiplies every so many indices along an axis, from index 0, in tensors whose names end so.
 struct Rescale {
@@ -44,8 +44,8 @@ class SyntheticCheckpoint final : public Checkpoint {
 std::vector<float> synthetic_values(const std::string& name, uint64_t seed, int64_t count,
                                     float amplitude);
 
-ModelPointer load_synthetic_model(const io::Config& config, uint64_t seed,
-                                  const ModelOptions& options, const taehv::Widths& widths = {},
-                                  const std::vector<Rescale>& rules = {});
+/// Only those tensors that loading reads.
+SyntheticCheckpoint synthetic_transformer(const io::Config& config, uint64_t seed,
+                                          const std::vector<Rescale>& rules);
 
-}  // namespace quark::engine
+}  // namespace quark

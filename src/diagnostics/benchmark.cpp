@@ -1,11 +1,11 @@
-#include "engine/benchmark.h"
+#include "diagnostics/benchmark.h"
 
 #include "core/check.h"
-#include "engine/presets.h"
+#include "diagnostics/presets.h"
 #include "engine/step_timer.h"
-#include "engine/synthetic_checkpoint.h"
+#include "models/synthetic_checkpoint.h"
 
-namespace quark::engine {
+namespace quark::diagnostics {
 namespace {
 
 constexpr int kGpuSteps = 200;
@@ -13,7 +13,8 @@ constexpr int kHostSteps = 3;
 
 }  // namespace
 
-BenchmarkResult run_benchmark(const BenchmarkOptions& benchmark, const ModelPointer& model) {
+BenchmarkResult run_benchmark(const BenchmarkOptions& benchmark,
+                              const engine::ModelPointer& model) {
   const bool is_gpu = model->device->info().is_gpu();
   const int usual_steps = is_gpu ? kGpuSteps : kHostSteps;
   const int steps = benchmark.steps != 0 ? benchmark.steps : usual_steps;
@@ -22,15 +23,16 @@ BenchmarkResult run_benchmark(const BenchmarkOptions& benchmark, const ModelPoin
   require(is_gpu || !benchmark.kernels,
           "kernels can only be timed on a GPU, but the device is '{}'", model->info.device);
 
-  StepTimer timer(model, benchmark.worlds);
-  timer.warm_up(benchmark.warm_up_seconds.value_or(is_gpu ? StepTimer::kSettlingSeconds : 0));
-  const StepTimes whole = timer.time(kStep, steps);
+  engine::StepTimer timer(model, benchmark.worlds);
+  timer.warm_up(
+      benchmark.warm_up_seconds.value_or(is_gpu ? engine::StepTimer::kSettlingSeconds : 0));
+  const engine::StepTimes whole = timer.time(engine::kStep, steps);
   BenchmarkResult result{
       .model = model->info,
       .step_ms = whole.median_ms,
       .p99_ms = whole.p99_ms,
-      .dit_ms = timer.time(kGenerateLatent, part_steps, "Timing the transformer").median_ms,
-      .vae_ms = timer.time(kDecodeLatent, part_steps, "Timing the decoder").median_ms,
+      .dit_ms = timer.time(engine::kGenerateLatent, part_steps, "Timing the transformer").median_ms,
+      .vae_ms = timer.time(engine::kDecodeLatent, part_steps, "Timing the decoder").median_ms,
       .fps = kFramesPerStep * 1000 / whole.median_ms,
       .gpu_bytes = is_gpu ? model->device->allocated_bytes() : 0,
       .latency_ms = timer.time_paced(ceil_div(steps, 10), period).median_ms,
@@ -44,9 +46,9 @@ BenchmarkResult run_benchmark(const BenchmarkOptions& benchmark, const ModelPoin
 }
 
 BenchmarkResult run_benchmark(const BenchmarkOptions& benchmark, const ModelOptions& options) {
-  checked_world_count(benchmark.worlds);
-  return run_benchmark(benchmark,
-                       load_synthetic_model(preset_config(benchmark.preset), /*seed=*/1, options));
+  engine::checked_world_count(benchmark.worlds);
+  return run_benchmark(benchmark, engine::load_synthetic_model(preset_config(benchmark.preset),
+                                                               /*seed=*/1, options));
 }
 
-}  // namespace quark::engine
+}  // namespace quark::diagnostics

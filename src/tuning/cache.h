@@ -3,18 +3,18 @@
 
 #include <filesystem>
 
-#include "ops/search_space.h"
 #include "runtime/device.h"
+#include "tuning/search_space.h"
 
-namespace quark::engine {
+namespace quark::tuning {
 
 /// Throws an `InputError` if this user has no cache folder.
 std::filesystem::path choices_path(const DeviceInfo& device);
 
 /// Choices only ever change speed, so a file that is missing or damaged counts as empty.
-ops::Choices read_choices(const DeviceInfo& device);
+Choices read_choices(const DeviceInfo& device);
 
 /// Adds to what the file has. An empty choice removes its problem, which then follows the default.
-void write_choices(const DeviceInfo& device, const ops::Choices& choices);
+void write_choices(const DeviceInfo& device, const Choices& choices);
 
-}  // namespace quark::engine
+}  // namespace quark::tuning

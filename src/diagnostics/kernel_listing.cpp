@@ -1,4 +1,4 @@
-#include "engine/kernel_listing.h"
+#include "diagnostics/kernel_listing.h"
 
 #include <map>
 #include <set>
@@ -8,11 +8,11 @@
 #include "codegen/msl/emit.h"
 #include "codegen/ptx/emit.h"
 #include "core/check.h"
-#include "engine/presets.h"
+#include "diagnostics/presets.h"
 #include "engine/stepper.h"
 #include "ir/printer.h"
 
-namespace quark::engine {
+namespace quark::diagnostics {
 namespace {
 
 struct Printer {
@@ -35,15 +35,16 @@ std::vector<KernelText> list_kernels(std::string_view preset, KernelFormat forma
   const ir::Target target = ir::Target::parse(options.target);
   const Printer printer = printer_for(format, target);
   const std::shared_ptr<Device> device = open_offline_device(target);
-  const ModelPointer model = allocate_model(device, preset_config(preset), options.quant);
-  const Stepper stepper(model, 1);
+  const engine::ModelPointer model =
+      engine::allocate_model(device, preset_config(preset), options.quant);
+  const engine::Stepper stepper(model, 1);
   Recording recording(device);
-  stepper.record(recording, kStep, 1);
+  stepper.record(recording, engine::kStep, 1);
   stepper.record_frames_input(recording, Tensor::empty(*device, DType::kU8,
                                                        {kFramesPerStep, model->info.frame_height,
                                                         model->info.frame_width, 3}));
-  stepper.record(recording, kAppendFrames, 1);
-  stepper.record(recording, kCommit, 1);
+  stepper.record(recording, engine::kAppendFrames, 1);
+  stepper.record(recording, engine::kCommit, 1);
 
   std::vector<KernelText> listing;
   std::set<const ir::Kernel*> seen;
@@ -60,4 +61,4 @@ std::vector<KernelText> list_kernels(std::string_view preset, KernelFormat forma
   return listing;
 }
 
-}  // namespace quark::engine
+}  // namespace quark::diagnostics
