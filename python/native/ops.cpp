@@ -41,8 +41,7 @@ class Dispatcher {
     Recording own(state().device);
     submit(op, state().pooled(own));
     for (Command command : own.commands()) {
-      if (auto* const launch = std::get_if<Launch>(&command))
-        launch->may_start_early = !reads_early;
+      if (auto* const launch = std::get_if<Launch>(&command)) launch->allows_pdl = !reads_early;
       recording.submit(std::move(command));
     }
   }

@@ -34,7 +34,7 @@ struct Op {
   std::source_location location;  // The C++ line that built it.
 };
 
-/// How the copy engine sees a tensor. Axes are innermost first. A box's innermost extent is 128
+/// How TMA sees a tensor. Axes are innermost first. A box's innermost extent is 128
 /// bytes, and it lands as dense rows under the 128-byte swizzle, at a multiple of 1024 bytes.
 struct TensorMap {
   Shape extents;

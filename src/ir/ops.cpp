@@ -94,7 +94,7 @@ constexpr std::array<OpInfo, kOpCodeCount> kOps = {{
     {kMbarrierArriveRemote, "mbarrier_arrive_remote", "shared bool i32 ->", 0, "", kOrdered, kClusters},
     {kMbarrierWait,         "mbarrier_wait",          "shared i32 ->", 0, "across_cluster", kOrdered, kClusters},
 
-    {kTensorCopy,        "tensor_copy",         "shared shared tensor_map i32 i32* ->", 0, "multicast streaming",
+    {kTmaLoad,        "tma_load",         "shared shared tensor_map i32 i32* ->", 0, "multicast streaming",
                                                 kOrdered, kClusters},
     {kPrefetchTensorMap, "prefetch_tensor_map", "tensor_map ->", 0, "", kOrdered, kClusters},
     {kPrefetch,          "prefetch",            "global ->", 0, "bytes", kOrdered, kClusters},

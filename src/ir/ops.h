@@ -96,7 +96,7 @@ enum class OpCode : uint8_t {
 
   // An mbarrier is 8 bytes of shared memory. Each thread that runs an op performs it.
   kMbarrierInit,       // barrier [arrivals]
-  kMbarrierInitFence,  // Shows initialised barriers to the cluster and the copy engine.
+  kMbarrierInitFence,  // Shows initialised barriers to the cluster and TMA.
   kMbarrierArrive,     // barrier, guard
   kMbarrierExpect,     // barrier. Adds to the bytes that the phase awaits, and arrives. [bytes]
   // barrier, guard, rank. On that block's barrier at the same address. It publishes no writes.
@@ -109,7 +109,7 @@ enum class OpCode : uint8_t {
   // memory, with zeros for what lies outside the tensor, and counts the whole box's bytes on the
   // barrier. If multicast, that happens in each block whose rank's bit is set in `receivers`.
   // The L2 cache evicts what a streaming copy reads before anything else.
-  kTensorCopy,         // [multicast, streaming]
+  kTmaLoad,            // [multicast, streaming]
   kPrefetchTensorMap,  // map
   kPrefetch,           // pointer. Brings a multiple of 16 bytes into the L2 cache. [bytes]
   kProxyFence,         // Lets wgmma ops see this thread's earlier stores to shared memory.

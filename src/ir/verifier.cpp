@@ -198,7 +198,7 @@ class Verifier {
       case OpCode::kSetRegisters: check_multiple(op, 8, 24, 256); break;
       case OpCode::kPrefetch: check_multiple(op, 16, 16, INT32_MAX); break;
       case OpCode::kPrint: check_print(op); break;
-      case OpCode::kTensorCopy: check_tensor_copy(op); break;
+      case OpCode::kTmaLoad: check_tma_load(op); break;
       case OpCode::kMma: check_mma(op); break;
       case OpCode::kWgmmaShared:
       case OpCode::kWgmmaRegisters: check_wgmma(op); break;
@@ -272,7 +272,7 @@ class Verifier {
            "{} has barriers only for the whole block", kernel_.target.name());
   }
 
-  void check_tensor_copy(const Op& op) const {
+  void check_tma_load(const Op& op) const {
     const Values& arguments = kernel_.body.arguments;
     const auto index = std::ranges::find(arguments, op.operands[2]) - arguments.begin();
     expect(index < std::ssize(arguments), &op, "the map must be a parameter");

@@ -5,7 +5,7 @@
 
 namespace quark::lang {
 
-/// A tensor as the copy engine sees it.
+/// A tensor as TMA sees it.
 struct MappedTensor {
   ir::Value map;
   DType dtype = DType::kBf16;

@@ -8,7 +8,7 @@ inline constexpr int kChunkBytes = 16;
 
 /// Rows of 32 to 1024 bytes in shared memory. The 16-byte chunks of a row are permuted by its
 /// number, so that a column of chunks touches every bank. For 128 bytes this is the swizzle that
-/// tensor copies write and `wgmma` reads.
+/// TMA loads write and `wgmma` reads.
 struct SharedTile {
   Pointer base;
   int rows = 0;

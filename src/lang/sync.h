@@ -22,7 +22,7 @@ void barrier_wait(int id, int threads, Location where = Location::current());
 void barrier_arrive(int id, int threads, Location where = Location::current());
 
 /// A kernel that calls this may start early. Until the call it must not write global memory, nor
-/// read what kernels write. Both do nothing on targets without dependent launch.
+/// read what kernels write. Both do nothing on targets without PDL (programmatic dependent launch).
 void wait_for_previous_kernel(Location where = Location::current());
 void let_next_kernel_start(Location where = Location::current());
 

@@ -38,7 +38,7 @@ struct Launch {
   std::vector<Tensor> arguments;  // One for each of the kernel's parameters.
   Summary summary;
   /// Whether a graph may start it before the kernel ahead has finished, if its kernel allows.
-  bool may_start_early = true;
+  bool allows_pdl = true;
 };
 
 /// For the `cpu` device.

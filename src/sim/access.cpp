@@ -53,7 +53,7 @@ void fail_conflict(const Warp& warp, int lane, int address, const History::Confl
   if (hazard == Hazard::kWrongProxy) {
     warp.fail(lane,
               "shared address {} was written by {}, but without a proxy fence a wgmma sees only "
-              "what tensor copies wrote",
+              "what TMA loads wrote",
               address, mention(earlier));
   }
   if (earlier.done == kNever) {

@@ -43,7 +43,7 @@ inline int shared_address(const Warp& warp, int lane, Pointer pointer, int bytes
   fail_shared_access(warp, lane, pointer, bytes, alignment);
 }
 
-/// Tensor copies and wgmma ops keep rows of 128 bytes with their 16-byte chunks permuted.
+/// TMA loads and wgmma ops keep rows of 128 bytes with their 16-byte chunks permuted.
 inline constexpr int kSwizzleRowBytes = 128;
 inline constexpr int kSwizzleChunkBytes = 16;
 inline constexpr int kSwizzlePeriod = 1024;

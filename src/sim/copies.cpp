@@ -1,4 +1,4 @@
-// Asynchronous copies from global to shared memory: `cp.async`, and tensor copies.
+// Asynchronous copies from global to shared memory: `cp.async`, and TMA loads.
 #include <algorithm>
 #include <cstring>
 
@@ -53,7 +53,7 @@ void wait_for_copies(Warp& warp, const Instruction& instruction) {
   copies.pending.erase(copies.pending.begin(), oldest);
 }
 
-/// The part of a tensor that one lane's tensor copy names, as rows of 128 bytes.
+/// The part of a tensor that one lane's TMA load names, as rows of 128 bytes.
 class Box {
  public:
   Box(const Warp& warp, const Instruction& copy, int lane)
@@ -120,7 +120,7 @@ void deliver(Warp& warp, const Instruction& copy, int lane, const Box& box, Bloc
   }
 }
 
-void copy_tensor(Warp& warp, const Instruction& copy) {
+void tma_load(Warp& warp, const Instruction& copy) {
   const bool multicast = copy.op->attributes[0] != 0;
   for (const int lane : Each(warp.active)) {
     const Box box(warp, copy, lane);
@@ -152,7 +152,7 @@ Handler copy_handler(const ir::Op& op) {
     case OpCode::kCopyAsync: return copy_async;
     case OpCode::kCopyCommit: return commit_copies;
     case OpCode::kCopyWait: return wait_for_copies;
-    case OpCode::kTensorCopy: return copy_tensor;
+    case OpCode::kTmaLoad: return tma_load;
     case OpCode::kPrefetch: return prefetch;
     case OpCode::kProxyFence: return proxy_fence;
     case OpCode::kPrefetchTensorMap: return do_nothing;

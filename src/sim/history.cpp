@@ -12,7 +12,7 @@ bool reaches_wgmma(const Access& write, const Clock& reader) {
   const auto covers = [&](Event fence) {
     return fence.agent == write.done.agent && fence.time > write.done.time && reader.knows(fence);
   };
-  return write.op->code == ir::OpCode::kTensorCopy ||
+  return write.op->code == ir::OpCode::kTmaLoad ||
          std::ranges::any_of(write.warp->proxy_fences, covers);
 }
 

@@ -218,7 +218,7 @@ TEST(KernelLaunch, BuildsOnceForEachTargetLayoutAndOptions) {
     const Tensor out = Tensor::empty(*device, dtype, shape).slice(1, 0, 4);
     Recording recording(device);
     launch(recording, "test_fill", fill_kernel, value, {{"unused", Tensor()}, {"out", out}});
-    const auto& [kernel, arguments, summary, may_start_early] =
+    const auto& [kernel, arguments, summary, allows_pdl] =
         std::get<Launch>(recording.commands().at(0));
     EXPECT_EQ(arguments.at(0).address(), out.address());
     return kernel;

@@ -86,7 +86,7 @@ def test_a_stored_winner_is_used_without_tuning(tmp_path):
     plain = PRODUCT.format(device="sim", context="contextlib.nullcontext")
     results = set()
     for splits in (1, 2):  # They round differently.
-        choice = f"tile_rows=64 tile_columns=64 sharers=1 splits={splits}"
+        choice = f"tile_rows=64 tile_columns=64 multicast=1 splits={splits}"
         stored.write_text(json.dumps({"lone gemm 64x64x256": choice}))
         results.add(
             run_python(plain + "print(qf.gemm(a, a, 'f32').to_numpy().tobytes())", **variables)

@@ -217,7 +217,7 @@ TEST_P(WarpHardware, MmaOfBytesAndIntoHalves) {
   }
 }
 
-TEST_P(ClusterHardware, TensorCopySwizzlesAndPadsWithZeros) {
+TEST_P(ClusterHardware, TmaLoadSwizzlesAndPadsWithZeros) {
   const Shape extents = {40, 4, 3, 2, 2};
   const Shape strides = {1, 48, 192, 576, 1152};
   const Shape box = {32, 3, 2, 2, 2};

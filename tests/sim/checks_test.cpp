@@ -22,7 +22,7 @@ Mbarrier published_mbarrier(int arrivals) {
   return barriers[0];
 }
 
-/// A tile that a tensor copy has filled.
+/// A tile that a TMA load has filled.
 Pointer landed_rows(int rows) {
   const Pointer tile = shared_rows(rows);
   const Mbarrier landed = published_mbarrier(1);
@@ -258,8 +258,8 @@ TEST(AsyncCopyChecks, ABlockMustOutliveItsCopies) {
   }));
 }
 
-TEST(TensorCopyChecks, DataIsInFlightUntilItsPhaseIsAwaited) {
-  EXPECT_TRUE(catches("with the write by op 'tensor_copy'", kOneWarp, [](bool right) {
+TEST(TmaLoadChecks, DataIsInFlightUntilItsPhaseIsAwaited) {
+  EXPECT_TRUE(catches("with the write by op 'tma_load'", kOneWarp, [](bool right) {
     const Pointer tile = shared_rows(8);
     const Mbarrier landed = published_mbarrier(1);
     by_first_thread([&] {
@@ -271,7 +271,7 @@ TEST(TensorCopyChecks, DataIsInFlightUntilItsPhaseIsAwaited) {
   }));
 }
 
-TEST(TensorCopyChecks, BytesMustAddUp) {
+TEST(TmaLoadChecks, BytesMustAddUp) {
   const auto two_copies = [](int expected) {
     const Mbarrier landed = published_mbarrier(1);
     by_first_thread([&] {
@@ -284,7 +284,7 @@ TEST(TensorCopyChecks, BytesMustAddUp) {
   EXPECT_TRUE(faults(kOneWarp, [&] { two_copies(2064); }, "lacks 0 arrivals and 16 bytes"));
 }
 
-TEST(TensorCopyChecks, BoundsAndAlignment) {
+TEST(TmaLoadChecks, BoundsAndAlignment) {
   const auto copy = [](int to, int column, int rows) {
     return [=] {
       const Mbarrier landed = published_mbarrier(1);
@@ -551,7 +551,7 @@ TEST(PipelineChecks, AStageIsReleasedOnlyAfterItsWgmma) {
 }
 
 TEST(PipelineChecks, AMulticastWaitsForEveryReceiver) {
-  EXPECT_TRUE(faults(Pipeline::kGeometry, Pipeline{.release_to_peer = false}, "op 'tensor_copy'"));
+  EXPECT_TRUE(faults(Pipeline::kGeometry, Pipeline{.release_to_peer = false}, "op 'tma_load'"));
 }
 
 }  // namespace

@@ -34,7 +34,7 @@ inline void copy_box(const Pointer& to, const Mbarrier& barrier, const MappedTen
                      const std::vector<I32>& corner, int receivers = 0) {
   ir::Values operands = {to.address, barrier.address(), from.map, I32(receivers).ir()};
   for (const I32 coordinate : corner) operands.push_back(coordinate.ir());
-  emit(OpCode::kTensorCopy, std::move(operands), {}, {receivers != 0 ? 1 : 0, 0});
+  emit(OpCode::kTmaLoad, std::move(operands), {}, {receivers != 0 ? 1 : 0, 0});
 }
 
 inline ir::Values load_remote(const Pointer& from, I32 rank, ir::Type type, int count) {

@@ -78,7 +78,7 @@ void lower_async_copy(Writer& out, const ir::Op& op) {
            out.address(op.operands[0]), out.address(op.operands[1]), source_bytes, policy);
 }
 
-void lower_tensor_copy(Writer& out, const ir::Op& op) {
+void lower_tma_load(Writer& out, const ir::Op& op) {
   const Span coordinates = Span(op.operands).subspan(4);
   const bool multicast = op.attributes[0] != 0;
   std::string receivers;
@@ -125,7 +125,7 @@ bool lower_memory(Writer& out, const ir::Op& op) {
     case OpCode::kCopyAsync: lower_async_copy(out, op); break;
     case OpCode::kCopyCommit: out.line("cp.async.commit_group"); break;
     case OpCode::kCopyWait: out.line("cp.async.wait_group {}", op.attributes[0]); break;
-    case OpCode::kTensorCopy: lower_tensor_copy(out, op); break;
+    case OpCode::kTmaLoad: lower_tma_load(out, op); break;
     case OpCode::kPrefetch:
       out.line("cp.async.bulk.prefetch.L2.global {}, {}", out.address(operands[0]),
                op.attributes[0]);

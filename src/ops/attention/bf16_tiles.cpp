@@ -12,9 +12,9 @@ constexpr int kRowsOfOnes = 16;
 
 class Bf16Tiles final : public Tiles {
  public:
-  Bf16Tiles(const Arguments& arguments, const Block& block, int stages, const BlockGroup& sharers)
+  Bf16Tiles(const Arguments& arguments, const Block& block, int stages, const BlockGroup& multicast)
       : block_(block),
-        sharers_(sharers),
+        multicast_(multicast),
         key_map_(map_of(arguments["keys"])),
         value_map_(map_of(arguments["values"])),
         keys_(SharedTile::allocate(DType::kBf16, kBf16TileKeys, kHeadSize, stages)),
@@ -22,11 +22,11 @@ class Bf16Tiles final : public Tiles {
     values_.fill_spare_rows_with_ones(stages);
   }
 
-  void fetch(const TensorPipeline& pipeline, const Place& place, I32 tile) const override {
+  void fetch(const TmaPipeline& pipeline, const State& state, I32 tile) const override {
     const std::vector<I32> corner = {0, block_.first_key_of(tile), block_.slab_of(tile)};
-    pipeline.acquire(place, keys_.bytes() + values_.bytes());
-    pipeline.start_copy(place, keys_, key_map_, corner, sharers_);
-    pipeline.start_copy(place, values_, value_map_, corner, sharers_);
+    pipeline.acquire(state, keys_.bytes() + values_.bytes());
+    pipeline.start_copy(state, keys_, key_map_, corner, multicast_);
+    pipeline.start_copy(state, values_, value_map_, corner, multicast_);
   }
 
   Tile start_scores(const PackedTile& queries, I32 row, I32 stage) const override {
@@ -54,12 +54,12 @@ class Bf16Tiles final : public Tiles {
     return mapped(cache,
                   {.extents = {kHeadSize, tokens, int64_t{cache.extent(0)} * cache.extent(1)},
                    .strides = {1, kHeadSize, int64_t{tokens} * kHeadSize},
-                   .box = {kHeadSize, kBf16TileKeys / sharers_.size, 1}})
+                   .box = {kHeadSize, kBf16TileKeys / multicast_.size, 1}})
         .streamed();
   }
 
   const Block& block_;
-  BlockGroup sharers_;
+  BlockGroup multicast_;
   MappedTensor key_map_;
   MappedTensor value_map_;
   SharedTile keys_;
@@ -73,8 +73,8 @@ int bf16_stage_bytes() {
 }
 
 std::unique_ptr<Tiles> make_bf16_tiles(const Arguments& arguments, const Block& block, int stages,
-                                       const BlockGroup& sharers) {
-  return std::make_unique<Bf16Tiles>(arguments, block, stages, sharers);
+                                       const BlockGroup& multicast) {
+  return std::make_unique<Bf16Tiles>(arguments, block, stages, multicast);
 }
 
 }  // namespace quark::ops::attention

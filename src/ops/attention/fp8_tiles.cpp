@@ -19,9 +19,9 @@ constexpr int kPairFragments = kRows / kFragmentSize;
 
 class Fp8Tiles final : public Tiles {
  public:
-  Fp8Tiles(const Arguments& arguments, const Block& block, int stages, const BlockGroup& sharers)
+  Fp8Tiles(const Arguments& arguments, const Block& block, int stages, const BlockGroup& multicast)
       : block_(block),
-        sharers_(sharers),
+        multicast_(multicast),
         key_map_(map_of(arguments["keys"], kRowBytes)),
         value_map_(map_of(arguments["values"], block.problem().tokens)),
         keys_(SharedTile::allocate(DType::kE4m3, kRows, kRowBytes, stages)),
@@ -29,12 +29,12 @@ class Fp8Tiles final : public Tiles {
     values_.fill_spare_rows_with_ones(stages);
   }
 
-  void fetch(const TensorPipeline& pipeline, const Place& place, I32 tile) const override {
+  void fetch(const TmaPipeline& pipeline, const State& state, I32 tile) const override {
     const I32 key = block_.first_key_of(tile);
     const I32 slab = block_.slab_of(tile);
-    pipeline.acquire(place, keys_.bytes() + values_.bytes());
-    pipeline.start_copy(place, keys_, key_map_, {0, key / 2, slab}, sharers_);
-    pipeline.start_copy(place, values_, value_map_, {key, 0, slab}, sharers_);
+    pipeline.acquire(state, keys_.bytes() + values_.bytes());
+    pipeline.start_copy(state, keys_, key_map_, {0, key / 2, slab}, multicast_);
+    pipeline.start_copy(state, values_, value_map_, {key, 0, slab}, multicast_);
   }
 
   Tile start_scores(const PackedTile& queries, I32 row, I32 stage) const override {
@@ -82,12 +82,12 @@ class Fp8Tiles final : public Tiles {
     return mapped(cache,
                   {.extents = {width, slab / width, int64_t{cache.extent(0)} * cache.extent(1)},
                    .strides = {1, width, slab},
-                   .box = {kRowBytes, kRows / sharers_.size, 1}})
+                   .box = {kRowBytes, kRows / multicast_.size, 1}})
         .streamed();
   }
 
   const Block& block_;
-  BlockGroup sharers_;
+  BlockGroup multicast_;
   MappedTensor key_map_;
   MappedTensor value_map_;
   SharedTile keys_;
@@ -99,8 +99,8 @@ class Fp8Tiles final : public Tiles {
 int fp8_stage_bytes() { return (2 * kRows + kFragmentSize) * kRowBytes; }
 
 std::unique_ptr<Tiles> make_fp8_tiles(const Arguments& arguments, const Block& block, int stages,
-                                      const BlockGroup& sharers) {
-  return std::make_unique<Fp8Tiles>(arguments, block, stages, sharers);
+                                      const BlockGroup& multicast) {
+  return std::make_unique<Fp8Tiles>(arguments, block, stages, multicast);
 }
 
 }  // namespace quark::ops::attention

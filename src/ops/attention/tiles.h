@@ -3,12 +3,12 @@
 
 #include <memory>
 
-#include "lang/tensor_pipeline.h"
+#include "lang/tma_pipeline.h"
 #include "ops/attention/block.h"
 
 namespace quark::ops::attention {
 
-using Place = lang::TensorPipeline::Place;
+using State = lang::TmaPipeline::State;
 
 inline constexpr int kHeadSize = 64;
 /// The weighted values, and then a fragment of denominators, from ones beside the values.
@@ -20,7 +20,7 @@ class Tiles {
   virtual ~Tiles() = default;
 
   /// Producer: fills a stage with a tile.
-  virtual void fetch(const lang::TensorPipeline& pipeline, const Place& place,
+  virtual void fetch(const lang::TmaPipeline& pipeline, const State& state,
                      lang::I32 tile) const = 0;
 
   /// Starts the product of a warp's queries, whose rows begin at `row`, with the keys.
@@ -40,12 +40,12 @@ class Tiles {
 inline constexpr int kBf16TileKeys = 64;
 int bf16_stage_bytes();
 std::unique_ptr<Tiles> make_bf16_tiles(const Arguments& arguments, const Block& block, int stages,
-                                       const lang::BlockGroup& sharers);
+                                       const lang::BlockGroup& multicast);
 
 /// A row of transposed values fills the swizzle's 128 bytes.
 inline constexpr int kFp8TileKeys = 128;
 int fp8_stage_bytes();
 std::unique_ptr<Tiles> make_fp8_tiles(const Arguments& arguments, const Block& block, int stages,
-                                      const lang::BlockGroup& sharers);
+                                      const lang::BlockGroup& multicast);
 
 }  // namespace quark::ops::attention

@@ -23,8 +23,8 @@ struct Options {
   int team_warpgroups = 2;  // Each has 64 rows.
   int teams = 1;
   int splits = 1;
-  int sharers = 1;  // Blocks with neighbouring rows, which fetch keys and values once for all.
-  int overlap = 1;  // Whether a warp weighs one tile while the tile before meets its values.
+  int multicast = 1;  // Blocks with neighbouring rows, which fetch keys and values once for all.
+  int overlap = 1;    // Whether a warp weighs one tile while the tile before meets its values.
 
   bool operator==(const Options&) const = default;
 
@@ -42,13 +42,13 @@ struct Options {
     const int inboxes = TeamSum::shared_bytes(teams, team_threads(), kSumRegisters) +
                         ClusterSum::shared_bytes(splits, team_threads(), share_registers());
     const int stage = problem.fp8() ? fp8_stage_bytes() : bf16_stage_bytes();
-    return TensorPipeline::stages_that_fit(stage, inboxes, target) / teams * teams;
+    return TmaPipeline::stages_that_fit(stage, inboxes, target) / teams * teams;
   }
 
   bool suits() const {
     const int most_warpgroups = problem.fp8() && overlap != 0 ? 2 : 3;  // For want of registers.
-    return warpgroups() <= most_warpgroups && row_tiles() % sharers == 0 && sharers * splits <= 2 &&
-           (splits == 1 || !problem.scales_blocks);
+    return warpgroups() <= most_warpgroups && row_tiles() % multicast == 0 &&
+           multicast * splits <= 2 && (splits == 1 || !problem.scales_blocks);
   }
 
   /// In cycles, roughly, with a full cache.
@@ -58,10 +58,10 @@ struct Options {
     const double for_each_key = team_warpgroups == 2 ? 11 : teams > 1 ? 6.5 : 8;
     const bool wants_overlap = !problem.fp8() || teams == 1;
     // Sharing saves a little energy, which counts only where the whole chip is busy.
-    const bool wants_sharers = team_warpgroups == 2;
-    const double tuning = 1 + 0.01 * teams + (wants_sharers == (sharers > 1) ? 0 : 0.01) +
+    const bool wants_multicast = team_warpgroups == 2;
+    const double tuning = 1 + 0.01 * teams + (wants_multicast == (multicast > 1) ? 0 : 0.01) +
                           (wants_overlap == (overlap != 0) ? 0 : 0.1);
-    return target.waves(blocks(), sharers * splits) * tuning *
+    return target.waves(blocks(), multicast * splits) * tuning *
            (keys * for_each_key * (problem.fp8() ? 0.55 : 1) + (splits > 1 ? 5500 : 4000));
   }
 };
@@ -72,11 +72,11 @@ class Kernel {
       : arguments_(arguments),
         options_(options),
         block_(arguments, options.problem, options.tile_keys()),
-        sharers_{options.sharers, options.splits},
+        multicast_{options.multicast, options.splits},
         split_{options.splits, 1},
         tiles_((options.problem.fp8() ? make_fp8_tiles : make_bf16_tiles)(
-            arguments, block_, options.stages(target()), sharers_)),
-        pipeline_(options.stages(target()), /*producers=*/1, options.team_warpgroups, sharers_),
+            arguments, block_, options.stages(target()), multicast_)),
+        pipeline_(options.stages(target()), /*producers=*/1, options.team_warpgroups, multicast_),
         over_teams_(options.teams, options.team_threads(), kSumRegisters),
         over_splits_(split_, options.team_threads(), options.share_registers()) {
     publish_mbarriers();
@@ -91,7 +91,7 @@ class Kernel {
         block_.tile_count() - options_.problem.fresh_pages * block_.tiles_per_page();
     for_range(0, steps_, [&](I32 step) {
       if_then(first_tile_ + step >= first_fresh, [] { wait_for_previous_kernel(); });
-      tiles_->fetch(pipeline_, pipeline_.place_of(step), first_tile_ + step);
+      tiles_->fetch(pipeline_, pipeline_.state_of(step), first_tile_ + step);
     });
     prefetch_share(arguments_["upcoming"]);
   }
@@ -117,54 +117,54 @@ class Kernel {
   /// A team takes every so-manyth step, from its own number on.
   I32 turns_of(I32 team) const { return (steps_ + (options_.teams - 1) - team) / options_.teams; }
 
-  Tile start_scores(const PackedTile& queries, const Tile& sum, const Place& place) const {
-    return tiles_->start_scores(queries, sum.window().row, place.stage);
+  Tile start_scores(const PackedTile& queries, const Tile& sum, const State& state) const {
+    return tiles_->start_scores(queries, sum.window().row, state.stage);
   }
 
   /// For when other warpgroups keep the tensor cores busy. It needs the fewest registers.
   void attend_in_turn(const PackedTile& queries, I32 team, Tile& sum) const {
-    Place place = pipeline_.place_of(team);
-    for_range(0, turns_of(team), carry(sum, place), [&](I32 /*turn*/) {
-      pipeline_.wait(place);
-      const Tile scores = start_scores(queries, sum, place);
+    State state = pipeline_.state_of(team);
+    for_range(0, turns_of(team), carry(sum, state), [&](I32 /*turn*/) {
+      pipeline_.wait(state);
+      const Tile scores = start_scores(queries, sum, state);
       wait_for_products(0);
-      const PackedTile weights = tiles_->pack(tiles_->weigh(scores, first_tile_ + place.step));
-      const Tile product = tiles_->start_values(sum, weights, place.stage);
-      const Place next = pipeline_.after(place, options_.teams);
+      const PackedTile weights = tiles_->pack(tiles_->weigh(scores, first_tile_ + state.step));
+      const Tile product = tiles_->start_values(sum, weights, state.stage);
+      const State next = pipeline_.after(state, options_.teams);
       wait_for_products(0);
-      pipeline_.release(place, steps_);
+      pipeline_.release(state, steps_);
       sum = tiles_->add(sum, product);
-      place = next;
+      state = next;
     });
   }
 
   void attend_overlapped(const PackedTile& queries, I32 team, Tile& sum) const {
-    const auto wait_for_next = [&](const Place& place) {
-      const Place next = pipeline_.after(place, options_.teams);
+    const auto wait_for_next = [&](const State& state) {
+      const State next = pipeline_.after(state, options_.teams);
       const Bool exists = next.step < steps_;
-      pipeline_.wait({.stage = select(exists, next.stage, place.stage),
-                      .lap = select(exists, next.lap, place.lap)});
+      pipeline_.wait({.stage = select(exists, next.stage, state.stage),
+                      .phase = select(exists, next.phase, state.phase)});
       return next;
     };
 
-    Place before = pipeline_.place_of(team);
+    State before = pipeline_.state_of(team);
     pipeline_.wait(before);
     const Tile first_scores = start_scores(queries, sum, before);
     wait_for_products(0);
     PackedTile packed = tiles_->pack(tiles_->weigh(first_scores, first_tile_ + team));
-    Place place = wait_for_next(before);
-    for_range(1, turns_of(team), carry(sum, packed, before, place), [&](I32 /*turn*/) {
-      const Tile scores = start_scores(queries, sum, place);
+    State state = wait_for_next(before);
+    for_range(1, turns_of(team), carry(sum, packed, before, state), [&](I32 /*turn*/) {
+      const Tile scores = start_scores(queries, sum, state);
       const Tile product = tiles_->start_values(sum, packed, before.stage);
       wait_for_products(1);
-      const Tile weights = tiles_->weigh(scores, first_tile_ + place.step);
+      const Tile weights = tiles_->weigh(scores, first_tile_ + state.step);
       // This is a branch, without which ptxas would move the next wait above the weighing.
-      const Place next = wait_for_next(place);
+      const State next = wait_for_next(state);
       wait_for_products(0);
       pipeline_.release(before, steps_);
       sum = tiles_->add(sum, product);
       packed = tiles_->pack(weights);
-      before = std::exchange(place, next);
+      before = std::exchange(state, next);
     });
     const Tile product = tiles_->start_values(sum, packed, before.stage);
     wait_for_products(0);
@@ -187,10 +187,10 @@ class Kernel {
   const Arguments& arguments_;
   const Options& options_;
   Block block_;
-  BlockGroup sharers_;
+  BlockGroup multicast_;
   BlockGroup split_;
   std::unique_ptr<Tiles> tiles_;
-  TensorPipeline pipeline_;
+  TmaPipeline pipeline_;
   TeamSum over_teams_;
   ClusterSum over_splits_;
   I32 first_tile_;
@@ -201,7 +201,7 @@ void warpgroup_kernel(const Arguments& arguments, const Options& options) {
   set_geometry({.blocks = {options.row_tiles() * options.splits, options.problem.worlds,
                            options.problem.key_heads},
                 .threads = options.roles().threads(),
-                .cluster = options.sharers * options.splits});
+                .cluster = options.multicast * options.splits});
   const Kernel kernel(arguments, options);
   options.roles().run({[&] { kernel.produce(); }}, [&](I32 warp) { kernel.consume(warp); });
 }
@@ -215,7 +215,7 @@ void launch_warpgroup_kernel(Queue& queue, const Problem& problem, NamedTensors 
                                   {{"team_warpgroups", &options.team_warpgroups, {1, 2}},
                                    {"teams", &options.teams, {1, 2, 3}},
                                    {"splits", &options.splits, {1, 2}},
-                                   {"sharers", &options.sharers, {1, 2}},
+                                   {"multicast", &options.multicast, {1, 2}},
                                    {"overlap", &options.overlap, {0, 1}}},
                                   [&] { return options.suits(); },
                                   [&] { return options.estimated_cost(target); }};

@@ -8,7 +8,7 @@
 namespace quark::ops::conv {
 
 /// How places are numbered: through the frames of each world in turn, and in each image through
-/// upright strips, row by row. Padding makes any run of whole tiles a box for a tensor copy.
+/// upright strips, row by row. Padding makes any run of whole tiles a box for a TMA load.
 struct Grid {
   int worlds = 0;
   int frames = 0;

@@ -66,7 +66,7 @@ class PaddedRows {
   static int rows_fetched_together(const MainLoop& loop) {
     const auto* hopper = std::get_if<WarpgroupLoop>(&loop);
     const int tile_rows = std::visit([](const auto& any) { return any.tile_rows; }, loop);
-    return hopper != nullptr ? tile_rows * hopper->sharers : tile_rows;
+    return hopper != nullptr ? tile_rows * hopper->multicast : tile_rows;
   }
 
   I32 within(I32 row) const { return matrices_ > 1 ? row % padded_ : row; }

@@ -7,7 +7,7 @@
 
 #include "lang/kernel.h"
 #include "lang/latency.h"
-#include "lang/tensor_pipeline.h"
+#include "lang/tma_pipeline.h"
 #include "lang/warpgroup_matrix.h"
 #include "tuning/search_space.h"
 
@@ -17,7 +17,7 @@ using namespace lang;
 
 namespace {
 
-using Place = TensorPipeline::Place;
+using State = TmaPipeline::State;
 
 /// For addresses, and for the epilogue's own arithmetic.
 constexpr int kWorkingRegisters = 40;
@@ -30,7 +30,7 @@ Roles roles_of(const WarpgroupLoop& loop) {
           /*producers=*/2};
 }
 
-int cluster_size(const WarpgroupLoop& loop) { return loop.sharers * loop.splits; }
+int cluster_size(const WarpgroupLoop& loop) { return loop.multicast * loop.splits; }
 
 int share_registers(const WarpgroupLoop& loop) { return loop.tile_columns / loop.splits / 2; }
 
@@ -42,7 +42,7 @@ int spare_registers(const WarpgroupLoop& loop) {
 int stages_that_fit(const WarpgroupLoop& loop, const ir::Target& target) {
   const int inbox = ClusterSum::shared_bytes(loop.splits, roles_of(loop).consumer_threads(),
                                              share_registers(loop));
-  return TensorPipeline::stages_that_fit(
+  return TmaPipeline::stages_that_fit(
       (loop.left_rows() + loop.taps * loop.tile_columns) * kStepBytes, inbox, target);
 }
 
@@ -50,9 +50,9 @@ int stages_that_fit(const WarpgroupLoop& loop, const ir::Target& target) {
 /// that it fetches for one during the epilogue of another, unless its blocks exchange sums.
 struct Plan {
   Plan(const WarpgroupLoop& loop, int rows, int columns, const ir::Target& target)
-      : jobs_down(ceil_div(rows, loop.tile_rows) / loop.sharers),
+      : jobs_down(ceil_div(rows, loop.tile_rows) / loop.multicast),
         jobs(jobs_down * ceil_div(columns, loop.tile_columns)),
-        turns(loop.splits > 1 ? 1 : ceil_div(jobs, target.multiprocessors / loop.sharers)),
+        turns(loop.splits > 1 ? 1 : ceil_div(jobs, target.multiprocessors / loop.multicast)),
         clusters(ceil_div(jobs, turns)) {}
 
   int jobs_down;
@@ -67,10 +67,10 @@ bool suits(const WarpgroupLoop& loop, const ProductProblem& problem, const ir::T
       std::has_single_bit(static_cast<unsigned>(loop.tile_columns)) ||
       (problem.columns > 256 && problem.columns % 256 != 0 && !problem.gathers && loop.taps == 1 &&
        loop.tile_columns % (loop.splits * std::max(problem.epilogue_columns, 32)) == 0);
-  return is_offered && ceil_div(problem.rows, loop.tile_rows) % loop.sharers == 0 &&
+  return is_offered && ceil_div(problem.rows, loop.tile_rows) % loop.multicast == 0 &&
          loop.tile_columns / loop.splits >= problem.epilogue_columns &&
          loop.tile_columns / cluster_size(loop) >= kFragmentSize &&
-         problem.steps() % loop.splits == 0 && (loop.sharers == 1 || problem.streams_weights) &&
+         problem.steps() % loop.splits == 0 && (loop.multicast == 1 || problem.streams_weights) &&
          spare_registers(loop) >= (loop.promotes ? kPromotingRegisters : 0) &&
          stages_that_fit(loop, target) >= 3;
 }
@@ -87,7 +87,8 @@ double estimated_cost(const WarpgroupLoop& loop, const ProductProblem& problem,
   // A multiprocessor takes in 64 bytes a cycle, whether or not another shares them.
   const double receiving = 2.0 * (loop.left_rows() + loop.taps * loop.tile_columns);
   const double reading_l2 =
-      (loop.left_rows() + 1.0 * loop.taps * loop.tile_columns / loop.sharers) * blocks / waves / 54;
+      (loop.left_rows() + 1.0 * loop.taps * loop.tile_columns / loop.multicast) * blocks / waves /
+      54;
   // A warpgroup that promotes waits for its own products before it starts the next.
   const double waiting = 187 + (loop.promotes ? multiplying * kWarpgroupRows / loop.tile_rows : 0);
   // Nearly the largest of the four, but more where two come close.
@@ -126,8 +127,8 @@ class Kernel {
       : loop_(loop),
         plan_(plan),
         feed_(feed),
-        above_{loop.sharers, 1},
-        split_{loop.splits, loop.sharers},
+        above_{loop.multicast, 1},
+        split_{loop.splits, loop.multicast},
         steps_(feed.steps / loop.splits),
         stages_(std::min(steps_ * plan.turns, stages_that_fit(loop, target()))),
         lefts_(allocate(loop.left_rows())),
@@ -143,16 +144,16 @@ class Kernel {
     const int halves = feed_.weight_rows.is_glu ? 2 : 1;
     const int rows = loop_.tile_columns / halves;
     const MappedTensor map =
-        mapped_by_rows(feed_.weight, rows / loop_.sharers).streamed(loop_.streams_weights);
+        mapped_by_rows(feed_.weight, rows / loop_.multicast).streamed(loop_.streams_weights);
     if (!feed_.constant_weight) wait_for_previous_kernel();
-    for_each_step([&](const Tiling& tile, I32 step, const Place& place) {
-      pipeline_.acquire(place, loop_.taps * rights_.front().bytes());
+    for_each_step([&](const Tiling& tile, I32 step, const State& state) {
+      pipeline_.acquire(state, loop_.taps * rights_.front().bytes());
       for (int tap = 0; tap < loop_.taps; ++tap) {
         for (int half = 0; half < halves; ++half) {
           SharedTile part = rights_[tap].row_range(half * rows, rows);
           part.spare_rows = loop_.tile_columns - rows;
           const I32 row = feed_.weight_rows.row_for(tile.row, tile.column + half * kGluRun);
-          pipeline_.start_copy(place, part, map, {feed_.weight_column(step, tap), row}, above_);
+          pipeline_.start_copy(state, part, map, {feed_.weight_column(step, tap), row}, above_);
         }
       }
     });
@@ -162,10 +163,10 @@ class Kernel {
   void fetch_left() const {
     for (const MappedTensor& map : feed_.left_maps) prefetch(map);
     wait_for_previous_kernel();
-    for_each_step([&](const Tiling& tile, I32 step, const Place& place) {
-      pipeline_.acquire(place, lefts_.bytes());
+    for_each_step([&](const Tiling& tile, I32 step, const State& state) {
+      pipeline_.acquire(state, lefts_.bytes());
       feed_.left(tile.row, step, [&](const Box& box) {
-        pipeline_.start_copy(place, lefts_, box.tensor, box.corner, {});
+        pipeline_.start_copy(state, lefts_, box.tensor, box.corner, {});
       });
     });
   }
@@ -179,8 +180,8 @@ class Kernel {
       const Window share = window.column_range(split_.index() * share_columns, share_columns);
       EpilogueSweep sweep(epilogue, share);
       const int parts_ahead = sweep.parts_within(spare_registers(loop_));
-      const Place first = pipeline_.place_of(tile.first_step);
-      Progress progress{.sum = Tile::zeros(window), .place = first, .before = first};
+      const State first = pipeline_.state_of(tile.first_step);
+      Progress progress{.sum = Tile::zeros(window), .state = first, .before = first};
       const int legs = legs_for(parts_ahead);
       for (int leg = 0; leg < legs; ++leg) {
         hide_latency(
@@ -206,8 +207,8 @@ class Kernel {
 
   struct Progress {
     Tile sum;
-    Place place;
-    Place before;  // Its products may still be running.
+    State state;
+    State before;  // Its products may still be running.
   };
 
   /// A warp that starts many loads at once stalls, so a large tile's epilogue gets its operands in
@@ -221,27 +222,27 @@ class Kernel {
   void take_steps(I32 warp, int begin, int end, Progress& progress) const {
     const I32 own_rows = warp / kWarpsPerWarpgroup * kWarpgroupRows;
     const I32 all_steps = own_turns() * steps_;
-    for_range(begin, end, carry(progress.sum, progress.place, progress.before), [&](I32 step) {
-      auto& [sum, place, before] = progress;
-      pipeline_.wait(place);
+    for_range(begin, end, carry(progress.sum, progress.state, progress.before), [&](I32 step) {
+      auto& [sum, state, before] = progress;
+      pipeline_.wait(state);
       if (loop_.promotes) {
         const Tile run = start_multiply(
-            sum.window(), lefts_.stage(place.stage).row_range(own_rows, kWarpgroupRows),
-            rights_.front().stage(place.stage));
-        const Place next = pipeline_.after(place);
+            sum.window(), lefts_.stage(state.stage).row_range(own_rows, kWarpgroupRows),
+            rights_.front().stage(state.stage));
+        const State next = pipeline_.after(state);
         wait_for_products(0);
-        pipeline_.release(std::exchange(place, next), all_steps);
+        pipeline_.release(std::exchange(state, next), all_steps);
         sum = sum + run;
         return;
       }
       for (int tap = 0; tap < loop_.taps; ++tap) {
         const I32 first_row = own_rows + tap * loop_.tap_rows;
-        start_multiply_add(sum, lefts_.stage(place.stage).row_range(first_row, kWarpgroupRows),
-                           rights_[tap].stage(place.stage));
+        start_multiply_add(sum, lefts_.stage(state.stage).row_range(first_row, kWarpgroupRows),
+                           rights_[tap].stage(state.stage));
       }
       wait_for_products(loop_.taps);
       pipeline_.release(before, all_steps, step > 0);
-      before = std::exchange(place, pipeline_.after(place));
+      before = std::exchange(state, pipeline_.after(state));
     });
   }
 
@@ -264,7 +265,7 @@ class Kernel {
     const auto take_turn = [&](I32 turn) {
       const I32 job =
           min(turn * plan_.clusters + cluster(), plan_.jobs - 1);  // Tells the passes its range.
-      body({.row = (job % plan_.jobs_down * loop_.sharers + above_.index()) * loop_.tile_rows,
+      body({.row = (job % plan_.jobs_down * loop_.multicast + above_.index()) * loop_.tile_rows,
             .column = job / plan_.jobs_down * loop_.tile_columns,
             .first_step = turn * steps_});
     };
@@ -276,12 +277,12 @@ class Kernel {
   }
 
   /// `step` counts through the whole depth.
-  void for_each_step(const std::function<void(const Tiling&, I32 step, const Place&)>& body) const {
+  void for_each_step(const std::function<void(const Tiling&, I32 step, const State&)>& body) const {
     for_each_tile([&](const Tiling& tile) {
-      Place place = pipeline_.place_of(tile.first_step);
-      for_range(0, steps_, carry(place), [&](I32 step) {
-        body(tile, split_.index() * steps_ + step, place);
-        place = pipeline_.after(place);
+      State state = pipeline_.state_of(tile.first_step);
+      for_range(0, steps_, carry(state), [&](I32 step) {
+        body(tile, split_.index() * steps_ + step, state);
+        state = pipeline_.after(state);
       });
     });
   }
@@ -295,7 +296,7 @@ class Kernel {
   int stages_;
   SharedTile lefts_;
   std::vector<SharedTile> rights_;  // For each tap.
-  TensorPipeline pipeline_;
+  TmaPipeline pipeline_;
   ClusterSum exchange_;
 };
 
@@ -310,7 +311,7 @@ WarpgroupLoop WarpgroupLoop::choose(const ProductProblem& problem, const ir::Tar
       problem.name(),
       {{"tile_rows", &loop.tile_rows, {64, 128}},
        {"tile_columns", &loop.tile_columns, {16, 32, 64, 96, 128, 160, 192, 256}},
-       {"sharers", &loop.sharers, {1, 2}},
+       {"multicast", &loop.multicast, {1, 2}},
        {"splits", &loop.splits, {1, 2, 4}}},
       [&] { return suits(loop, problem, target); },
       [&] { return estimated_cost(loop, problem, target); }};

@@ -1,4 +1,4 @@
-// The main loop for Hopper: tensor copies feed warpgroups that run `wgmma`. Each operand has a
+// The main loop for Hopper: TMA loads feed warpgroups that run `wgmma`. Each operand has a
 // thread to copy it, since one alone cannot keep up with small tiles.
 #pragma once
 
@@ -12,7 +12,7 @@
 
 namespace quark::ops {
 
-/// The part of a mapped tensor that one tensor copy takes.
+/// The part of a mapped tensor that one TMA load takes.
 struct Box {
   lang::MappedTensor tensor;
   std::vector<lang::I32> corner;
@@ -34,13 +34,13 @@ struct Feed {
   WeightRows weight_rows;
 };
 
-/// A cluster is `sharers` x `splits` blocks.
+/// A cluster is `multicast` x `splits` blocks.
 struct WarpgroupLoop {
   int tile_rows = 128;  // 64 for each consumer warpgroup.
   int tile_columns = 128;
-  int sharers = 1;  // Blocks above each other, which fetch their weights once for all.
-  int splits = 1;   // Blocks that divide the depth, and then the tile's columns.
-  int taps = 1;     // These four are the problem's.
+  int multicast = 1;  // Blocks above each other, which fetch their weights once for all.
+  int splits = 1;     // Blocks that divide the depth, and then the tile's columns.
+  int taps = 1;       // These four are the problem's.
   int tap_rows = 0;
   bool streams_weights = true;
   bool promotes = false;

@@ -38,7 +38,7 @@ Summary Problem::summary() const {
 
 void detail::launch_kernel(Queue& queue, const SequenceAttention& op) {
   const Problem problem = Problem::of(op);
-  // Tensor copies would read past a sequence's length, where anything may lie.
+  // TMA loads would read past a sequence's length, where anything may lie.
   const bool suits_wgmma = target_of(queue).has(ir::Capability::kWgmma) && problem.tokens >= 64 &&
                            problem.size >= 64 && problem.size <= 256 && problem.capacity > 0 &&
                            !op.block_table && !op.lengths &&

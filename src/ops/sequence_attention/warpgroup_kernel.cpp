@@ -2,7 +2,7 @@
 // block or of a neighbour, has the tensor cores.
 #include "lang/kernel.h"
 #include "lang/matrix.h"
-#include "lang/tensor_pipeline.h"
+#include "lang/tma_pipeline.h"
 #include "lang/warpgroup_matrix.h"
 #include "ops/sequence_attention/softmax.h"
 #include "ops/warp_rates.h"
@@ -14,7 +14,7 @@ using namespace lang;
 
 namespace {
 
-using Place = TensorPipeline::Place;
+using State = TmaPipeline::State;
 
 /// A head lies in shared memory as slabs of so many channels: the swizzle's 128 bytes.
 constexpr int kSlab = 64;
@@ -33,8 +33,8 @@ struct Options {
   int blocks() const { return row_tiles() * problem.heads * problem.sequences; }
   /// Tiles of keys and of values take turns in one ring.
   int stages(const ir::Target& target) const {
-    return std::min(6, TensorPipeline::stages_that_fit(2 * tile_keys * problem.size,
-                                                       2 * tile_rows() * problem.size, target));
+    return std::min(6, TmaPipeline::stages_that_fit(2 * tile_keys * problem.size,
+                                                    2 * tile_rows() * problem.size, target));
   }
 
   bool suits(const ir::Target& target) const {
@@ -89,13 +89,13 @@ class Kernel {
   void produce() const {
     const MappedTensor keys = map_of(arguments_["keys"], options_.tile_keys);
     const MappedTensor values = map_of(arguments_["values"], options_.tile_keys);
-    fetch(query_pipeline_, query_pipeline_.place_of(0), queries_,
+    fetch(query_pipeline_, query_pipeline_.state_of(0), queries_,
           map_of(arguments_["queries"], options_.tile_rows()), block_row_, head_);
-    Place place = pipeline_.place_of(0);
-    for_range(first_tile_, end_tile_, carry(place), [&](I32 tile) {
+    State state = pipeline_.state_of(0);
+    for_range(first_tile_, end_tile_, carry(state), [&](I32 tile) {
       for (const MappedTensor& from : {keys, values}) {
-        fetch(pipeline_, place, ring_, from, tile * options_.tile_keys, head_ / problem_.group());
-        place = pipeline_.after(place);
+        fetch(pipeline_, state, ring_, from, tile * options_.tile_keys, head_ / problem_.group());
+        state = pipeline_.after(state);
       }
     });
   }
@@ -105,23 +105,23 @@ class Kernel {
     const I32 steps = (end_tile_ - first_tile_) * 2;
     Tile sum = Tile::zeros({row, 0, kRowsPerWarp, problem_.size});
     RunningSoftmax softmax(problem_.log2_scale, kRowsPerWarp);
-    Place place = pipeline_.place_of(0);
-    query_pipeline_.wait(query_pipeline_.place_of(0));
-    for_range(first_tile_, end_tile_, carry(sum, softmax, place), [&](I32 tile) {
-      pipeline_.wait(place);
+    State state = pipeline_.state_of(0);
+    query_pipeline_.wait(query_pipeline_.state_of(0));
+    for_range(first_tile_, end_tile_, carry(sum, softmax, state), [&](I32 tile) {
+      pipeline_.wait(state);
       const Tile scores =
           start_scores({row, tile * options_.tile_keys, kRowsPerWarp, options_.tile_keys},
-                       warp / kWarpsPerWarpgroup, place.stage);
+                       warp / kWarpsPerWarpgroup, state.stage);
       wait_for_products(0);
-      pipeline_.release(place, steps);
+      pipeline_.release(state, steps);
       const PackedTile weights = pack(softmax.weigh(scores, visibility_), ring_[0].base.dtype);
-      place = pipeline_.after(place);
+      state = pipeline_.after(state);
       sum = softmax.rescaled(sum);
-      pipeline_.wait(place);
-      sum = start_values(sum, weights, place.stage);
+      pipeline_.wait(state);
+      sum = start_values(sum, weights, state.stage);
       wait_for_products(0);
-      pipeline_.release(place, steps);
-      place = pipeline_.after(place);
+      pipeline_.release(state, steps);
+      state = pipeline_.after(state);
     });
     const Argument out = arguments_["out"];
     const Pointer start =
@@ -150,11 +150,11 @@ class Kernel {
                            .box = {kSlab, rows, 1, 1}});
   }
 
-  void fetch(const TensorPipeline& pipeline, const Place& place, const Slabs& to,
+  void fetch(const TmaPipeline& pipeline, const State& state, const Slabs& to,
              const MappedTensor& from, I32 token, I32 head) const {
-    pipeline.acquire(place, problem_.size / kSlab * to[0].bytes());
+    pipeline.acquire(state, problem_.size / kSlab * to[0].bytes());
     for (int slab = 0; slab < std::ssize(to); ++slab)
-      pipeline.start_copy(place, to[slab], from, {slab * kSlab, token, head, sequence_}, {});
+      pipeline.start_copy(state, to[slab], from, {slab * kSlab, token, head, sequence_}, {});
   }
 
   Tile start_scores(const Window& window, I32 warpgroup, I32 stage) const {
@@ -183,8 +183,8 @@ class Kernel {
   Visibility visibility_;
   Slabs queries_;
   Slabs ring_;
-  TensorPipeline query_pipeline_;
-  TensorPipeline pipeline_;
+  TmaPipeline query_pipeline_;
+  TmaPipeline pipeline_;
   I32 block_row_;
   I32 head_;
   I32 sequence_;

@@ -23,9 +23,9 @@ void encode(void* encoded, const ir::TensorMap& map, const Tensor& tensor) {
 
 }  // namespace
 
-bool can_start_early(const Launch& launch) {
+bool uses_pdl(const Launch& launch) {
   constexpr int kFirstDriverWithEdgeData = 12030;
-  return launch.may_start_early && driver_version() >= kFirstDriverWithEdgeData &&
+  return launch.allows_pdl && driver_version() >= kFirstDriverWithEdgeData &&
          contains(*launch.kernel, ir::OpCode::kGridWait);
 }
 

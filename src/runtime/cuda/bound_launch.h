@@ -31,7 +31,7 @@ class BoundLaunch {
 };
 
 /// Whether the launch, its kernel and the driver all let it start before the kernel ahead ends.
-bool can_start_early(const Launch& launch);
+bool uses_pdl(const Launch& launch);
 
 inline Address address_of(const Tensor& tensor) {
   return reinterpret_cast<Address>(tensor.address());

@@ -19,7 +19,7 @@ CudaGraph::CudaGraph(const Context& context, Functions& functions, const Recordi
   NodeHandle previous = nullptr;
   for (const Command& command : commands_) {
     const BoundLaunch launch(functions, command);
-    const bool starts_early = previous != nullptr && can_start_early(gpu::launch_of(command));
+    const bool starts_early = previous != nullptr && uses_pdl(gpu::launch_of(command));
     const size_t plain_edges = previous != nullptr && !starts_early ? 1 : 0;
     NodeHandle node = nullptr;
     driver().add_kernel_node(&node, handle, &previous, plain_edges, &launch.node());

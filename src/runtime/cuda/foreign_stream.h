@@ -15,7 +15,7 @@ class ForeignStream final : public Queue {
 
   void submit(Command command) override {
     const Context::Scope scope(context_);
-    BoundLaunch(functions_, command).launch(stream_, can_start_early(gpu::launch_of(command)));
+    BoundLaunch(functions_, command).launch(stream_, uses_pdl(gpu::launch_of(command)));
   }
 
  private:

@@ -1,4 +1,4 @@
-// Feeding shared memory with tensor copies, where single threads copy and warpgroups compute:
+// Feeding shared memory with TMA loads, where single threads copy and warpgroups compute:
 // Hopper.
 #pragma once
 
@@ -29,43 +29,43 @@ struct Roles {
 };
 
 /// A ring of stages. Step i of `steps` uses stage i % `stages`.
-class TensorPipeline {
+class TmaPipeline {
  public:
-  /// A step's place in the ring. Loops carry one, since dividing would delay every step.
-  struct Place {
+  /// Where a step is in the ring. Loops carry one, since dividing would delay every step.
+  struct State {
     I32 step;
     I32 stage;
-    I32 lap;
+    I32 phase;
 
     void add_slots(Slots& slots) {
-      for (I32* field : {&step, &stage, &lap}) field->add_slots(slots);
+      for (I32* field : {&step, &stage, &phase}) field->add_slots(slots);
     }
   };
 
   /// So many producers fill each stage, and warpgroups read it. The blocks of `peers` write each
   /// other's stages, so a stage is free once it has been read in all of them.
-  TensorPipeline(int stages, int producers, int reading_warpgroups, const BlockGroup& peers);
+  TmaPipeline(int stages, int producers, int reading_warpgroups, const BlockGroup& peers);
 
   /// In a block that needs `other_bytes` besides.
   static int stages_that_fit(int stage_bytes, int other_bytes, const ir::Target& target);
 
-  Place place_of(I32 step) const { return {step, step % stages_, step / stages_}; }
+  State state_of(I32 step) const { return {step, step % stages_, step / stages_}; }
   /// `stride` is at most the number of stages.
-  Place after(const Place& place, int stride = 1) const;
+  State after(const State& state, int stride = 1) const;
 
   /// Producer: waits until the step's stage is free, and announces the bytes that it will add.
-  void acquire(const Place& place, int bytes, Location where = Location::current()) const;
+  void acquire(const State& state, int bytes, Location where = Location::current()) const;
 
   /// Producer: starts the copy of the box at `corner` (innermost axis first, then rows). The blocks
-  /// of `sharers` need the same box, so each fetches a part for all; the map's box is that part.
-  void start_copy(const Place& place, const SharedTile& to, const MappedTensor& from,
-                  std::vector<I32> corner, const BlockGroup& sharers,
+  /// of `multicast` need the same box, so each fetches a part for all; the map's box is that part.
+  void start_copy(const State& state, const SharedTile& to, const MappedTensor& from,
+                  std::vector<I32> corner, const BlockGroup& multicast,
                   Location where = Location::current()) const;
 
   /// Consumer: waits until the step's stage is full.
-  void wait(const Place& place, Location where = Location::current()) const;
+  void wait(const State& state, Location where = Location::current()) const;
   /// Consumer: this warp has read the step's stage.
-  void release(const Place& place, I32 steps, Bool guard = true,
+  void release(const State& state, I32 steps, Bool guard = true,
                Location where = Location::current()) const;
 
  private:
@@ -78,7 +78,7 @@ class TensorPipeline {
 /// In one thread of each block: brings the block's share of a tensor, if there is one, into the L2
 /// cache.
 void prefetch_share(const Argument& contiguous, Location where = Location::current());
-/// Fetches a map into the copy engine's cache, ahead of its first use.
+/// Fetches a map into TMA's cache, ahead of its first use.
 void prefetch(const MappedTensor& tensor, Location where = Location::current());
 
 }  // namespace quark::lang

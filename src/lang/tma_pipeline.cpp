@@ -1,4 +1,4 @@
-#include "lang/tensor_pipeline.h"
+#include "lang/tma_pipeline.h"
 
 #include <algorithm>
 
@@ -39,51 +39,50 @@ void Roles::run(const std::vector<Body>& produce, const std::function<void(I32)>
   if_else(warp < consumer_warps, consumer, producer);
 }
 
-TensorPipeline::TensorPipeline(int stages, int producers, int reading_warpgroups,
-                               const BlockGroup& peers)
+TmaPipeline::TmaPipeline(int stages, int producers, int reading_warpgroups, const BlockGroup& peers)
     : stages_(stages),
       peers_(peers),
       full_(stages, producers),
       free_(stages, peers.size * reading_warpgroups * ir::kWarpgroupSize / ir::kWarpSize) {}
 
-int TensorPipeline::stages_that_fit(int stage_bytes, int other_bytes, const ir::Target& target) {
+int TmaPipeline::stages_that_fit(int stage_bytes, int other_bytes, const ir::Target& target) {
   constexpr int kMbarrierBytes = 512;
   constexpr int kMost = 16;
   return std::min(kMost, (target.max_shared_bytes - kMbarrierBytes - other_bytes) / stage_bytes);
 }
 
-TensorPipeline::Place TensorPipeline::after(const Place& place, int stride) const {
-  const Bool wraps = place.stage >= stages_ - stride;
-  return {place.step + stride, place.stage + select(wraps, I32(stride - stages_), stride),
-          place.lap + select(wraps, I32(1), 0)};
+TmaPipeline::State TmaPipeline::after(const State& state, int stride) const {
+  const Bool wraps = state.stage >= stages_ - stride;
+  return {state.step + stride, state.stage + select(wraps, I32(stride - stages_), stride),
+          state.phase + select(wraps, I32(1), 0)};
 }
 
-void TensorPipeline::acquire(const Place& place, int bytes, Location where) const {
-  if_then(place.lap > 0, [&] { free_[place.stage].wait(place.lap - 1, where); });
-  full_[place.stage].arrive_expecting(bytes, where);
+void TmaPipeline::acquire(const State& state, int bytes, Location where) const {
+  if_then(state.phase > 0, [&] { free_[state.stage].wait(state.phase - 1, where); });
+  full_[state.stage].arrive_expecting(bytes, where);
 }
 
-void TensorPipeline::start_copy(const Place& place, const SharedTile& to, const MappedTensor& from,
-                                std::vector<I32> corner, const BlockGroup& sharers,
-                                Location where) const {
-  const int rows = to.rows / sharers.size;
-  const I32 first_row = sharers.index() * rows;
+void TmaPipeline::start_copy(const State& state, const SharedTile& to, const MappedTensor& from,
+                             std::vector<I32> corner, const BlockGroup& multicast,
+                             Location where) const {
+  const int rows = to.rows / multicast.size;
+  const I32 first_row = multicast.index() * rows;
   corner.at(1) = corner[1] + first_row;
-  ir::Values operands = {to.stage(place.stage).row_range(first_row, rows).base.address,
-                         full_[place.stage].address(), from.map, sharers.rank_mask().ir()};
+  ir::Values operands = {to.stage(state.stage).row_range(first_row, rows).base.address,
+                         full_[state.stage].address(), from.map, multicast.rank_mask().ir()};
   for (const I32 coordinate : corner) operands.push_back(coordinate.ir());
-  emit(ir::OpCode::kTensorCopy, std::move(operands), {},
-       {sharers.size > 1 ? 1 : 0, from.is_streamed ? 1 : 0}, where);
+  emit(ir::OpCode::kTmaLoad, std::move(operands), {},
+       {multicast.size > 1 ? 1 : 0, from.is_streamed ? 1 : 0}, where);
 }
 
-void TensorPipeline::wait(const Place& place, Location where) const {
-  full_[place.stage].wait(place.lap, where);
+void TmaPipeline::wait(const State& state, Location where) const {
+  full_[state.stage].wait(state.phase, where);
 }
 
-void TensorPipeline::release(const Place& place, I32 steps, Bool guard, Location where) const {
+void TmaPipeline::release(const State& state, I32 steps, Bool guard, Location where) const {
   // Only a stage that will be filled again is released: no arrival may reach a block that is gone.
-  const Bool arrives = guard & (place.step < steps - stages_) & (lane_index() < peers_.size);
-  const Mbarrier barrier = free_[place.stage];
+  const Bool arrives = guard & (state.step < steps - stages_) & (lane_index() < peers_.size);
+  const Mbarrier barrier = free_[state.stage];
   if (peers_.size == 1) {
     barrier.arrive(arrives, where);
   } else {
