@@ -13,10 +13,10 @@
 namespace quark::cli {
 namespace {
 
+using server::Admission;
+using server::BatchScheduler;
 using server::Listener;
-using server::Lobby;
 using server::Refusal;
-using server::Table;
 
 /// Ends the loading of a model that nobody waits for any more.
 struct Stopped {};
@@ -53,21 +53,22 @@ void open_page(const std::string& address) {
 }
 
 void load_and_run(const ServeOptions& options, const ModelOptions& model_options,
-                  std::optional<Opening> picture, Lobby& lobby) {
+                  std::optional<Opening> picture, Admission& admission) {
   const ModelChoice choice(options.model);
   if (picture) choice.note_if_demo();
   if (!picture) picture = choice.seed_picture;
   const Model model(choice.path, model_options);
   const ModelInfo& info = model.info();
   const Schedule schedule = options.schedule.value_or(default_schedule(info, options.max_worlds));
-  std::list<Table> tables = Table::for_worlds(model, options.max_worlds, schedule);
+  std::list<BatchScheduler> schedulers =
+      BatchScheduler::for_worlds(model, options.max_worlds, schedule);
   const server::Offer offer = {info, schedule, choice.is_demo, options.image.has_value(),
-                               tables.front().executor().most_state_bytes()};
+                               schedulers.front().executor().most_state_bytes()};
   const auto first = picture ? std::make_shared<Frames>(picture->frames_for(info)) : nullptr;
   picture.reset();
   print_note(fmt::format("ready for {} {} on {}. Ctrl-C stops it", options.max_worlds,
                          options.max_worlds == 1 ? "player" : "players", info.device_name));
-  lobby.run(std::move(tables), offer, {first, options.seed, options.quality});
+  admission.run(std::move(schedulers), offer, {first, options.seed, options.quality});
 }
 
 }  // namespace
@@ -75,7 +76,7 @@ void load_and_run(const ServeOptions& options, const ModelOptions& model_options
 void serve(const ServeOptions& options, const ModelOptions& model_options) {
   std::optional<Opening> picture;
   if (options.image) picture.emplace(*options.image);
-  Lobby lobby(options.max_worlds);
+  Admission admission(options.max_worlds);
   const std::unique_ptr<Listener> listener = listen(options);
   // A name means a proxy, through which strangers reach even loopback.
   const bool makes_token =
@@ -83,9 +84,9 @@ void serve(const ServeOptions& options, const ModelOptions& model_options) {
   const std::optional<std::string> token = makes_token ? server::make_token() : options.token;
   server::Site site(token, host_names(options, *listener));
 
-  listener->start(std::move(site), lobby, std::chrono::seconds(options.max_silence));
+  listener->start(std::move(site), admission, std::chrono::seconds(options.max_silence));
   const platform::GracefulStop stop(
-      [&] { lobby.close(Refusal::kStopping, "the server is stopping"); });
+      [&] { admission.close(Refusal::kStopping, "the server is stopping"); });
 
   // Only once a download or the loading has begun, by when most mistakes in the arguments have
   // shown.
@@ -93,24 +94,24 @@ void serve(const ServeOptions& options, const ModelOptions& model_options) {
       fmt::format("http://{}/{}", listener->authority(), makes_token ? "#token=" + *token : "");
   std::once_flag announced;
   const ProgressWatcher watcher([&](std::string_view task, int64_t done, int64_t total) {
-    if (lobby.is_closed()) throw Stopped();
+    if (admission.is_closed()) throw Stopped();
     std::call_once(announced, [&] {
       print_result(fmt::format("Play at {}", address));
       if (options.opens_browser) open_page(address);
     });
-    lobby.tell_progress(task, done, total);
+    admission.tell_progress(task, done, total);
   });
 
   try {
-    load_and_run(options, model_options, std::move(picture), lobby);
+    load_and_run(options, model_options, std::move(picture), admission);
   } catch (const Stopped&) {
-    // The lobby has told its players.
+    // The players have been told.
   } catch (const std::exception&) {
     // The cause may name the server's files.
-    lobby.close(Refusal::kFailed, "the server has failed, and its log says why");
+    admission.close(Refusal::kFailed, "the server has failed, and its log says why");
     throw;
   }
-  if (const std::optional<std::string> failure = lobby.failure()) throw Error(*failure);
+  if (const std::optional<std::string> failure = admission.failure()) throw Error(*failure);
 }
 
 }  // namespace quark::cli

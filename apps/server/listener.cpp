@@ -44,7 +44,7 @@ constexpr size_t kBytesBetweenPings = 64 << 10;
 /// What every connection is served by.
 struct Service {
   Site site;
-  Lobby& lobby;
+  Admission& admission;
   std::chrono::seconds max_silence;  // A ping goes out halfway.
 };
 
@@ -68,13 +68,13 @@ class Player : public std::enable_shared_from_this<Player> {
     stream_.read_message_max(kMaxChunkBytes);
     stream_.auto_fragment(false);
     stream_.async_accept(request, [self = shared_from_this(), &service](ErrorCode error) {
-      if (!error) self->join(service.lobby);
+      if (!error) self->join(service.admission);
     });
   }
 
  private:
-  void join(Lobby& lobby) {
-    session_ = lobby.join([weak = weak_from_this(), executor = stream_.get_executor()] {
+  void join(Admission& admission) {
+    session_ = admission.join([weak = weak_from_this(), executor = stream_.get_executor()] {
       asio::post(executor, [weak] {
         if (const std::shared_ptr<Player> self = weak.lock()) self->write();
       });
@@ -184,15 +184,15 @@ class Visit : public std::enable_shared_from_this<Visit> {
 
  private:
   void respond() {
-    const Lobby& lobby = service_.lobby;
+    const Admission& admission = service_.admission;
     const Reply reply = service_.site.respond(request_of(parser_.get()));
     switch (reply.kind) {
       case Reply::kComplete: return write(reply);
-      case Reply::kMetrics: return write(text_reply(200, lobby.metrics().text()));
+      case Reply::kMetrics: return write(text_reply(200, admission.metrics().text()));
       case Reply::kHealth:
-        return write(lobby.is_ready()
+        return write(admission.is_ready()
                          ? text_reply(200, "ok")
-                         : text_reply(503, lobby.is_closed() ? "stopping" : "loading"));
+                         : text_reply(503, admission.is_closed() ? "stopping" : "loading"));
       case Reply::kWorld:
         return std::make_shared<Player>(std::move(socket_))->accept(parser_.get(), reply, service_);
     }
@@ -251,7 +251,7 @@ class Listener::Impl {
       try {
         context_.run();
       } catch (const std::exception& error) {
-        service_->lobby.close(Refusal::kFailed, error.what());
+        service_->admission.close(Refusal::kFailed, error.what());
       }
     });
   }
@@ -306,8 +306,8 @@ std::string Listener::authority() const {
                          : fmt::format("{}:{}", address.to_string(), port);
 }
 
-void Listener::start(Site site, Lobby& lobby, std::chrono::seconds max_silence) {
-  impl_->start({std::move(site), lobby, max_silence});
+void Listener::start(Site site, Admission& admission, std::chrono::seconds max_silence) {
+  impl_->start({std::move(site), admission, max_silence});
 }
 
 }  // namespace quark::server

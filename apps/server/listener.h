@@ -5,7 +5,7 @@
 #include <memory>
 #include <string>
 
-#include "lobby.h"
+#include "admission.h"
 #include "site/site.h"
 
 namespace quark::server {
@@ -17,15 +17,15 @@ class Listener {
   Listener(const std::string& host, uint16_t port);
   Listener(const Listener&) = delete;
   Listener& operator=(const Listener&) = delete;
-  /// Gives the players of a closed lobby a moment to hear why.
+  /// Once admission has closed, gives the players a moment to hear why.
   ~Listener();
 
   bool is_loopback() const;
   /// How to reach it, as "127.0.0.1:8787". If it has every address, this has the machine's name.
   std::string authority() const;
 
-  /// The lobby must outlive this. A player who shows no life for `max_silence` is dropped.
-  void start(Site site, Lobby& lobby, std::chrono::seconds max_silence);
+  /// `admission` must outlive this. A player who shows no life for `max_silence` is dropped.
+  void start(Site site, Admission& admission, std::chrono::seconds max_silence);
 
  private:
   class Impl;

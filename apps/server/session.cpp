@@ -52,7 +52,7 @@ void Session::take_command(Command command) {
   if (type == Command::kInput) return input_.add(command.input);
   if (type == Command::kAck) {
     outbox_.acknowledge(command.step);
-    return wakers_.lobby();
+    return wakers_.admission();
   }
   if (type == Command::kMore) {
     outbox_.allow_state_up_to(command.up_to);
@@ -117,7 +117,7 @@ void Session::enqueue(Command command) {
   // Taps and motion were meant for the old world.
   if (command.type == Command::kReset || !command.upload.empty()) input_.forget();
   commands_.push_back(std::move(command));
-  wakers_.lobby();
+  wakers_.admission();
 }
 
 std::optional<Message> Session::next_message() {
@@ -131,7 +131,7 @@ void Session::leave() {
   const std::scoped_lock lock(mutex_);
   if (std::exchange(has_left_, true)) return;
   wakers_.connection = nullptr;
-  wakers_.lobby();
+  wakers_.admission();
 }
 
 bool Session::is_over() const {
@@ -211,7 +211,7 @@ void Session::push_refusal(Refusal refusal, std::string_view text) {
   if (const std::optional<uint16_t> status = closing_status(refusal)) {
     outbox_.close(error_message(refusal, text),
                   {Message::kClose, std::string(name_of(refusal)), *status});
-    wakers_.lobby();
+    wakers_.admission();
   } else {
     outbox_.push(error_message(refusal, text));
   }

@@ -12,14 +12,14 @@
 
 namespace quark::server {
 
-/// One player's side of the protocol, between a connection and the lobby. It checks what comes in,
+/// One player's side of the protocol, between a connection and admission. It checks what comes in,
 /// and bounds what waits in either direction. Any thread may call it.
 class Session {
  public:
   /// Neither may block, or call the session.
   struct Wakers {
     std::function<void()> connection;  // There may be something to send.
-    std::function<void()> lobby;       // There may be something to do.
+    std::function<void()> admission;   // There may be something to do.
   };
   Session(Wakers wakers, Metrics& metrics);
 
@@ -32,7 +32,7 @@ class Session {
   /// It has left, or been sent away.
   bool is_over() const;
 
-  // For the lobby.
+  // For admission.
   void tell_progress(Message message);
   void welcome(const Offer& offer);
   bool is_welcomed() const;

@@ -93,7 +93,7 @@ class Gateway:
                 return await player.close()
             await player.accept(reply.headers.get("Sec-WebSocket-Protocol"))
             with contextlib.suppress(WebSocketDisconnect):
-                await self.seat(player)
+                await self.admit(player)
             return None
 
         body = (
@@ -108,7 +108,7 @@ class Gateway:
             response = PlainTextResponse("On Ray, Ray exports the metrics.\n", 404)
         return await response(scope, receive, send)
 
-    async def seat(self, player: WebSocket) -> None:
+    async def admit(self, player: WebSocket) -> None:
         holding = self.worlds.hold_world.remote()
         try:
             try:

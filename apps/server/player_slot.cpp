@@ -1,4 +1,4 @@
-#include "seat.h"
+#include "player_slot.h"
 
 #include <algorithm>
 #include <exception>
@@ -38,10 +38,11 @@ void send_frames(Session& session, const DeviceFrames& made, uint32_t step, Outb
 
 }  // namespace
 
-Seat::Seat(std::shared_ptr<Session> session, const Executor& executor, const WorldOptions& options)
+PlayerSlot::PlayerSlot(std::shared_ptr<Session> session, const Executor& executor,
+                       const WorldOptions& options)
     : session_(std::move(session)), executor_(executor), options_(options) {}
 
-std::optional<Command> Seat::take_commands() {
+std::optional<Command> PlayerSlot::take_commands() {
   while (!is_busy_ && !asked_step_) {
     std::optional<Command> command =
         world_ ? session_->next_command() : Command{.type = Command::kReset};
@@ -58,7 +59,7 @@ std::optional<Command> Seat::take_commands() {
   return std::nullopt;
 }
 
-void Seat::do_chore(const Command& command) {
+void PlayerSlot::do_chore(const Command& command) {
   const ModelInfo& model = executor_.model().info();
   try {
     if (command.type == Command::kSave) {
@@ -90,7 +91,7 @@ void Seat::do_chore(const Command& command) {
   is_busy_ = false;
 }
 
-void Seat::restart(std::optional<uint64_t> seed) {
+void PlayerSlot::restart(std::optional<uint64_t> seed) {
   if (seed) options_.seed = seed;
   const uint64_t chosen = options_.seed.value_or(world_ ? draw_seed() : 0);
   if (!world_) world_ = executor_.create_world();
@@ -103,7 +104,7 @@ void Seat::restart(std::optional<uint64_t> seed) {
     session_->send(still_message(io::encode_jpeg(shown, shown.count - 1, options_.quality)));
 }
 
-void Seat::load(const Command& command) {
+void PlayerSlot::load(const Command& command) {
   world_->load_state(std::as_bytes(std::span(command.upload)));
   if (command.seed) world_->reseed(*command.seed);
   leave_old_world();
@@ -111,14 +112,14 @@ void Seat::load(const Command& command) {
   session_->send(world_message("state", world_->seed(), world_->frame()));
 }
 
-bool Seat::wants_step() const {
+bool PlayerSlot::wants_step() const {
   if (is_busy_ || !world_) return false;
   if (asked_step_) return session_->keeps_up();  // Its frames are never dropped.
   return !is_paused_ && !is_lost_ &&
          (unreported_.size() < kMaxDroppedSteps || session_->keeps_up());
 }
 
-bool Seat::tell_if_lost() {
+bool PlayerSlot::tell_if_lost() {
   const std::string why = world_ ? world_->why_lost() : "";
   if (why.empty()) return false;
   // The remedies are for whoever runs the server.
@@ -128,23 +129,23 @@ bool Seat::tell_if_lost() {
   return true;
 }
 
-Input Seat::begin_step() {
+Input PlayerSlot::begin_step() {
   return asked_step_ ? *std::exchange(asked_step_, std::nullopt) : session_->take_input();
 }
 
-std::function<void()> Seat::end_step(const Input& input, const DeviceFrames& frames,
-                                     double seconds) {
+std::function<void()> PlayerSlot::end_step(const Input& input, const DeviceFrames& frames,
+                                           double seconds) {
   ++steps_;
   unreported_.push_back(input.control);
   unsent_ = {input.id, frames, seconds};
   return report();
 }
 
-std::function<void()> Seat::catch_up() {
+std::function<void()> PlayerSlot::catch_up() {
   return !is_busy_ && is_paused_ && !asked_step_ ? report() : nullptr;
 }
 
-std::function<void()> Seat::report() {
+std::function<void()> PlayerSlot::report() {
   if (!unsent_ || !session_->keeps_up()) return nullptr;
   const Step last = *unsent_;
   const Outbox::Place first = session_->send_step(
@@ -156,13 +157,13 @@ std::function<void()> Seat::report() {
   };
 }
 
-void Seat::leave_old_world() {
+void PlayerSlot::leave_old_world() {
   is_lost_ = false;
   forget_unreported();
   *std::exchange(is_current_, std::make_shared<std::atomic<bool>>(true)) = false;
 }
 
-void Seat::forget_unreported() {
+void PlayerSlot::forget_unreported() {
   unreported_.clear();
   unsent_.reset();
 }

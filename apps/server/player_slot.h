@@ -17,17 +17,18 @@ struct WorldOptions {
   int quality = 85;
 };
 
-/// A player and their world. Its table's thread has it, but for while a chore is under way.
-class Seat {
+/// A player and their world. Its scheduler's thread has it, but for while a chore is under way.
+class PlayerSlot {
  public:
   /// `options.picture` has the model's size.
-  Seat(std::shared_ptr<Session> session, const Executor& executor, const WorldOptions& options);
+  PlayerSlot(std::shared_ptr<Session> session, const Executor& executor,
+             const WorldOptions& options);
 
   Session& session() const { return *session_; }
   World& world() { return *world_; }
   bool is_busy() const { return is_busy_; }
 
-  /// Carries out the commands that are quick. If one is slow, it is returned and the seat is busy.
+  /// Carries out the commands that are quick. If one is slow, it is returned and the slot is busy.
   std::optional<Command> take_commands();
   /// Carries out that command, on another thread.
   void do_chore(const Command& command);

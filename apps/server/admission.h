@@ -5,23 +5,23 @@
 #include <mutex>
 #include <vector>
 
-#include "table.h"
+#include "batch_scheduler.h"
 
 namespace quark::server {
 
-/// Admits players, seats them, and steps whichever table is due first. It knows nothing of the
-/// network. Any thread may call it.
-class Lobby {
+/// Admits players, gives each a slot, and steps whichever batch is due first. It knows nothing of
+/// the network. Any thread may call it.
+class Admission {
  public:
-  explicit Lobby(int max_worlds);
+  explicit Admission(int max_worlds);
 
   /// If there is no room, the session says so and closes.
   std::shared_ptr<Session> join(std::function<void()> wake_connection);
   /// For players who have come before `run`.
   void tell_progress(std::string_view task, int64_t done, int64_t total);
 
-  /// Returns after `close`. The tables must have `max_worlds` seats in all.
-  void run(std::list<Table> tables, const Offer& offer, const WorldOptions& options);
+  /// Returns after `close`. The schedulers must have `max_worlds` slots in all.
+  void run(std::list<BatchScheduler> schedulers, const Offer& offer, const WorldOptions& options);
   /// Sends everyone away, and those who come later. Only the first call counts.
   void close(Refusal refusal, const std::string& reason);
 
@@ -32,11 +32,12 @@ class Lobby {
   const Metrics& metrics() const { return metrics_; }
 
  private:
-  using Clock = Table::Clock;
+  using Clock = BatchScheduler::Clock;
 
   void wake();
   void sleep(std::optional<Clock::time_point> until);
-  void seat_newcomers(std::list<Table>& tables, const Offer& offer, const WorldOptions& options);
+  void place_newcomers(std::list<BatchScheduler>& schedulers, const Offer& offer,
+                       const WorldOptions& options);
   /// Needs `mutex_`.
   void forget_departed();
 

@@ -1,4 +1,4 @@
-#include "lobby.h"
+#include "admission.h"
 
 #include <algorithm>
 #include <utility>
@@ -7,9 +7,9 @@
 
 namespace quark::server {
 
-Lobby::Lobby(int max_worlds) : max_worlds_(max_worlds) { metrics_.max_worlds = max_worlds; }
+Admission::Admission(int max_worlds) : max_worlds_(max_worlds) { metrics_.max_worlds = max_worlds; }
 
-std::shared_ptr<Session> Lobby::join(std::function<void()> wake_connection) {
+std::shared_ptr<Session> Admission::join(std::function<void()> wake_connection) {
   auto session = std::make_shared<Session>(
       Session::Wakers{std::move(wake_connection), [this] { wake(); }}, metrics_);
   const std::scoped_lock lock(mutex_);
@@ -30,7 +30,7 @@ std::shared_ptr<Session> Lobby::join(std::function<void()> wake_connection) {
   return session;
 }
 
-void Lobby::tell_progress(std::string_view task, int64_t done, int64_t total) {
+void Admission::tell_progress(std::string_view task, int64_t done, int64_t total) {
   const std::scoped_lock lock(mutex_);
   if (is_ready_) return;
   forget_departed();
@@ -40,46 +40,47 @@ void Lobby::tell_progress(std::string_view task, int64_t done, int64_t total) {
   for (const std::shared_ptr<Session>& session : sessions_) session->tell_progress(*progress_);
 }
 
-void Lobby::run(std::list<Table> tables, const Offer& offer, const WorldOptions& options) {
-  Crew crew(max_worlds_);  // Its work ends before the tables do.
+void Admission::run(std::list<BatchScheduler> schedulers, const Offer& offer,
+                    const WorldOptions& options) {
+  WorkerPool workers(max_worlds_);  // Its work ends before the schedulers do.
   while (!is_closed()) {
-    for (Table& table : tables) table.attend(crew, [this] { wake(); });
-    seat_newcomers(tables, offer, options);
-    metrics_.device_bytes = tables.front().executor().model().allocated_bytes();
+    for (BatchScheduler& scheduler : schedulers) scheduler.attend(workers, [this] { wake(); });
+    place_newcomers(schedulers, offer, options);
+    metrics_.device_bytes = schedulers.front().executor().model().allocated_bytes();
 
-    Table* next = nullptr;
+    BatchScheduler* next = nullptr;
     std::optional<Clock::time_point> soonest;
-    for (Table& table : tables) {
-      if (const auto due = table.due(); due && (!soonest || due < soonest)) {
-        next = &table;
+    for (BatchScheduler& scheduler : schedulers) {
+      if (const auto due = scheduler.due(); due && (!soonest || due < soonest)) {
+        next = &scheduler;
         soonest = due;
       }
     }
     if (soonest && *soonest <= Clock::now()) {
-      next->step(crew, metrics_);
+      next->step(workers, metrics_);
     } else {
       sleep(soonest);
     }
   }
 }
 
-void Lobby::seat_newcomers(std::list<Table>& tables, const Offer& offer,
-                           const WorldOptions& options) {
+void Admission::place_newcomers(std::list<BatchScheduler>& schedulers, const Offer& offer,
+                                const WorldOptions& options) {
   const std::scoped_lock lock(mutex_);
   is_ready_ = true;
   forget_departed();
   for (const std::shared_ptr<Session>& session : sessions_) {
     if (session->is_welcomed()) continue;
     // There may be none, until the chore of one who has left is done.
-    const auto table = std::ranges::find_if(tables, &Table::has_room);
-    if (table == tables.end()) return;
+    const auto scheduler = std::ranges::find_if(schedulers, &BatchScheduler::has_room);
+    if (scheduler == schedulers.end()) return;
     session->welcome(offer);
-    table->seat(session, options);
+    scheduler->add(session, options);
     wake();
   }
 }
 
-void Lobby::close(Refusal refusal, const std::string& reason) {
+void Admission::close(Refusal refusal, const std::string& reason) {
   const std::scoped_lock lock(mutex_);
   if (closing_) return;
   closing_.emplace(refusal, reason);
@@ -87,34 +88,34 @@ void Lobby::close(Refusal refusal, const std::string& reason) {
   wake();
 }
 
-bool Lobby::is_ready() const {
+bool Admission::is_ready() const {
   const std::scoped_lock lock(mutex_);
   return is_ready_ && !closing_;
 }
 
-bool Lobby::is_closed() const {
+bool Admission::is_closed() const {
   const std::scoped_lock lock(mutex_);
   return closing_.has_value();
 }
 
-std::optional<std::string> Lobby::failure() const {
+std::optional<std::string> Admission::failure() const {
   const std::scoped_lock lock(mutex_);
   if (!closing_ || closing_->first != Refusal::kFailed) return std::nullopt;
   return closing_->second;
 }
 
-void Lobby::forget_departed() {
+void Admission::forget_departed() {
   std::erase_if(sessions_, [](const auto& session) { return session->is_over(); });
   metrics_.worlds = sessions_.size();
 }
 
-void Lobby::wake() {
+void Admission::wake() {
   const std::scoped_lock lock(wake_mutex_);
   has_news_ = true;
   woken_.notify_one();
 }
 
-void Lobby::sleep(std::optional<Clock::time_point> until) {
+void Admission::sleep(std::optional<Clock::time_point> until) {
   std::unique_lock lock(wake_mutex_);
   const auto has_news = [this] { return has_news_; };
   if (until) {

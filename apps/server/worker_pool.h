@@ -8,10 +8,10 @@ namespace quark::server {
 
 /// The threads that work beside the steps. Destroying it waits for what has begun, and drops the
 /// rest.
-class Crew {
+class WorkerPool {
  public:
-  explicit Crew(size_t max_worlds);
-  ~Crew();
+  explicit WorkerPool(size_t max_worlds);
+  ~WorkerPool();
 
   /// These two have threads of their own, so that no frame waits for an upload.
   void encode(std::function<void()> work);

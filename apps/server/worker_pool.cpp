@@ -1,4 +1,4 @@
-#include "crew.h"
+#include "worker_pool.h"
 
 #include <algorithm>
 #include <boost/asio/post.hpp>
@@ -9,7 +9,7 @@
 
 namespace quark::server {
 
-struct Crew::Pools {
+struct WorkerPool::Pools {
   static constexpr size_t kHelpers = 4;  // Each may hold a decoded picture, of half a gigabyte.
 
   explicit Pools(size_t encoder_count) : encoders(encoder_count) {}
@@ -18,16 +18,16 @@ struct Crew::Pools {
   boost::asio::thread_pool helpers{kHelpers};
 };
 
-Crew::Crew(size_t max_worlds)
+WorkerPool::WorkerPool(size_t max_worlds)
     : pools_(std::make_unique<Pools>(std::min<size_t>(max_worlds, thread_count()))) {}
 
-Crew::~Crew() = default;
+WorkerPool::~WorkerPool() = default;
 
-void Crew::encode(std::function<void()> work) {
+void WorkerPool::encode(std::function<void()> work) {
   boost::asio::post(pools_->encoders, std::move(work));
 }
 
-void Crew::do_chore(std::function<void()> work) {
+void WorkerPool::do_chore(std::function<void()> work) {
   boost::asio::post(pools_->helpers, std::move(work));
 }
 

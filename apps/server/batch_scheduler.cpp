@@ -1,0 +1,86 @@
+#include "batch_scheduler.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "quark/core/error.h"
+
+namespace quark::server {
+
+std::list<BatchScheduler> BatchScheduler::for_worlds(const Model& model, int max_worlds,
+                                                     Schedule schedule) {
+  std::list<BatchScheduler> schedulers;
+  for (int left = max_worlds; left > 0; left -= kMostSlots) {
+    schedulers.emplace_back(model, std::min(left, kMostSlots), schedule);
+  }
+  return schedulers;
+}
+
+BatchScheduler::BatchScheduler(const Model& model, int slots, Schedule schedule)
+    : executor_(model, slots, schedule), capacity_(slots) {}
+
+void BatchScheduler::add(std::shared_ptr<Session> session, const WorldOptions& options) {
+  slots_.emplace_back(std::move(session), executor_, options);
+}
+
+void BatchScheduler::attend(WorkerPool& workers, const std::function<void()>& after_chore) {
+  slots_.remove_if(
+      [](const PlayerSlot& slot) { return slot.session().is_over() && !slot.is_busy(); });
+  for (PlayerSlot& slot : slots_) {
+    std::optional<Command> command = slot.take_commands();
+    if (std::function<void()> encoding = slot.catch_up()) workers.encode(std::move(encoding));
+    if (!command) continue;
+    workers.do_chore([&slot, after_chore, slow = std::move(*command)] {
+      slot.do_chore(slow);
+      after_chore();
+    });
+  }
+}
+
+std::optional<BatchScheduler::Clock::time_point> BatchScheduler::due() const {
+  return std::ranges::any_of(slots_, &PlayerSlot::wants_step) ? std::optional(due_) : std::nullopt;
+}
+
+void BatchScheduler::step(WorkerPool& workers, Metrics& metrics) {
+  std::vector<PlayerSlot*> batch;
+  std::vector<Input> inputs;
+  std::vector<World*> worlds;
+  std::vector<Control> controls;
+  for (PlayerSlot& slot : slots_) {
+    if (!slot.wants_step() || slot.tell_if_lost()) continue;
+    batch.push_back(&slot);
+    inputs.push_back(slot.begin_step());
+    worlds.push_back(&slot.world());
+    controls.push_back(inputs.back().control);
+  }
+  if (batch.empty()) return;
+
+  const Clock::time_point started = Clock::now();
+  const auto period = std::chrono::nanoseconds(std::chrono::seconds(kFramesPerStep)) /
+                      executor_.model().info().frames_per_second;
+  // A little lateness is made up for. A pause is not.
+  due_ = (started - due_ < period ? due_ : started) + period;
+  std::vector<DeviceFrames> frames;
+  try {
+    frames = executor_.submit(worlds, controls);
+  } catch (const DeviceError&) {
+    // Worlds are lost only on a device that can go on.
+    if (std::ranges::count_if(batch, &PlayerSlot::tell_if_lost) == 0) throw;
+    return;
+  }
+  // Queueing the next step any sooner would make its input stale.
+  frames.front().wait();
+  const double seconds = std::chrono::duration<double>(Clock::now() - started).count();
+
+  metrics.count_batch(seconds);
+  metrics.world_steps += batch.size();
+  for (size_t row = 0; row < batch.size(); ++row) {
+    if (std::function<void()> encoding = batch[row]->end_step(inputs[row], frames[row], seconds)) {
+      workers.encode(std::move(encoding));
+    } else {
+      metrics.dropped_frames += kFramesPerStep;
+    }
+  }
+}
+
+}  // namespace quark::server
