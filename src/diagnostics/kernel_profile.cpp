@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <map>
 
+#include "kernels/gemm/types.h"
 #include "ops/cases/timing.h"
 #include "ops/copy/copy.h"
 #include "ops/gemm/gemm.h"
-#include "ops/product_types.h"
 #include "tuning/timing.h"
 
 namespace quark::diagnostics {
@@ -57,7 +57,7 @@ CardLimits measure_limits(Device& device) {
   const std::unique_ptr<Stream> stream = device.create_stream();
   CardLimits limits;
   for (const DType dtype : {DType::kBf16, DType::kF16, DType::kE4m3, DType::kI8}) {
-    if (ops::can_multiply(dtype, device.info().target.value()))
+    if (kernels::can_multiply(dtype, device.info().target.value()))
       limits.flops[dtype] = product_flops(*stream, dtype);
   }
   limits.bytes = copied_bytes(*stream);

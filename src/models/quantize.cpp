@@ -36,7 +36,7 @@ float peak_of(std::span<const float> values) {
 
 QuantizedRows quantize_rows(const Tensor& matrix, std::span<const float> factors, DType dtype) {
   const float peak = dtype == DType::kE4m3 ? kLargestE4m3
-                     : dtype == DType::kI8 ? ops::kLargestI8
+                     : dtype == DType::kI8 ? kernels::kLargestI8
                                            : 1;
   QuantizedRows result{.matrix = Tensor::empty(host_device(), dtype, matrix.shape())};
   for_each_row(matrix, factors, [&](int64_t row, std::span<float> values) {

@@ -1,11 +1,13 @@
 #include "ops/activation_kernel.h"
 
 #include <numbers>
+#include "kernels/gemm/steps.h"
 
 #include "quark/lang/math.h"
 
 namespace quark::ops {
 
+using namespace kernels;
 using namespace lang;
 
 namespace {
@@ -37,6 +39,10 @@ F32 activate_roughly(F32 x, Activation activation) {
 
 Tile activate(const Tile& x, Activation activation) {
   return map(x, [&](F32 value) { return activate_roughly(value, activation); });
+}
+
+Epilogue activate(Activation activation) {
+  return kernels::apply([=](const Tile& x) { return activate(x, activation); });
 }
 
 }  // namespace quark::ops

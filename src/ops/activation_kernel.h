@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lang/tile.h"
+#include "kernels/gemm/epilogue.h"
 #include "ops/activation.h"
 
 namespace quark::ops {
@@ -11,7 +11,9 @@ lang::F32 activate(lang::F32 x, Activation activation);
 /// tanh.
 lang::F32 activate_roughly(lang::F32 x, Activation activation);
 
-/// For the tile of a product. It is rough, as special functions bound the epilogue.
+/// For the tile of a GEMM. It is rough, as special functions bound the epilogue.
 lang::Tile activate(const lang::Tile& x, Activation activation);
+/// Likewise, as a step of an epilogue.
+kernels::Epilogue activate(Activation activation);
 
 }  // namespace quark::ops

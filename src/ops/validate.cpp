@@ -3,11 +3,14 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ops/block_scales.h"
-#include "ops/product_types.h"
+#include "kernels/block_scales.h"
+#include "kernels/gemm/types.h"
 #include "runtime/device.h"
 
 namespace quark::ops {
+
+using namespace kernels;
+
 namespace {
 
 uintptr_t start_of(const Tensor& tensor) { return reinterpret_cast<uintptr_t>(tensor.address()); }

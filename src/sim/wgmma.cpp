@@ -14,7 +14,7 @@ namespace {
 using ir::OpCode;
 
 constexpr int kWarpRows = 16;
-constexpr int kStepBytes = 32;  // Of k.
+constexpr int kIterationBytes = 32;  // Of k.
 
 int first_of_warpgroup(const Warp& warp) { return warp.index - warp.index % kWarpsPerGroup; }
 
@@ -86,7 +86,7 @@ std::array<Words, 4> left_fragments(Warp& warp, const Instruction& instruction,
     return fragments;
   }
   const SharedOperand a(warp, access, instruction.operands[0], kWarpsPerGroup * kWarpRows,
-                        kStepBytes);
+                        kIterationBytes);
   const int first_row = warp.index % kWarpsPerGroup * kWarpRows;
   for (int i = 0; i < 4; ++i) a.load(fragments[i], first_row + i % 2 * 8, i / 2, false);
   return fragments;
@@ -105,7 +105,7 @@ void multiply_add(Warp& warp, const Instruction& instruction, const SharedAccess
   };
   std::array<Words, 2> right;
   if (transposed == 0) {
-    const SharedOperand b(warp, access, slot, 8 * tiles, kStepBytes);
+    const SharedOperand b(warp, access, slot, 8 * tiles, kIterationBytes);
     for (int tile = 0; tile < tiles; ++tile) {
       for (int step = 0; step < 2; ++step) b.load(right[step], 8 * tile, step, false);
       add(tile, right);

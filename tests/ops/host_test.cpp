@@ -26,6 +26,9 @@
 #include "runtime/transfer.h"
 
 namespace quark::ops {
+
+using namespace kernels;
+
 namespace {
 
 using Doubles = std::vector<double>;

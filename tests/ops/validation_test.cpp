@@ -16,6 +16,9 @@
 #include "support/errors.h"
 
 namespace quark::ops {
+
+using namespace kernels;
+
 namespace {
 
 using enum DType;

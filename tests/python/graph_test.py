@@ -85,8 +85,8 @@ def test_a_stored_winner_is_used_without_tuning(tmp_path):
     (stored,) = tmp_path.glob("tuning/*.json")
     plain = PRODUCT.format(device="sim", context="contextlib.nullcontext")
     results = set()
-    for splits in (1, 2):  # They round differently.
-        choice = f"tile_rows=64 tile_columns=64 multicast=1 splits={splits}"
+    for split_k in (1, 2):  # They round differently.
+        choice = f"tile_rows=64 tile_columns=64 multicast=1 split_k={split_k}"
         stored.write_text(json.dumps({"lone gemm 64x64x256": choice}))
         results.add(
             run_python(plain + "print(qf.gemm(a, a, 'f32').to_numpy().tobytes())", **variables)

@@ -5,8 +5,8 @@
 #include <set>
 
 #include "core/check.h"
+#include "kernels/block_scales.h"
 #include "ops/attention/attention.h"
-#include "ops/block_scales.h"
 
 namespace quark::waypoint {
 namespace {
@@ -143,7 +143,7 @@ OperandTypes::OperandTypes(const Precision& precision, const io::Config& config)
   // Larger heads give weights a wider range than f16 has.
   const DType half = precision.half_sums && !has_fp8 && config.head_size() <= 64 ? kF16 : kBf16;
   linear = precision.linear == kBf16 && precision.half_sums ? kF16 : precision.linear;
-  attended = linear == kI8 && config.head_size() < ops::kColumnsPerBlockScale ? kBf16 : linear;
+  attended = linear == kI8 && config.head_size() < kernels::kColumnsPerBlockScale ? kBf16 : linear;
   keys = precision.attn_compute == kBf16 ? half : precision.attn_compute;
   values = keys == kI8 ? half : keys;
   const bool converts = (precision.kv_cache == kE4m3) != (keys == kE4m3);

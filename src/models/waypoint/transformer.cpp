@@ -32,7 +32,7 @@ struct HeadScaling {
 HeadScaling head_scaling(const Weights& weights) {
   const double norm = std::sqrt(weights.config.head_size());
   if (weights.types().keys == DType::kI8) {
-    const double fill = ops::kLargestI8 / norm;  // No element exceeds its head's norm.
+    const double fill = kernels::kLargestI8 / norm;  // No element exceeds its head's norm.
     return {fill, fill, 1 / (norm * fill * fill)};
   }
   // Scores then come out in powers of two, which is what the hardware's exponential takes.

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "kernels/block_scales.h"
 #include "models/waypoint/ring.h"
-#include "ops/block_scales.h"
 #include "ops/moe/moe.h"
 
 namespace quark::waypoint {
@@ -13,9 +13,10 @@ DType stored_type(const Arena& arena, DType dtype) { return arena.device().activ
 
 Inner take_inner(Arena& arena, DType dtype, int64_t rows, int64_t columns, DType squares) {
   Inner inner{arena.take(stored_type(arena, dtype), {rows, columns})};
-  if (is_bounded(dtype)) inner.squares = arena.take(squares, ops::square_sums_shape(rows, columns));
+  if (is_bounded(dtype))
+    inner.squares = arena.take(squares, kernels::square_sums_shape(rows, columns));
   if (dtype == DType::kI8)
-    inner.block_scales = arena.take(DType::kF32, ops::block_scales_shape(rows, columns));
+    inner.block_scales = arena.take(DType::kF32, kernels::block_scales_shape(rows, columns));
   return inner;
 }
 
@@ -26,7 +27,7 @@ Activations take_activations(Arena& arena, const Weights& weights, int64_t frame
   const int64_t d = config.d_model;
   const int64_t tokens = frames * config.tokens();
   const auto squares = [&](int64_t rows) {
-    return arena.take(DType::kF32, ops::square_sums_shape(rows, d));
+    return arena.take(DType::kF32, kernels::square_sums_shape(rows, d));
   };
   Activations taken{.patches = arena.take(DType::kF32, {tokens, config.patch_size()}),
                     .patches_half = arena.take(half, {tokens, config.patch_size()}),
@@ -49,7 +50,7 @@ Activations take_activations(Arena& arena, const Weights& weights, int64_t frame
                          : take_inner(arena, types.linear, tokens, d, DType::kF32);
   if (is_bounded(types.linear)) taken.row_scales = arena.take(DType::kF32, {tokens});
   if (types.linear == DType::kI8)
-    taken.block_scales = arena.take(DType::kF32, ops::block_scales_shape(tokens, d));
+    taken.block_scales = arena.take(DType::kF32, kernels::block_scales_shape(tokens, d));
   if (config.value_residual) taken.first_values = arena.take(half, {tokens, config.kv_width()});
   if (config.has_controls()) {
     taken.control_hidden = arena.take(half, {frames, config.mlp_width});
@@ -92,7 +93,7 @@ Workspace Workspace::take(Arena& arena, const Weights& weights, int64_t max_worl
 Activations Workspace::for_frames(int64_t frames) const {
   Activations part = activations;
   const auto shorten = [](Tensor& sums, const Tensor& matrix) {
-    if (sums) sums = sums.slice(0, 0, ceil_div(matrix.extent(0), ops::kRowsPerSquareBlock));
+    if (sums) sums = sums.slice(0, 0, ceil_div(matrix.extent(0), kernels::kRowsPerSquareBlock));
   };
   for (Tensor* tensor :
        {&part.patches, &part.patches_half, &part.x, &part.scaled, &part.scaled_half, &part.queries,

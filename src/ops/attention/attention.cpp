@@ -2,11 +2,13 @@
 
 #include <cmath>
 
-#include "ops/block_scales.h"
+#include "kernels/block_scales.h"
 #include "ops/dispatch.h"
 #include "ops/validate.h"
 
 namespace quark::ops {
+
+using namespace kernels;
 
 void run(Queue& queue, const Attention& op) {
   const Validator check("attention", queue.device());

@@ -3,12 +3,15 @@
 #include <numbers>
 #include <numeric>
 
+#include "kernels/block_scales.h"
 #include "ops/attention/attention.h"
-#include "ops/block_scales.h"
 #include "ops/cases/case.h"
 #include "ops/cases/presets.h"
 
 namespace quark::ops {
+
+using namespace kernels;
+
 namespace {
 
 using enum CaseSize;

@@ -3,14 +3,15 @@
 #include <numbers>
 
 #include "core/format.h"
+#include "kernels/block_scales_kernel.h"
+#include "kernels/gemm/problem.h"
+#include "kernels/rows/elements.h"
 #include "lang/kernel.h"
-#include "ops/block_scales_kernel.h"
-#include "ops/product/problem.h"
-#include "ops/rows/elements.h"
 #include "quark/lang/math.h"
 
 namespace quark::ops::attention {
 
+using namespace kernels;
 using namespace lang;
 
 namespace {

@@ -9,6 +9,7 @@
 
 namespace quark::ops::attention {
 
+using namespace kernels;
 using namespace lang;
 
 namespace {

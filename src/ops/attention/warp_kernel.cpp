@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "kernels/warp_rates.h"
 #include "lang/async_pipeline.h"
 #include "lang/kernel.h"
 #include "lang/sync.h"
@@ -7,12 +8,12 @@
 #include "lang/warp_teams.h"
 #include "ops/attention/e5m2_weights.h"
 #include "ops/attention/kernels.h"
-#include "ops/warp_rates.h"
 #include "quark/lang/math.h"
 #include "tuning/search_space.h"
 
 namespace quark::ops::attention {
 
+using namespace kernels;
 using namespace lang;
 
 namespace {

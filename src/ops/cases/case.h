@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "ir/target.h"
+#include "kernels/gemm/types.h"
 #include "ops/cases/operands.h"
-#include "ops/product_types.h"
 #include "runtime/stream.h"
 
 namespace quark::ops {

@@ -6,11 +6,14 @@
 #include <utility>
 
 #include "core/convert.h"
-#include "ops/block_scales.h"
+#include "kernels/block_scales.h"
 #include "runtime/device.h"
 #include "runtime/transfer.h"
 
 namespace quark::ops {
+
+using namespace kernels;
+
 namespace {
 
 /// Random values repeat, so that a large tensor costs only a copy. The period is a prime, so no

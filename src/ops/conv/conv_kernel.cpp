@@ -1,12 +1,14 @@
 #include <numeric>
 
+#include "kernels/gemm/gemm.h"
 #include "ops/activation_kernel.h"
 #include "ops/conv/conv.h"
 #include "ops/conv/patches.h"
-#include "ops/product/linear.h"
+#include "ops/launch.h"
 
 namespace quark::ops {
 
+using namespace kernels;
 using namespace lang;
 using conv::Grid;
 
@@ -16,7 +18,7 @@ constexpr int kStripWidth = 16;
 constexpr int kStripPeriod = 8;  // The rows of the tallest tile.
 
 struct Options {
-  MainLoop loop;
+  GemmPlan plan;
   Grid grid;
   bool spread;
   Activation activation;
@@ -50,40 +52,30 @@ Destination spread_destination(const Argument& out, const Grid& grid, const Wind
   return {as_matrix(out, out.output(), grid, move), window.at_column(column)};
 }
 
+/// It waits in its own type, which takes half the registers.
+Epilogue add_residual(const Argument& residual, const Grid& grid) {
+  if (!residual) return {};
+  const auto prepare = [=](const Window& window) -> Epilogue::Finish {
+    return [=, packed = load_packed(as_matrix(residual, residual.input(), grid), window)](
+               const Tile& x) { return x + unpack(packed, window); };
+  };
+  return {.prepare = prepare, .registers_per_fragment = kAllRows / 2};
+}
+
 void conv_kernel(const Arguments& arguments, const Options& options) {
   const Grid& grid = options.grid;
-  const Argument weight = arguments["weight"];
-  const Argument bias = arguments["bias"];
-  const Argument residual = arguments["residual"];
   const Argument out = arguments["out"];
-
-  const auto prepare = [&](const Window& window) -> Epilogue::Finish {
-    const std::optional<Tile> biases = load_grouped(bias, grid.rows(), window);
-    std::optional<PackedTile> residuals;
-    if (residual) residuals = load_packed(as_matrix(residual, residual.input(), grid), window);
-    return [&, window, biases, residuals](Tile sum) {
-      if (biases) sum = sum + *biases;
-      if (residuals) sum = sum + unpack(*residuals, window);
-      const Destination to = options.spread
-                                 ? spread_destination(out, grid, window)
-                                 : Destination(as_matrix(out, out.output(), grid), window);
-      to.store(activate(sum, options.activation));
-    };
-  };
-  const int warp_columns =
-      std::visit([](const auto& loop) { return loop.warp_columns(); }, options.loop);
-  const int columns = std::gcd(std::min(32, warp_columns), options.spread ? out.extent(4) : 0);
-  const Epilogue epilogue{columns, residual ? columns / 2 : columns / 4, prepare};
-  if (const auto* hopper = std::get_if<WarpgroupLoop>(&options.loop)) {
-    hopper->build(conv::feed_patches(arguments, grid, *hopper), epilogue);
-  } else {
-    build(options.loop,
-          {.rows = grid.rows(),
-           .left = conv::gather_patches(arguments, grid),
-           .weight = weight,
-           .constant_weight = true},
-          epilogue);
-  }
+  const Epilogue activate_and_store = kernels::apply([&](const Tile& x) {
+    const Destination to = options.spread
+                               ? spread_destination(out, grid, x.window())
+                               : Destination(as_matrix(out, out.output(), grid), x.window());
+    to.store(activate(x, options.activation));
+    return x;
+  });
+  gemm(options.plan, conv::patches(arguments, grid),
+       {.matrix = arguments["weight"], .is_constant = true},
+       add(grouped(arguments["bias"], grid.rows())) | add_residual(arguments["residual"], grid) |
+           activate_and_store);
 }
 
 Options choose_options(const Conv& op, const ir::Target& target) {
@@ -94,31 +86,32 @@ Options choose_options(const Conv& op, const ir::Target& target) {
             .width = narrow(window_positions(op, 3)),
             .window = narrow(op.weight.extent(1)),
             .stride = op.stride};
-  const bool by_boxes = op.stride == 1 && !op.half_sums && target.has(ir::Capability::kWgmma);
+  GemmProblem problem{.op = "conv",
+                      .n = narrow(op.weight.extent(0)),
+                      .epilogue_columns = 16,
+                      .dtype = op.input.dtype(),
+                      .half_sums = op.half_sums,
+                      .streams_weights = false,
+                      .gathers = true,
+                      .has_boxes = op.stride == 1};
+  const bool by_boxes = loads_boxes(problem, target);
   int channels = narrow(op.input.extent(4));
   if (by_boxes) {
     grid.strip_width = kStripWidth;
     grid.strip_height = round_up(grid.height, kStripPeriod);
-    channels = round_up(channels, conv::kChannelsPerStep);
+    channels = round_up(channels, conv::kChannelsPerIteration);
   }
-  const int depth = grid.window * grid.window * channels * (op.second_input ? 2 : 1);
-  ProductProblem problem{.op = "conv",
-                         .rows = grid.rows(),
-                         .columns = narrow(op.weight.extent(0)),
-                         .depth = depth,
-                         .epilogue_columns = 16,
-                         .dtype = op.input.dtype(),
-                         .half_sums = op.half_sums,
-                         .streams_weights = false,
-                         .gathers = true};
+  problem.m = grid.rows();
+  problem.k = grid.window * grid.window * channels * (op.second_input ? 2 : 1);
   // With few filters the time goes on fetching pixels, so one box serves all the window's rows.
-  if (by_boxes && grid.window == 3 && problem.columns <= 64) {
+  if (by_boxes && grid.window == 3 && problem.n <= 64) {
     problem.taps = grid.window;
     problem.tap_rows = kStripWidth;
   }
-  return {by_boxes ? MainLoop(WarpgroupLoop::choose(problem, target))
-                   : choose_warp_fed_loop(problem, target),
-          grid, op.spread, op.activation};
+  GemmPlan plan = GemmPlan::choose(problem, target);
+  plan.epilogue_columns =
+      std::gcd(std::min(32, plan.warp_columns()), op.spread ? narrow(op.out.extent(4)) : 0);
+  return {plan, grid, op.spread, op.activation};
 }
 
 }  // namespace
@@ -127,11 +120,11 @@ void detail::launch_kernel(Queue& queue, const Conv& op) {
   const int64_t channels = op.weight.extent(0);
   const Options options = choose_options(op, target_of(queue));
   const Grid& grid = options.grid;
-  const ProductProblem unpadded{.op = "conv",
-                                .rows = grid.worlds * grid.frames * grid.height * grid.width,
-                                .columns = static_cast<int>(channels),
-                                .depth = static_cast<int>(op.weight.element_count() / channels),
-                                .half_sums = op.half_sums};
+  const GemmProblem unpadded{.op = "conv",
+                             .m = grid.worlds * grid.frames * grid.height * grid.width,
+                             .n = static_cast<int>(channels),
+                             .k = static_cast<int>(op.weight.element_count() / channels),
+                             .half_sums = op.half_sums};
   launch(queue, "conv", conv_kernel, options,
          {{"input", op.input},
           {"second_input", op.second_input},

@@ -1,9 +1,9 @@
-// A convolution is a product whose left rows, one for each place of the window, are patches.
+// A convolution is a GEMM whose rows of A, one for each place of the window, are patches.
 #pragma once
 
-#include "lang/gather.h"
+#include "kernels/gemm/operands.h"
+#include "kernels/gemm/problem.h"
 #include "ops/launch.h"
-#include "ops/product/warpgroup_loop.h"
 
 namespace quark::ops::conv {
 
@@ -38,12 +38,9 @@ lang::Bool has_pixel(const lang::Argument& images, const Grid::Place& place);
 lang::Pointer pixel_at(const lang::Argument& images, const lang::Pointer& base,
                        const Grid::Place& place);
 
-/// These two take the arguments "input", "second_input" and "weight", the last as a matrix.
-lang::Gather gather_patches(const Arguments& arguments, const Grid& grid);
-/// A step is 64 channels of one input, under one tap or a whole column of them. The copies' zeros
-/// pad both image and channels.
-Feed feed_patches(const Arguments& arguments, const Grid& grid, const WarpgroupLoop& loop);
+/// Of the arguments "input" and "second_input".
+kernels::OperandA patches(const Arguments& arguments, const Grid& grid);
 
-inline constexpr int kChannelsPerStep = kStepBytes / 2;
+inline constexpr int kChannelsPerIteration = kernels::kIterationBytes / 2;
 
 }  // namespace quark::ops::conv

@@ -3,6 +3,9 @@
 #include "ops/copy/copy.h"
 
 namespace quark::ops {
+
+using namespace kernels;
+
 namespace {
 
 using enum Activation;

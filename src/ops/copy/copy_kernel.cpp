@@ -1,13 +1,14 @@
+#include "kernels/rows/elements.h"
 #include "lang/gather.h"
 #include "lang/kernel.h"
 #include "ops/activation_kernel.h"
 #include "ops/copy/copy.h"
 #include "ops/launch.h"
-#include "ops/rows/elements.h"
 #include "quark/lang/math.h"
 
 namespace quark::ops {
 
+using namespace kernels;
 using namespace lang;
 
 namespace {

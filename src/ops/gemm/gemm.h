@@ -1,7 +1,7 @@
 #pragma once
 
+#include "kernels/block_scales.h"
 #include "ops/activation.h"
-#include "ops/block_scales.h"
 #include "runtime/stream.h"
 
 namespace quark::ops {

@@ -5,6 +5,9 @@
 #include "ops/gemm/gemm.h"
 
 namespace quark::ops {
+
+using namespace kernels;
+
 namespace {
 
 using enum Activation;

@@ -8,6 +8,9 @@
 #include "ops/host/simd.h"
 
 namespace quark::ops::detail {
+
+using namespace kernels;
+
 namespace {
 
 constexpr int64_t kPieceWidth = kColumnsPerBlockScale;

@@ -1,20 +1,21 @@
 #include "core/fp8.h"
+#include "kernels/block_scales_kernel.h"
+#include "kernels/square_sums_kernel.h"
 #include "lang/kernel.h"
 #include "ops/activation_kernel.h"
-#include "ops/block_scales_kernel.h"
 #include "ops/gemm/gemm.h"
-#include "ops/product/linear.h"
-#include "ops/square_sums_kernel.h"
+#include "ops/gemm/projection.h"
 #include "quark/lang/math.h"
 
 namespace quark::ops {
 
+using namespace kernels;
 using namespace lang;
 
 namespace {
 
 struct Options {
-  MainLoop loop;
+  GemmPlan plan;
   Activation activation;
   bool constant_weight;
 
@@ -43,55 +44,47 @@ void store_row_scales(const Argument& to, const Tile& scales) {
   }
 }
 
-int epilogue_columns(bool scales_blocks) {
-  return scales_blocks ? kColumnsPerBlockScale : kColumnsPerSquareSum;
+/// Writes the next GEMM's A, and what that needs to finish its norm.
+Epilogue store_next(const Arguments& arguments) {
+  const int rows = arguments["a"].extent(0);
+  const Argument next_a = arguments["next_a"];
+  const Argument blocks = arguments["next_block_scales"];
+  const Argument squares = arguments["next_squares"];
+  const Argument next_rows = arguments["next_rows"];
+  const Epilogue scale = multiply(grouped(arguments["next_scale"], rows));
+  const auto prepare = [=, &arguments](const Window& window) -> Epilogue::Finish {
+    const Epilogue::Finish scaled = scale.prepare(window);
+    const Tile by_row = next_rows ? row_scales(arguments, window) : Tile(window, 1);
+    const Tile inverses = next_rows ? map(by_row, [](F32 x) { return reciprocal(x); }) : by_row;
+    return [=](const Tile& y) {
+      if (next_a) {
+        const Tile next = scaled(y) * inverses;
+        store(output_matrix(next_a), blocks ? scale_blocks(blocks, next, rows) : next);
+      }
+      if (squares) store_square_sums(squares, y, rows);
+      if (next_rows) store_row_scales(next_rows, by_row);
+      return y;
+    };
+  };
+  return {.prepare = prepare, .registers_per_fragment = scale.registers_per_fragment};
 }
 
 void gemm_kernel(const Arguments& arguments, const Options& options) {
   const int rows = arguments["a"].extent(0);
-  const Argument gate = arguments["gate"];
-  const Argument residual = arguments["residual"];
-  const Argument out = arguments["out"];
-  const Argument next_scale = arguments["next_scale"];
-  const Argument next_a = arguments["next_a"];
-  const Argument next_blocks = arguments["next_block_scales"];
-  const Argument next_squares = arguments["next_squares"];
-  const Argument next_rows = arguments["next_rows"];
-
-  const auto prepare = [&](const Window& window) -> Epilogue::Finish {
-    const std::optional<Tile> gates = load_grouped(gate, rows, window);
-    const std::optional<Tile> residuals = load_grouped(residual, rows, window);
-    const std::optional<Tile> scales = load_grouped(next_scale, rows, window);
-    const Tile by_row = next_rows ? row_scales(arguments, window) : Tile(window, 1);
-    const Tile inverses = next_rows ? map(by_row, [](F32 x) { return reciprocal(x); }) : by_row;
-    return [&, gates, residuals, scales, by_row, inverses](const Tile& linear) {
-      Tile y = activate(linear, options.activation);
-      if (gates) y = y * *gates;
-      if (residuals) y = y + *residuals;
-      if (out) store(output_matrix(out), y);
-      if (next_a) {
-        const Tile next = (scales ? y * *scales : y) * inverses;
-        store(output_matrix(next_a), next_blocks ? scale_blocks(next_blocks, next, rows) : next);
-      }
-      if (next_squares) store_square_sums(next_squares, y, rows);
-      if (next_rows) store_row_scales(next_rows, by_row);
-    };
-  };
-  const int columns = epilogue_columns(static_cast<bool>(next_blocks));
-  const int registers = grouped_registers(gate, rows, columns) +
-                        grouped_registers(residual, rows, columns) +
-                        grouped_registers(next_scale, rows, columns);
-  build_linear(arguments, options.loop, options.constant_weight, {columns, registers, prepare});
+  project(arguments, options.plan, options.constant_weight,
+          activate(options.activation) | multiply(grouped(arguments["gate"], rows)) |
+              add(grouped(arguments["residual"], rows)) | store(arguments["out"]) |
+              store_next(arguments));
 }
 
 }  // namespace
 
 void detail::launch_kernel(Queue& queue, const Gemm& op) {
-  const ProductProblem problem =
-      problem_of("gemm", op, epilogue_columns(static_cast<bool>(op.next_block_scales)));
+  const GemmProblem problem =
+      problem_of("gemm", op, op.next_block_scales ? kColumnsPerBlockScale : kColumnsPerSquareSum);
   const double bytes = bytes_of(op.a) + bytes_of(op.weight) + bytes_of(op.residual) +
                        bytes_of(op.out) + bytes_of(op.next_a);
-  const Options options{choose_main_loop(problem, target_of(queue)), op.activation,
+  const Options options{GemmPlan::choose(problem, target_of(queue)), op.activation,
                         op.constant_weight};
   launch(queue, "gemm", gemm_kernel, options,
          {{"a", op.a},

@@ -8,6 +8,9 @@
 #include "ops/host/rows.h"
 
 namespace quark::ops::host {
+
+using namespace kernels;
+
 namespace {
 
 // A panel of this depth stays in the first cache, and a block of `a` in the second.

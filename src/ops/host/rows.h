@@ -7,8 +7,8 @@
 #include <span>
 
 #include "core/convert.h"
+#include "kernels/block_scales.h"
 #include "ops/activation.h"
-#include "ops/block_scales.h"
 #include "ops/host/simd.h"
 #include "quark/runtime/tensor.h"
 
@@ -40,15 +40,17 @@ inline void store(std::span<const float> values, const Tensor& matrix, int64_t r
 }
 
 inline float& square_sum_at(const Tensor& sums, int64_t row, int64_t part) {
-  return sums.data<float>()[square_sum_index(row, part, static_cast<int>(sums.shape()[1]))];
+  return sums
+      .data<float>()[kernels::square_sum_index(row, part, static_cast<int>(sums.shape()[1]))];
 }
 
 /// For the values of a row from `column` on.
 inline void store_square_sums(std::span<const float> values, const Tensor& sums, int64_t row,
                               int64_t column) {
-  for (int64_t first = 0; first < std::ssize(values); first += kColumnsPerSquareSum) {
-    const int64_t count = std::min<int64_t>(kColumnsPerSquareSum, std::ssize(values) - first);
-    square_sum_at(sums, row, (column + first) / kColumnsPerSquareSum) =
+  for (int64_t first = 0; first < std::ssize(values); first += kernels::kColumnsPerSquareSum) {
+    const int64_t count =
+        std::min<int64_t>(kernels::kColumnsPerSquareSum, std::ssize(values) - first);
+    square_sum_at(sums, row, (column + first) / kernels::kColumnsPerSquareSum) =
         sum_of_squares(values.subspan(first, count));
   }
 }
@@ -56,12 +58,12 @@ inline void store_square_sums(std::span<const float> values, const Tensor& sums,
 /// Likewise writes their block scales, and brings them into those units.
 inline void scale_blocks(std::span<float> values, const Tensor& scales, int64_t row,
                          int64_t column) {
-  for (int64_t first = 0; first < std::ssize(values); first += kColumnsPerBlockScale) {
-    const std::span<float> block =
-        values.subspan(first, std::min<int64_t>(kColumnsPerBlockScale, std::ssize(values) - first));
-    float unit = kSmallestScale;
-    for (const float value : block) unit = std::max(unit, std::abs(value) / kLargestI8);
-    square_sum_at(scales, row, (column + first) / kColumnsPerBlockScale) = unit;
+  for (int64_t first = 0; first < std::ssize(values); first += kernels::kColumnsPerBlockScale) {
+    const std::span<float> block = values.subspan(
+        first, std::min<int64_t>(kernels::kColumnsPerBlockScale, std::ssize(values) - first));
+    float unit = kernels::kSmallestScale;
+    for (const float value : block) unit = std::max(unit, std::abs(value) / kernels::kLargestI8);
+    square_sum_at(scales, row, (column + first) / kernels::kColumnsPerBlockScale) = unit;
     scale(block, 1 / unit);
   }
 }

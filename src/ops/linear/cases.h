@@ -17,7 +17,7 @@ struct MlpShape {
   bool is_fp8() const { return dtype == DType::kE4m3; }
   /// A hidden value near a tie may round either way, by a whole step.
   double arithmetic_error() const { return is_fp8() ? 2e-2 : 4e-3; }
-  bool runs_on(const ir::Target& target) const { return can_multiply(dtype, target); }
+  bool runs_on(const ir::Target& target) const { return kernels::can_multiply(dtype, target); }
   int64_t weights() const { return (glu ? 3 : 2) * width * hidden; }
 
   Mlp build(Operands& make) const {

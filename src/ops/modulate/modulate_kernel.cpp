@@ -1,13 +1,14 @@
 #include <algorithm>
 #include <string>
 
+#include "kernels/rows/kernel.h"
 #include "ops/launch.h"
 #include "ops/modulate/modulate.h"
-#include "ops/rows/kernel.h"
 #include "ops/rows/output.h"
 
 namespace quark::ops {
 
+using namespace kernels;
 using namespace lang;
 
 namespace {

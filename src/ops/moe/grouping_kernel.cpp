@@ -1,11 +1,12 @@
 // To the order of the experts, and back to that of the tokens.
+#include "kernels/rows/kernel.h"
 #include "lang/kernel.h"
 #include "ops/launch.h"
 #include "ops/moe/moe.h"
-#include "ops/rows/kernel.h"
 
 namespace quark::ops {
 
+using namespace kernels;
 using namespace lang;
 
 namespace {

@@ -3,15 +3,16 @@
 #include <limits>
 #include <numbers>
 
+#include "kernels/rows/elements.h"
 #include "lang/kernel.h"
 #include "lang/sync.h"
 #include "ops/launch.h"
 #include "ops/moe/moe.h"
-#include "ops/rows/elements.h"
 #include "quark/lang/control.h"
 
 namespace quark::ops {
 
+using namespace kernels;
 using namespace lang;
 
 namespace {

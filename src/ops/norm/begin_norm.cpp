@@ -1,15 +1,16 @@
 #include "ops/norm/begin_norm.h"
 
+#include "kernels/square_sums_kernel.h"
 #include "lang/matrix.h"
 #include "lang/sync.h"
 #include "ops/dispatch.h"
 #include "ops/launch.h"
 #include "ops/rows/on_host.h"
-#include "ops/square_sums_kernel.h"
 #include "ops/validate.h"
 
 namespace quark::ops {
 
+using namespace kernels;
 using namespace lang;
 
 namespace {

@@ -1,11 +1,14 @@
+#include "kernels/square_sums.h"
 #include "ops/activation.h"
 #include "ops/cases/presets.h"
 #include "ops/norm/begin_norm.h"
 #include "ops/norm/norm.h"
 #include "ops/rows/cases.h"
-#include "ops/square_sums.h"
 
 namespace quark::ops {
+
+using namespace kernels;
+
 namespace {
 
 using enum Activation;

@@ -1,11 +1,12 @@
+#include "kernels/rows/kernel.h"
 #include "ops/launch.h"
 #include "ops/norm/norm.h"
-#include "ops/rows/kernel.h"
 #include "ops/rows/output.h"
 #include "ops/rows/reduce.h"
 
 namespace quark::ops {
 
+using namespace kernels;
 using namespace lang;
 
 namespace {

@@ -3,8 +3,8 @@
 // value but for the exponent's bias, subnormals included.
 #pragma once
 
+#include "kernels/rows/elements.h"
 #include "lang/value.h"
-#include "ops/rows/elements.h"
 #include "quark/lang/math.h"
 
 namespace quark::ops::nvfp4 {
@@ -13,7 +13,7 @@ inline constexpr uint32_t kNanScale = 0x7F;
 
 /// Of a block's scale, which has no sign. `factor` is at most 2^119.
 inline lang::F32 from_scale_bits(lang::U32 bits, float factor = 1) {
-  return select((bits & 0x7F) == kNanScale, kNan,
+  return select((bits & 0x7F) == kNanScale, kernels::kNan,
                 lang::bitcast<lang::F32>((bits & 0x7F) << 20) * 0x1p120F * factor);
 }
 

@@ -1,13 +1,14 @@
+#include "kernels/rows/elements.h"
 #include "lang/memory.h"
 #include "ops/activation_kernel.h"
 #include "ops/launch.h"
 #include "ops/nvfp4/bits.h"
 #include "ops/nvfp4/nvfp4.h"
-#include "ops/rows/elements.h"
 #include "quark/lang/threads.h"
 
 namespace quark::ops {
 
+using namespace kernels;
 using namespace lang;
 using namespace detail;
 

@@ -4,6 +4,9 @@
 #include "ops/rows/on_host.h"
 
 namespace quark::ops::detail {
+
+using namespace kernels;
+
 namespace {
 
 using host::Row;

@@ -1,13 +1,14 @@
+#include "kernels/rows/elements.h"
 #include "lang/kernel.h"
 #include "lang/matrix.h"
 #include "lang/sync.h"
 #include "ops/launch.h"
 #include "ops/pages/pages.h"
-#include "ops/rows/elements.h"
 #include "quark/lang/control.h"
 
 namespace quark::ops {
 
+using namespace kernels;
 using namespace lang;
 
 namespace {

@@ -7,6 +7,9 @@
 #include "ops/qkv/qkv.h"
 
 namespace quark::ops {
+
+using namespace kernels;
+
 namespace {
 
 using enum CaseSize;

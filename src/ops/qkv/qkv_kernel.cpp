@@ -1,17 +1,18 @@
+#include "kernels/rows/elements.h"
 #include "ops/activation.h"
-#include "ops/product/linear.h"
+#include "ops/gemm/projection.h"
 #include "ops/qkv/qkv.h"
-#include "ops/rows/elements.h"
 #include "quark/lang/control.h"
 
 namespace quark::ops {
 
+using namespace kernels;
 using namespace lang;
 
 namespace {
 
 struct Options {
-  MainLoop loop;
+  GemmPlan plan;
   float query_scale;
   float key_scale;
 
@@ -36,10 +37,13 @@ class Heads {
         query_heads_(arguments["weight"].extent(0) / size_ - 2 * key_heads_) {}
 
   Epilogue epilogue() const {
-    return {size_, size_ / 2, [this](const Window& window) { return prepare(window); }};
+    return {.prepare = [this](const Window& window) { return prepare(window); },
+            .registers_per_fragment = kAllRows};
   }
 
  private:
+  using Store = std::function<void(const Tile&)>;
+
   Epilogue::Finish prepare(const Window& window) const {
     const I32 head = window.column / size_;
     const I32 key_head = head - query_heads_;
@@ -47,7 +51,7 @@ class Heads {
     const Window within_head = window.at_column(0);
     const Tile angles = load_angles(within_head);
     const Destination keys(page_rows(arguments_["keys"], key_head), within_head);
-    const Epilogue::Finish finish_value = prepare_value(within_head, value_head);
+    const Store finish_value = prepare_value(within_head, value_head);
 
     return [=, this](const Tile& x) {
       const auto finish_query_or_key = [&] {
@@ -64,10 +68,11 @@ class Heads {
       // A block's last tile may reach past the last head.
       if_else(value_head < 0, finish_query_or_key,
               [&] { if_then(value_head < key_heads_, [&] { finish_value(x); }); });
+      return x;
     };
   }
 
-  Epilogue::Finish prepare_value(const Window& within_head, I32 head) const {
+  Store prepare_value(const Window& within_head, I32 head) const {
     const Window among_values = within_head.at_column(head * size_);
     const Argument first_values = arguments_["first_values"];
     const Argument value_mix = arguments_["value_mix"];
@@ -77,14 +82,12 @@ class Heads {
 
     return [=, this, write = prepare_page(within_head, head)](const Tile& x) {
       const Tile mixed = first ? x + (unpack(*first, among_values) - x) * mix : x;
-      const std::optional<Tile> scales =
-          load_grouped(arguments_["value_scales"], rows_, among_values);
-      write(scales ? mixed * *scales : mixed);
+      write(multiply(grouped(arguments_["value_scales"], rows_)).prepare(among_values)(mixed));
       if (first_values && !first) Destination(output_matrix(first_values), among_values).store(x);
     };
   }
 
-  Epilogue::Finish prepare_page(const Window& window, I32 head) const {
+  Store prepare_page(const Window& window, I32 head) const {
     const Argument values = arguments_["values"];
     const Matrix rows = page_rows(values, head);
     if (values.stride(3) == 1) {
@@ -131,18 +134,18 @@ class Heads {
 
 void qkv_kernel(const Arguments& arguments, const Options& options) {
   const Heads heads(arguments, options);
-  build_linear(arguments, options.loop, /*constant_weight=*/true, heads.epilogue());
+  project(arguments, options.plan, /*constant_weight=*/true, heads.epilogue());
 }
 
 }  // namespace
 
 void detail::launch_kernel(Queue& queue, const Qkv& op) {
   const auto head_size = static_cast<int>(op.keys.extent(3));
-  const ProductProblem problem = problem_of("qkv", op, head_size);
+  const GemmProblem problem = problem_of("qkv", op, head_size);
   const double page_bytes = bytes_of(op.keys.select(0, 0)) + bytes_of(op.values.select(0, 0));
   const double bytes = bytes_of(op.a) + bytes_of(op.weight) + bytes_of(op.first_values) +
                        bytes_of(op.queries) + page_bytes * static_cast<double>(op.pages.extent(0));
-  const Options options{choose_main_loop(problem, target_of(queue)), op.query_scale, op.key_scale};
+  const Options options{GemmPlan::choose(problem, target_of(queue)), op.query_scale, op.key_scale};
   launch(queue, "qkv", qkv_kernel, options,
          {{"a", op.a},
           {"weight", op.weight},

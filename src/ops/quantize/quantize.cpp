@@ -6,6 +6,9 @@
 #include "ops/rows/validate.h"
 
 namespace quark::ops {
+
+using namespace kernels;
+
 namespace {
 
 void compute_on_host(const detail::ScaleRows& op) {

@@ -1,9 +1,10 @@
+#include "kernels/rows/kernel.h"
 #include "ops/launch.h"
 #include "ops/quantize/quantize.h"
-#include "ops/rows/kernel.h"
 
 namespace quark::ops {
 
+using namespace kernels;
 using namespace lang;
 
 namespace {

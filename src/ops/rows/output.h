@@ -1,8 +1,8 @@
 #pragma once
 
+#include "kernels/rows/elements.h"
 #include "lang/argument.h"
 #include "ops/activation_kernel.h"
-#include "ops/rows/elements.h"
 
 namespace quark::ops {
 
@@ -12,7 +12,7 @@ inline lang::F32 output_factor(const lang::Argument& scale) {
 }
 
 /// As exactly as a result of that type can show.
-inline Elements activate(const Elements& x, Activation activation, DType result) {
+inline kernels::Elements activate(const kernels::Elements& x, Activation activation, DType result) {
   return map(x, [&](lang::F32 value) {
     return result == DType::kE4m3 ? activate_roughly(value, activation)
                                   : activate(value, activation);

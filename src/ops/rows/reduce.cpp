@@ -1,13 +1,14 @@
 #include "ops/rows/reduce.h"
 
+#include "kernels/rows/kernel.h"
 #include "lang/kernel.h"
 #include "ops/dispatch.h"
 #include "ops/launch.h"
-#include "ops/rows/kernel.h"
 #include "ops/rows/on_host.h"
 
 namespace quark::ops {
 
+using namespace kernels;
 using namespace lang;
 
 namespace {

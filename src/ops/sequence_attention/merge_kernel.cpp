@@ -1,10 +1,11 @@
+#include "kernels/rows/elements.h"
 #include "lang/argument.h"
-#include "ops/rows/elements.h"
 #include "ops/sequence_attention/softmax.h"
 #include "quark/lang/threads.h"
 
 namespace quark::ops::sequence {
 
+using namespace kernels;
 using namespace lang;
 
 namespace {

@@ -7,6 +7,7 @@
 
 namespace quark::ops::sequence {
 
+using namespace kernels;
 using namespace lang;
 
 namespace {

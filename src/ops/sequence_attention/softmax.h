@@ -4,8 +4,8 @@
 #include <cmath>
 #include <functional>
 
+#include "kernels/rows/elements.h"
 #include "lang/tile.h"
-#include "ops/rows/elements.h"
 #include "ops/sequence_attention/kernels.h"
 
 namespace quark::ops::sequence {
@@ -54,9 +54,9 @@ class RunningSoftmax {
  private:
   float log2_scale_;
   // These have an element for each row of fragments.
-  Elements largest_;
-  Elements totals_;  // Of this lane's columns alone.
-  Elements shrinkage_;
+  kernels::Elements largest_;
+  kernels::Elements totals_;  // Of this lane's columns alone.
+  kernels::Elements shrinkage_;
 };
 
 }  // namespace quark::ops::sequence

@@ -1,15 +1,16 @@
 // The query heads that share a key head are stacked as rows, token by token. Where that gives few
 // rows, as in decoding, warps divide the values' columns, and blocks divide the keys.
+#include "kernels/warp_rates.h"
 #include "lang/async_pipeline.h"
 #include "lang/kernel.h"
 #include "lang/sync.h"
 #include "lang/warp_matrix.h"
 #include "ops/sequence_attention/softmax.h"
-#include "ops/warp_rates.h"
 #include "tuning/search_space.h"
 
 namespace quark::ops::sequence {
 
+using namespace kernels;
 using namespace lang;
 
 namespace {

@@ -1,15 +1,16 @@
 // A block takes some queries of one head. While one warpgroup weighs its scores, another, of this
 // block or of a neighbour, has the tensor cores.
+#include "kernels/warp_rates.h"
 #include "lang/kernel.h"
 #include "lang/matrix.h"
 #include "lang/tma_pipeline.h"
 #include "lang/warpgroup_matrix.h"
 #include "ops/sequence_attention/softmax.h"
-#include "ops/warp_rates.h"
 #include "tuning/search_space.h"
 
 namespace quark::ops::sequence {
 
+using namespace kernels;
 using namespace lang;
 
 namespace {

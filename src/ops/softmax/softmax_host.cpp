@@ -5,6 +5,8 @@
 
 namespace quark::ops::detail {
 
+using namespace kernels;
+
 using host::element_of;
 using host::Row;
 

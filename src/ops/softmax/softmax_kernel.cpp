@@ -1,12 +1,13 @@
 #include <limits>
 #include <numbers>
 
+#include "kernels/rows/kernel.h"
 #include "ops/launch.h"
-#include "ops/rows/kernel.h"
 #include "ops/softmax/softmax.h"
 
 namespace quark::ops {
 
+using namespace kernels;
 using namespace lang;
 
 namespace {

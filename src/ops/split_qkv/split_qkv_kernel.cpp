@@ -1,11 +1,12 @@
 #include <string>
 
+#include "kernels/rows/kernel.h"
 #include "ops/launch.h"
-#include "ops/rows/kernel.h"
 #include "ops/split_qkv/split_qkv.h"
 
 namespace quark::ops {
 
+using namespace kernels;
 using namespace lang;
 
 namespace {

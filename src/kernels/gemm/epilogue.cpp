@@ -1,0 +1,57 @@
+#include "kernels/gemm/epilogue.h"
+
+#include <algorithm>
+
+namespace quark::kernels {
+
+constexpr int kRows = Epilogue::kRows;
+
+lang::Window narrowed(const lang::Window& window, int narrowing) {
+  return {window.row, window.column / narrowing, window.rows, window.columns / narrowing};
+}
+
+Epilogue operator|(const Epilogue& first, const Epilogue& second) {
+  const auto prepare = [=](const lang::Window& window) -> Epilogue::Finish {
+    return [before = first.prepare(window),
+            after = second.prepare(narrowed(window, first.narrowing))](const lang::Tile& x) {
+      return after(before(x));
+    };
+  };
+  return {prepare, first.registers + second.registers,
+          first.registers_per_fragment + second.registers_per_fragment / first.narrowing,
+          first.narrowing * second.narrowing, second.columns};
+}
+
+EpilogueSweep::EpilogueSweep(const Epilogue& epilogue, const lang::Window& window)
+    : epilogue_(epilogue),
+      window_(window),
+      parts_(window.rows / kRows * window.columns / epilogue.columns) {}
+
+int EpilogueSweep::row_of(int part) const {
+  return part * epilogue_.columns / window_.columns * kRows;
+}
+
+int EpilogueSweep::column_of(int part) const { return part * epilogue_.columns % window_.columns; }
+
+int EpilogueSweep::parts_within(int registers) const {
+  const int each = epilogue_.registers +
+                   epilogue_.registers_per_fragment * epilogue_.columns / lang::kFragmentSize;
+  return std::clamp(registers / std::max(1, each), 0, parts_);
+}
+
+void EpilogueSweep::prepare_until(int parts) {
+  for (int part = static_cast<int>(prepared_.size()); part < std::min(parts, parts_); ++part) {
+    prepared_.push_back(epilogue_.prepare(
+        {window_.row + row_of(part), window_.column + column_of(part), kRows, epilogue_.columns}));
+  }
+}
+
+void EpilogueSweep::finish(const lang::Tile& sum, int spare_registers) {
+  for (int part = 0; part < parts_; ++part) {
+    prepare_until(part + std::max(1, parts_within(spare_registers)));
+    prepared_[part](
+        sum.row_range(row_of(part), kRows).column_range(column_of(part), epilogue_.columns));
+  }
+}
+
+}  // namespace quark::kernels

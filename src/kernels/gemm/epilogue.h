@@ -1,0 +1,52 @@
+// What becomes of a GEMM's tiles. One epilogue serves every main loop.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "lang/tile.h"
+
+namespace quark::kernels {
+
+/// A step, or a chain of them. It has two phases, so that a main loop can hide the latency of its
+/// loads: `prepare` starts them for a window, and returns what finishes that window's tile.
+struct Epilogue {
+  using Finish = std::function<lang::Tile(const lang::Tile&)>;
+  static constexpr int kRows = 16;  // Of each window.
+
+  std::function<Finish(const lang::Window&)> prepare = [](const lang::Window&) {
+    return std::identity();
+  };
+  // Roughly what a prepared window holds: these, and these more for every 8 columns.
+  int registers = 0;
+  int registers_per_fragment = 0;
+  int narrowing = 1;  // How many columns make one of its result.
+  int columns = 0;    // Of each window. `gemm` sets it.
+};
+
+Epilogue operator|(const Epilogue& first, const Epilogue& second);
+
+lang::Window narrowed(const lang::Window& window, int narrowing);
+
+/// Takes an epilogue across a warp's window, in parts.
+class EpilogueSweep {
+ public:
+  EpilogueSweep(const Epilogue& epilogue, const lang::Window& window);
+
+  /// How many prepared parts so many registers hold.
+  int parts_within(int registers) const;
+  void prepare_until(int parts);
+  /// Prepares the rest as far ahead as `spare_registers` allow.
+  void finish(const lang::Tile& sum, int spare_registers);
+
+ private:
+  int row_of(int part) const;
+  int column_of(int part) const;
+
+  const Epilogue& epilogue_;
+  lang::Window window_;
+  int parts_;
+  std::vector<Epilogue::Finish> prepared_;
+};
+
+}  // namespace quark::kernels

@@ -1,0 +1,45 @@
+#include "kernels/gemm/operands.h"
+
+#include "kernels/gemm/problem.h"
+
+namespace quark::kernels {
+
+using namespace lang;
+
+OperandA dense(const Argument& matrix) {
+  const auto boxes = [=](int box_rows, int /*taps*/) -> Boxes {
+    const MappedTensor map = mapped_by_rows(matrix, box_rows);
+    const int k = kIterationBytes / size_of(matrix.dtype);
+    return {ceil_div(matrix.extent(1), k),
+            {map},
+            [=](I32 row, I32 iteration, const auto& load) { load({map, {iteration * k, row}}); },
+            [=](I32 iteration, int /*tap*/) { return iteration * k; }};
+  };
+  return {matrix.extent(0), [=] { return gather_from(input_matrix(matrix)); }, boxes};
+}
+
+OperandA gathered(const Argument& matrix, int rows, const std::function<I32(I32)>& row_of,
+                  const std::function<Bool(I32)>& exists) {
+  const auto chunks = [=]() -> Gather {
+    return [=](I32 row, I32 column) {
+      return Chunk{matrix.input().advanced(row_of(row), matrix.stride(0)) + column,
+                   exists(row) & (column < matrix.extent(1))};
+    };
+  };
+  const auto boxes = [=](int box_rows, int taps) {
+    Boxes moved = dense(matrix).boxes(box_rows, taps);
+    moved.at = [=, at = moved.at](I32 row, I32 iteration, const Boxes::Load& load) {
+      at(row_of(row), iteration, load);
+    };
+    return moved;
+  };
+  return {rows, chunks, boxes};
+}
+
+Gather OperandB::chunks(I32 tile_row) const {
+  return [this, tile_row, stored = gather_from(input_matrix(matrix))](I32 column, I32 k) {
+    return stored(rows.row_for(tile_row, column), k);
+  };
+}
+
+}  // namespace quark::kernels

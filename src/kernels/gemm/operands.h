@@ -1,0 +1,60 @@
+// Where a GEMM's operands lie. Each main loop takes the form that its loader can use.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "kernels/gemm/weight_rows.h"
+#include "lang/gather.h"
+
+namespace quark::kernels {
+
+/// The part of a mapped tensor that one TMA load takes.
+struct Box {
+  lang::MappedTensor tensor;
+  std::vector<lang::I32> corner;
+};
+
+/// A as TMA loads it, a K iteration at a time.
+struct Boxes {
+  using Load = std::function<void(const Box&)>;
+
+  int iterations = 0;
+  std::vector<lang::MappedTensor> maps;
+  /// Calls `load` with the box of the tile that begins at `row`.
+  std::function<void(lang::I32 row, lang::I32 iteration, const Load& load)> at;
+  /// Where the part of B begins that meets it.
+  std::function<lang::I32(lang::I32 iteration, int tap)> b_column;
+};
+
+/// Only one of its two forms is made, since making one declares the kernel's parameters.
+struct OperandA {
+  int rows = 0;
+  std::function<lang::Gather()> chunks;  // For threads that fetch their own.
+  std::function<Boxes(int box_rows, int taps)> boxes;
+  lang::Argument block_scales;  // If it is i8.
+  /// Optional: what to multiply a window's rows by. It takes few registers.
+  std::function<lang::Tile(const lang::Window&)> row_factors;
+};
+
+OperandA dense(const lang::Argument& matrix);
+
+/// Each of its `rows` is some row of the matrix. Those that do not exist may read as anything.
+/// Where `GemmProblem::has_boxes`, each `GemmPlan::row_alignment` of them must be consecutive.
+OperandA gathered(const lang::Argument& matrix, int rows,
+                  const std::function<lang::I32(lang::I32 row)>& row_of,
+                  const std::function<lang::Bool(lang::I32 row)>& exists);
+
+struct OperandB {
+  lang::Argument matrix;
+  bool is_constant = false;  // Then it is fetched while the kernel before still runs.
+  WeightRows rows;
+  bool skips_tiles = false;  // Those whose `rows.matrix_of` is negative.
+  lang::Argument upcoming;   // Optional: the next GEMM's, to bring into the L2 cache.
+
+  int columns() const { return rows.columns(matrix.extent(0)); }
+  /// With a row for each column of the result, in the tile that begins at `tile_row`.
+  lang::Gather chunks(lang::I32 tile_row) const;
+};
+
+}  // namespace quark::kernels

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "runtime/stream.h"
+
+namespace quark::kernels {
+
+/// What one K iteration of a main loop takes of each row.
+inline constexpr int kIterationBytes = 128;
+
+/// How a problem's name tells its arithmetic from the usual.
+constexpr std::string_view label_of(DType operands, bool half_sums) {
+  if (operands == DType::kI8) return half_sums ? " int8 f16" : " int8";
+  if (operands == DType::kE4m3) return " fp8";
+  return half_sums ? " f16" : "";
+}
+
+/// What choosing a configuration needs to know of the GEMM A [m, k] x B [n, k]^T.
+struct GemmProblem {
+  std::string_view op;
+  int m = 0;
+  int n = 0;
+  int k = 0;
+  int epilogue_columns = 0;  // Of each window that the epilogue gets.
+  DType dtype = DType::kBf16;
+  bool half_sums = false;  // Accumulates in f16.
+  bool fast_accum = false;
+  bool streams_weights = true;  // If they are few and stay in the cache, multicast only costs.
+  bool gathers = false;         // Whether each row of A needs its own position, as a patch does.
+  bool has_boxes = true;        // Whether TMA could load A.
+  /// MMAs in each K iteration, on one box of A, each `tap_rows` further down it: a window's column.
+  int taps = 1;
+  int tap_rows = 0;
+  int group_rows = 0;  // If its rows are gathered by a table of groups, a tile must be one group.
+
+  int iterations() const { return ceil_div(k / taps, kIterationBytes / size_of(dtype)); }
+
+  /// Whether sums of fp8 leave the tensor cores after each K iteration.
+  bool promotes() const { return dtype == DType::kE4m3 && !fast_accum; }
+  /// Whether short runs of K are summed apart, and then added in f32.
+  bool has_runs() const { return half_sums || dtype == DType::kI8 || promotes(); }
+
+  /// As "gemm 512x2048x8192".
+  std::string name() const {
+    return std::string(op) + " " + std::to_string(m) + "x" + std::to_string(n) + "x" +
+           std::to_string(k) + std::string(label_of(dtype, half_sums)) +
+           (promotes() ? " promoted" : "");
+  }
+
+  Summary summary(double bytes) const {
+    return {name(),
+            {2.0 * m * n * k, bytes, dtype == DType::kF16 && !half_sums ? DType::kBf16 : dtype}};
+  }
+};
+
+}  // namespace quark::kernels
