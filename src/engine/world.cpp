@@ -1,8 +1,10 @@
 #include "quark/engine/world.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "core/check.h"
+#include "core/parallel.h"
 #include "core/seed.h"
 #include "core/utf8.h"
 #include "engine/executor_state.h"
@@ -170,7 +172,12 @@ void World::load(const std::filesystem::path& path) {
           "{} is not a saved world of this model: it is larger than the limit of {} bytes",
           to_utf8(path), most);
   const std::unique_ptr<std::byte[]> contents(new std::byte[file.size()]);
-  file.read(0, {contents.get(), file.size()});
+  // One thread would spend longer on page faults than the rest of the load takes.
+  constexpr size_t kShare = size_t{4} << 20;
+  parallel_for(static_cast<int64_t>(ceil_div(file.size(), kShare)), [&](int64_t share) {
+    const size_t first = share * kShare;
+    file.read(first, {&contents[first], std::min(kShare, file.size() - first)});
+  });
   impl().load({contents.get(), file.size()}, to_utf8(path));
 }
 
