@@ -38,7 +38,7 @@ void Outbox::push_state(std::vector<std::byte> state) {
 void Outbox::close(Message error, Message closing) {
   if (std::exchange(is_closed_, true)) return;
   waiting_ = {std::move(error), std::move(closing)};
-  state_ = std::vector<std::byte>();
+  drop_state();
 }
 
 std::optional<Message> Outbox::pop() {
@@ -54,7 +54,7 @@ std::optional<Message> Outbox::pop() {
   const size_t bytes = std::min(kStateChunkBytes, state_.size() - state_sent_);
   Message chunk = chunk_message(std::span(state_).subspan(state_sent_, bytes));
   state_sent_ += bytes;
-  if (state_sent_ == state_.size()) state_ = std::vector<std::byte>();
+  if (state_sent_ == state_.size()) drop_state();
   return chunk;
 }
 

@@ -21,6 +21,7 @@ class Outbox {
   void fill(Place place, Message message);
   /// Its chunks go out when nothing else is ready, so that play goes on meanwhile.
   void push_state(std::vector<std::byte> state);
+  void drop_state() { state_ = std::vector<std::byte>(); }
   void allow_state_up_to(size_t bytes) { state_allowed_ = bytes; }
   /// It goes first, and in place of any earlier one that waits.
   void push_receipt(size_t bytes) { receipt_ = bytes; }

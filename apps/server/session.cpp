@@ -60,7 +60,7 @@ void Session::take_command(Command command) {
   }
   if (type == Command::kCancel) {
     if (std::exchange(uploading_, std::nullopt)) is_transferring_ = false;
-    return;
+    return outbox_.drop_state();
   }
 
   const bool is_upload = type == Command::kPicture || type == Command::kLoad;

@@ -206,6 +206,17 @@ def test_frame_attention(make, dtype, size, tolerance, bounded):
     assert_close(found, torch.cat(expected), tolerance)
 
 
+def test_a_head_whose_squares_overflow_gives_nan_and_not_zeros(make, device):
+    (a, _), (weight, _) = make(16, 32, scale=1e25), make(3 * 32, 32)
+    angles = [QuarkTensor.zeros(rows, 16, device=device).copy_(1) for rows in (16, 1)]
+    (keys, _), (values, _) = (make(1, 1, 16, 32) for _ in range(2))
+    assert (
+        torch.tensor(qf.qkv_projection(a, weight, *angles, keys, values, [0]).to_numpy())
+        .isnan()
+        .all()
+    )
+
+
 @pytest.mark.parametrize("mix", [None, 0.25])
 def test_qkv_projection(make, device, mix):
     worlds, tokens, size, pages = 2, 24, 32, [2, 0]

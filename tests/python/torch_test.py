@@ -151,6 +151,15 @@ def test_forward_mode_is_refused():
     x = torch.randn(2, 8)
     with pytest.raises(InputError, match="forward-mode"):
         torch.func.jvp(qt.softmax, (x,), (x,))
+    with pytest.raises(Exception, match="forward-mode"):
+        torch.compile(lambda x: torch.func.jvp(qt.softmax, (x,), (x,)), backend="aot_eager")(x)
+
+
+def test_an_expert_that_does_not_exist_gives_nan(place):
+    x, weight = torch.ones(3, 32, device=place).bfloat16(), torch.ones(2, 32, 32, device=place)
+    groups = qt.moe_groups(torch.tensor([[0], [5], [1]], device=place), 2)
+    hidden = qt.moe_inproj(x, weight.bfloat16(), groups, 1, None)
+    assert hidden[1].isnan().all() and (hidden[::2] == 32).all()
 
 
 def test_an_index_past_32_bits_is_not_a_small_one(place):
@@ -174,11 +183,13 @@ def test_compiles_ops_that_write_caches(place):
 
 
 @pytest.mark.parametrize("is_compiled", [False, True])
-@pytest.mark.parametrize("writer", ["split_qkv_to_cache", "kv_cache_update"])
+@pytest.mark.parametrize("writer", ["split_qkv_to_cache", "kv_cache_update", "torch.ops"])
 def test_a_gradient_through_a_cache_is_refused(place, writer, is_compiled):
     def step(x, keys, values, index):
         if writer == "kv_cache_update":
             qt.kv_cache_update(x[:, :32], x[:, 64:], keys, values, index)
+        elif writer == "torch.ops":
+            torch.ops.quark.kv_cache_update(x[:, :32], x[:, 64:], keys, values, index)
         else:
             qt.split_qkv_to_cache(x, 1, 1, keys[0, 0, :, None], values[0, 0, :, None], index)
         return values.sum() + x.sum()

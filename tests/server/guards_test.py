@@ -58,7 +58,14 @@ def test_other_names_and_other_sites_are_refused(shared):
 
 
 def test_behind_a_proxy_only_the_named_origin_is_its_own(start, small_model):
-    names = ["--allow-host", "a.example:8443", "--allow-host", "b.example"]
+    names = [
+        "--allow-host",
+        "a.example:8443",
+        "--allow-host",
+        "b.example",
+        "--allow-host",
+        "[::1]:9",
+    ]
     server = start("--model", small_model, "--token", TOKEN, *names)
     for host, origin, status in [
         ("a.example", "https://a.example:8443", 200),

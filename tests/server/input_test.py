@@ -110,4 +110,12 @@ def test_it_asks_for_raw_motion_and_does_without(server, visit, answer, asked):
       }};"""
     page = playing(visit, server, browser).page
     assert page.evaluate("asked") == asked
+    flick = """async () => {
+      inputs.length = 0;
+      const events = [5, 120, 5].map(movementX => new MouseEvent("mousemove", { movementX }));
+      events.forEach(event => dispatchEvent(event));
+      for (const ms of [100, 20]) await new Promise(resume => setTimeout(resume, ms));
+      return inputs.reduce((sum, input) => sum + input.mouse_dx, 0);
+    }"""
+    assert page.evaluate(flick) == 1.5 * (130 if asked == [True] else 10)
     assert page.locator(".notice").count() == 0

@@ -41,6 +41,10 @@ def test_a_client_can_pace_a_save_and_follow_a_load(server):
         received += client.expect("chunk")["data"]
     assert received == state
 
+    client.send("save", up_to=1)
+    client.expect("chunk")
+    client.send("cancel")
+    time.sleep(1)  # For the limit on the rate of transfers.
     client.upload("load", state, receipts=True)
     while client.expect("received")["bytes"] < len(state):
         pass

@@ -10,6 +10,7 @@ const INTERRUPTIONS = ["beforeunload", "beforeprint", "fullscreenchange", "drags
 
 export class Controls {
   speed = 1;
+  hasRawMotion = false;
 
   #send;
   #isActive = false;
@@ -36,7 +37,7 @@ export class Controls {
     listen(["mouseup", "mousemove"], false, (event) => this.#buttons.noteMouse(event));
     listen(INTERRUPTIONS, false, () => this.#buttons.releaseAll());
     listen(["contextmenu"], false, (event) => event.preventDefault()); // A menu would, too.
-    listen(["mousemove"], true, (event) => this.#jumps.add(event));
+    listen(["mousemove"], true, (event) => (this.hasRawMotion ? this.#move(event) : this.#jumps.add(event)));
     listen(["wheel"], true, (event) => {
       event.preventDefault();
       this.#motion.scroll_wheel = -Math.sign(event.deltaY);

@@ -135,7 +135,7 @@ async function play() {
   }
   document.activeElement?.blur(); // Or else Space would press the last button again.
   try {
-    await captureMouse($("picture"));
+    controls.hasRawMotion = await captureMouse($("picture"));
   } catch {
     new Notice("Click the picture to steer with the mouse.").briefly();
   }

@@ -6,9 +6,19 @@ const JUMP_RATIO = 8;
 /** Events further apart are of two movements, or a busy page has merged those between them. */
 const NEIGHBOUR_MS = 50;
 
-/** Raw motion has no acceleration. Some systems refuse it, and some browsers ignore the wish. */
-export function captureMouse(element) {
-  return lock(element, { unadjustedMovement: true }).catch(() => lock(element));
+/**
+ * Resolves to whether the motion is raw, without acceleration. Some systems refuse that, and some
+ * browsers never read the wish.
+ */
+export async function captureMouse(element) {
+  let wasRead = false;
+  try {
+    await lock(element, { get unadjustedMovement() { return (wasRead = true); } });
+    return wasRead;
+  } catch {
+    await lock(element);
+    return false;
+  }
 }
 
 async function lock(element, options) {

@@ -122,7 +122,9 @@ Site::Site(std::optional<std::string> token, const std::vector<std::string>& hos
   require(!token_ || (token_->size() >= kShortestToken && consists_of(*token_, kTokenCharacters)),
           "a token must have {} or more characters, from letters, digits and -._~", kShortestToken);
   for (const std::string& host : hosts) {
-    require(consists_of(without_port(host), kTokenCharacters),
+    const std::string_view name = without_port(host);
+    const bool is_ipv6 = name.starts_with('[') && consists_of(name, "[]:.0123456789abcdefABCDEF");
+    require(is_ipv6 || consists_of(name, kTokenCharacters),
             "'{}' is not a host's name, such as play.example.com", host);
     hosts_.push_back(lower_case(without_port(host)));
     if (without_port(host) != host) authorities_.push_back(lower_case(host));

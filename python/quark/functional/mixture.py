@@ -5,6 +5,7 @@ T tokens each get k of at most 512 experts. Assignment t k + r is token t's r-th
 
 from __future__ import annotations
 
+import math
 from typing import Literal
 
 from typing_extensions import Unpack
@@ -82,6 +83,8 @@ def moe_inproj(
     rows, matrices = call.rows(x), weight_operand(call, "weight", weight)
     shape = (len(rows) * top_k, weight.shape[-2] // (2 if glu else 1))
     out = call.new(shape, call.out_type(None, out_scale))
+    # For the assignments that are in no group.
+    out.copy_(QuarkTensor(out._device, out._device.number(math.nan)))
     call.run(
         "expert_linear",
         a=rows,

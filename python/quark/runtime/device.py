@@ -10,6 +10,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+import numpy as np
+
 from quark import _native
 from quark.errors import InputError
 
@@ -39,6 +41,12 @@ class Device:
 
     def empty(self, dtype: str, shape: Sequence[int]) -> _native.Tensor:
         return self.runtime.empty(dtype, shape)
+
+    def number(self, value: float) -> _native.Tensor:
+        """An f32 tensor of one element."""
+        tensor = self.empty("f32", [1])
+        self.runtime.upload(tensor, np.array([value], np.float32))
+        return tensor
 
     def submit(
         self, name: str, operands: dict[str, object], outputs: Sequence[_native.Tensor]

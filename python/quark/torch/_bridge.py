@@ -53,6 +53,10 @@ class _Visit(Device):
         self.made.append(torch.empty(tuple(shape), dtype=_TYPES[dtype], device=self.place))
         return self.view(self.made[-1])
 
+    def number(self, value: float) -> _native.Tensor:
+        self.made.append(torch.full([1], value, dtype=torch.float32, device=self.place))
+        return self.view(self.made[-1])
+
     def submit(
         self, name: str, operands: dict[str, object], outputs: Sequence[_native.Tensor]
     ) -> None:
@@ -99,24 +103,38 @@ def op(
 
     def register(fake: Callable[..., Any]) -> Any:
         signature = inspect.signature(fake)
+        name = fake.__name__
 
-        @functools.wraps(fake)
-        def run(*args: Any, **kwargs: Any) -> Any:
+        def refuse_tangents() -> None:
             # torch would take a custom op's tangents for zeros.
             if forward_ad._current_level >= 0:
-                raise InputError(f"{fake.__name__} has no forward-mode derivative")
+                raise InputError(f"{name} has no forward-mode derivative")
+
+        def run(*args: Any, **kwargs: Any) -> Any:
+            refuse_tangents()
             bound = signature.bind(*args, **kwargs)
             bound.apply_defaults()
             return call(function, bound.arguments)
 
+        def trace(*args: Any, **kwargs: Any) -> Any:
+            refuse_tangents()
+            return fake(*args, **kwargs)
+
         schema = torch.library.infer_schema(fake, mutates_args=mutates)
         registered = torch.library.custom_op(
-            f"quark::{fake.__name__}", run, mutates_args=mutates, schema=schema
+            f"quark::{'_' if mutates else ''}{name}",
+            functools.wraps(fake)(run),
+            mutates_args=mutates,
+            schema=schema,
         )
-        registered.register_fake(fake)
-        if mutates:
-            return refusing_gradients(registered, fake, mutates)
-        refuse_gradients(registered, fake.__name__)
-        return registered
+        registered.register_fake(trace)
+        if not mutates:
+            refuse_gradients(registered, name)
+            return registered
+        # A custom op that writes its operands cannot take part in autograd, so a composite does.
+        guarded = refusing_gradients(registered, fake, mutates)
+        torch.library.define(f"quark::{name}", schema)
+        torch.library.impl(f"quark::{name}", "CompositeImplicitAutograd", guarded)
+        return guarded
 
     return register

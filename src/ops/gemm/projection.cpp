@@ -1,5 +1,6 @@
 #include "ops/gemm/projection.h"
 
+#include "kernels/rows/elements.h"
 #include "kernels/square_sums_kernel.h"
 #include "ops/activation.h"
 #include "quark/lang/math.h"
@@ -20,8 +21,8 @@ Tile row_factors(const Arguments& arguments, const Window& window) {
     return scales ? load_float(scales.input() + min(row, a.extent(0) - 1)) : 1;
   });
   if (!squares) return factors;
-  return factors *
-         rsqrt(totals_of_squares(squares, window, a.extent(0)) * (1.0 / a.extent(1)) + kRmsEpsilon);
+  return factors * map(totals_of_squares(squares, window, a.extent(0)) * (1.0 / a.extent(1)),
+                       [](F32 mean) { return inverse_rms(mean, kRmsEpsilon); });
 }
 
 }  // namespace

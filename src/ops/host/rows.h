@@ -74,8 +74,9 @@ inline float total_of_squares(const Tensor& sums, int64_t row) {
   return total;
 }
 
-/// What an RMS norm multiplies `count` elements by.
+/// What an RMS norm multiplies `count` elements by. An overflow gives NaN, and not zeros.
 inline float rms_factor(float square_sum, int64_t count) {
+  if (!std::isfinite(square_sum)) return NAN;
   return 1 / std::sqrt(square_sum / static_cast<float>(count) + kRmsEpsilon);
 }
 

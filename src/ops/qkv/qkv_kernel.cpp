@@ -56,7 +56,8 @@ class Heads {
     return [=, this](const Tile& x) {
       const auto finish_query_or_key = [&] {
         const F32 gain = select(key_head < 0, F32(options_.query_scale), options_.key_scale);
-        const Tile factor = rsqrt(row_mean(x * x) + kRmsEpsilon) * gain;
+        const Tile factor =
+            map(row_mean(x * x), [](F32 mean) { return inverse_rms(mean, kRmsEpsilon); }) * gain;
         const Tile turned = map_neighbours(x, angles, rotate) * factor;
         const Argument queries = arguments_["queries"];
         if_else(
