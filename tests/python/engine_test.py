@@ -247,7 +247,9 @@ def test_any_thread_may_call(engine):
     ids=["loading", "stepping"],
 )
 def test_ctrl_c_stops_it(work):
-    code = f"import sys, quark\nstarted = lambda *_: print(flush=True)\n{work}"
+    # A shell's background jobs inherit an ignored SIGINT, and Python leaves it so.
+    listen = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    code = f"{listen}\nimport sys, quark\nstarted = lambda *_: print(flush=True)\n{work}"
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", code, FULL_SIZE], **pipes) as process:
         process.stdout.readline()

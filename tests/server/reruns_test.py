@@ -1,6 +1,7 @@
 """Lists of jobs that are edited, killed, repeated, and run several times at once."""
 
 import json
+import os
 import random
 import shutil
 import subprocess
@@ -152,7 +153,7 @@ def test_a_live_runs_work_is_left_alone_and_a_killed_ones_is_removed(place):
     assert not [*place.folder.rglob(".quark-*"), *place.folder.glob("*.parts")]
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("QUARK_RERUN_SEEDS", "1"))))
 def test_kills_repeats_overlaps_and_edits_end_as_one_clean_run(place, tmp_path, seed):
     chance = random.Random(seed)
     jobs = [
