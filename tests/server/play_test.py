@@ -77,7 +77,8 @@ def test_generate_replays_the_reported_actions_dropped_steps_included(
     assert client.expect("world")["seed"] == str(2**64 - 1)
     client.send("input", buttons=[87], mouse_dx=0.1)
     client.send("resume")
-    wait_until(lambda: server.metric("dropped_frames_total") > 0)
+    # Two steps' frames, since the last dropped step of a paused world is sent after all.
+    wait_until(lambda: server.metric("dropped_frames_total") >= 8)
     client.send("input", buttons=[65], mouse_dy=0.3)
     client.send("pause")
     steps = [client.next_step() for _ in range(3)]
