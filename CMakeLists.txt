@@ -40,6 +40,7 @@ quark_layer(runtime quark_platform quark_codegen quark_sim)
 quark_layer(tuning quark_runtime nlohmann_json::nlohmann_json)
 quark_layer(kernels quark_tuning quark_lang)
 quark_layer(ops quark_kernels hwy::hwy)
+quark_op_families()
 if(CMAKE_CXX_FLAGS MATCHES sanitize=thread)
   # With its arithmetic watched too, a step is too slow for the server's tests.
   file(GLOB_RECURSE arithmetic src/ops/host/*.cpp src/ops/*_host.cpp src/core/convert.cpp)

@@ -49,6 +49,18 @@ function(quark_layer name)
   quark_tests(${name} quark_${name})
 endfunction()
 
+# Lists the folders of src/ops that have cases, so that a new family of ops registers itself.
+function(quark_op_families)
+  file(GLOB families CONFIGURE_DEPENDS src/ops/*/*_cases.cpp)
+  list(TRANSFORM families REPLACE ".*/(.*)/.*" "X(\\1)")
+  list(REMOVE_DUPLICATES families)
+  list(JOIN families " " families)
+  set(folder ${PROJECT_BINARY_DIR}/op_families)
+  file(CONFIGURE OUTPUT ${folder}/op_families.h CONTENT "#define QUARK_OP_FAMILIES(X) ${families}\n")
+  set_source_files_properties(src/ops/registry.cpp src/ops/cases/registry.cpp
+                              PROPERTIES INCLUDE_DIRECTORIES ${folder})
+endfunction()
+
 # A test that a Python script or tool runs. It finds the command line in QUARK_PROGRAM.
 function(quark_script_test name)
   add_test(NAME ${name} COMMAND ${Python_EXECUTABLE} -B ${ARGN}

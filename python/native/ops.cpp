@@ -29,10 +29,11 @@ class Dispatcher {
     const nb::gil_scoped_release released;
     const std::unique_ptr<Queue> queue = state().device->adopt_stream(stream);
     const auto lock = state().lock();
-    submit(op, {*queue, [&](DType dtype, const Shape& shape) {
-                  const nb::gil_scoped_acquire acquired;
-                  return nb::cast<Tensor>(empty(name_of(dtype), shape));
-                }});
+    const auto scratch = [&](DType dtype, const Shape& shape) {
+      const nb::gil_scoped_acquire acquired;
+      return nb::cast<Tensor>(empty(name_of(dtype), shape));
+    };
+    submit(op, {*queue, {scratch, /*has_dynamic_shapes=*/true}});
   }
 
   /// An op that reads a weight early cannot know that the op before does not write it.
@@ -58,8 +59,11 @@ class Dispatcher {
 
   void tune(const BoundOp& op, const std::vector<Tensor>& outputs) {
     const auto lock = state().lock();
-    const tuning::Choices found =
-        tuning::tune_op(*state().stream, [&](Queue& queue) { op.submit(queue); }, outputs);
+    const auto submit_to = [&](Queue& queue) {
+      QueueAdapter dynamic(queue, {.has_dynamic_shapes = true});
+      op.submit(dynamic);
+    };
+    const tuning::Choices found = tuning::tune_op(*state().stream, submit_to, outputs);
     for (const auto& [problem, choice] : found) choices_[problem] = choice;
     tuning::write_choices(state().device->info(), found);
   }
@@ -79,7 +83,7 @@ class Dispatcher {
  private:
   Runtime::Impl& state() const { return runtime_.impl(); }
 
-  void submit(const BoundOp& op, QueueWithScratch queue) const {
+  void submit(const BoundOp& op, QueueAdapter queue) const {
     const tuning::Chooser tuned([&](const tuning::SearchSpace& space) {
       const auto found = choices_.find(tuning::lone_problem(space));
       if (found != choices_.end()) space.apply_if_valid(found->second);
@@ -113,6 +117,7 @@ void bind_ops(nb::module_& module) {
   const nb::class_<Recording> recording(module, "Recording");
   const nb::class_<Graph> graph(module, "Graph");
   module.attr("ops") = op_makers();
+  module.attr("signatures") = op_signatures();
   module.def("groups_shape", GroupByExpert::groups_shape);
   module.def("swizzled_size", Nvfp4::swizzled_size);
 

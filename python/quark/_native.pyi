@@ -13,6 +13,7 @@ _Latent = NDArray[np.float32]
 
 version: str
 ops: dict[str, Callable[..., Op]]
+signatures: dict[str, tuple[str, list[Any]]]
 
 def groups_shape(assignments: int, experts: int, /) -> list[int]: ...
 def swizzled_size(rows: int, columns: int, /) -> int: ...

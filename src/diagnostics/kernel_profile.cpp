@@ -27,12 +27,12 @@ double product_flops(Stream& stream, DType dtype) {
       int64_t{128} * std::max(1, stream.device().info().target.value().multiprocessors / 4);
   ops::Operands make(stream, 1);
   const ops::Gemm op{
-      .a = make.random(dtype, {rows, kDepth}),
-      .weight = make.weight(dtype, {kColumns, kDepth}),
-      .a_block_scales = dtype == DType::kI8 ? make.block_scales(rows, kDepth) : Tensor(),
-      .out = make.output("out", DType::kBf16, {rows, kColumns}),
-      .half_sums = dtype == DType::kF16,
-      .constant_weight = true};
+      {.a = make.random(dtype, {rows, kDepth}),
+       .weight = make.weight(dtype, {kColumns, kDepth}),
+       .constant_weight = true,
+       .out = make.output("out", DType::kBf16, {rows, kColumns})},
+      {.a_block_scales = dtype == DType::kI8 ? make.block_scales(rows, kDepth) : Tensor(),
+       .half_sums = dtype == DType::kF16}};
   return 2.0 * static_cast<double>(rows) * kColumns * kDepth / seconds_for(stream, op);
 }
 

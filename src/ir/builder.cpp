@@ -8,7 +8,9 @@ Builder::Builder(std::string name, const Target& target)
     : kernel_{.name = std::move(name), .target = target} {}
 
 Value Builder::add_parameter(Parameter parameter) {
-  const Value value = new_values({parameter.map ? Type::kTensorMap : Type::kGlobalPtr}).front();
+  const Type number = parameter.dtype == DType::kF32 ? Type::kF32 : Type::kI32;
+  const Type tensor = parameter.map ? Type::kTensorMap : Type::kGlobalPtr;
+  const Value value = new_values({parameter.number ? number : tensor}).front();
   kernel_.parameters.push_back(std::move(parameter));
   kernel_.body.arguments.push_back(value);
   return value;

@@ -1,6 +1,8 @@
 #include "ir/kernel.h"
 
-#include "core/format.h"
+#include <utility>
+
+#include "core/check.h"
 
 namespace quark::ir {
 
@@ -8,6 +10,21 @@ bool contains(const Kernel& kernel, OpCode code) {
   bool found = false;
   walk(kernel.body, [&](const Op& op) { found = found || op.code == code; });
   return found;
+}
+
+std::array<int, 3> blocks_of(const Kernel& kernel, Numbers numbers) {
+  std::array<int, 3> blocks = kernel.geometry.blocks;
+  if (!kernel.dynamic_blocks) return blocks;
+  const int64_t across = kernel.dynamic_blocks->at(numbers);
+  require(across <= blocks[0], "kernel '{}' cannot launch {} blocks", kernel.name, across);
+  blocks[0] = static_cast<int>(across);
+  return blocks;
+}
+
+int32_t value_of(const Parameter& number, Numbers numbers) {
+  const int64_t value = number.number.value().at(numbers);
+  require(std::in_range<int32_t>(value), "kernels index with 32 bits, but a size is {}", value);
+  return static_cast<int32_t>(value);
 }
 
 Values accumulators(const Op& wgmma) {

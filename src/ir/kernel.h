@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "ir/extent.h"
 #include "ir/ops.h"
 #include "quark/core/dtype.h"
 #include "quark/core/shape.h"
@@ -37,16 +38,17 @@ struct Op {
 /// How TMA sees a tensor. Axes are innermost first. A box's innermost extent is 128
 /// bytes, and it lands as dense rows under the 128-byte swizzle, at a multiple of 1024 bytes.
 struct TensorMap {
-  Shape extents;
-  Shape strides;  // In elements; the first is 1.
+  Extents extents;
+  Extents strides;  // In elements; the first is 1.
   Shape box;
 };
 
-/// A tensor that the launch passes, as a pointer or through a tensor map.
+/// What the launch passes: a tensor, as a pointer or through a tensor map, or else a number.
 struct Parameter {
   std::string name;
   DType dtype = DType::kF32;
   std::optional<TensorMap> map;
+  std::optional<Extent> number;  // An i32, or the bits of an f32.
 };
 
 /// Kernels are specialised to their shapes, so the launch's geometry is part of them.
@@ -61,6 +63,8 @@ struct Kernel {
   std::string name;
   Target target;
   Geometry geometry;
+  /// If present, the blocks along axis 0. The geometry then has the most that there may be.
+  std::optional<Extent> dynamic_blocks;
   std::vector<Parameter> parameters;
   Region body;  // Has one argument for each parameter.
   int value_count = 0;
@@ -88,6 +92,10 @@ void walk_uses(R& region, const Visit& visit) {
 }
 
 bool contains(const Kernel& kernel, OpCode code);
+
+/// These two are for one launch. They throw an `InputError` if a size is too large.
+std::array<int, 3> blocks_of(const Kernel& kernel, Numbers numbers);
+int32_t value_of(const Parameter& number, Numbers numbers);
 
 /// The operands of a wgmma op that it adds to. There may be none.
 Values accumulators(const Op& wgmma);

@@ -78,7 +78,7 @@ constexpr std::array<OpInfo, kOpCodeCount> kOps = {{
     {kBarrier,       "barrier",        "->", 0, "id threads", kOrdered},
     {kBarrierArrive, "barrier_arrive", "->", 0, "id threads", kOrdered, kCuda},
 
-    {kCopyAsync,  "copy_async",  "shared global bool ->", 0, "retained", kOrdered, kMmaSync},
+    {kCopyAsync,  "copy_async",  "shared global bool ->", 0, "retained narrow", kOrdered, kMmaSync},
     {kCopyCommit, "copy_commit", "->", 0, "", kOrdered, kMmaSync},
     {kCopyWait,   "copy_wait",   "->", 0, "pending", kOrdered, kMmaSync},
     {kLoadMatrix, "load_matrix", "shared -> T*", kPackable, "transposed", kReads, kMmaSync},

@@ -76,9 +76,9 @@ enum class OpCode : uint8_t {
   kBarrier,        // Arrives and waits until that many threads have arrived. [id, threads]
   kBarrierArrive,  // Arrives and goes on. [id, threads]
 
-  // to, from, guard. 16 bytes from global to shared; zeros where the guard is false. The L2 cache
-  // evicts what a retained copy reads after anything else.
-  kCopyAsync,   // [retained]
+  // to, from, guard. 16 bytes, or if narrow 4, from global to shared; zeros where the guard is
+  // false. The L2 cache evicts what a retained copy reads after anything else.
+  kCopyAsync,   // [retained, narrow]
   kCopyCommit,  // Closes this thread's group of copies.
   kCopyWait,    // Waits until at most so many of this thread's groups are unfinished. [pending]
   kLoadMatrix,  // row pointer -> 1, 2 or 4 fragments, as ldmatrix.m8n8.b16 [transposed]

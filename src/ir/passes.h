@@ -13,7 +13,7 @@ void fold_constants(Kernel& kernel);
 /// Merges equal ops without effects. Tiles rely on it: a broadcast is the same op many times.
 void merge_common_subexpressions(Kernel& kernel);
 
-/// Removes ops whose results nothing needs.
+/// Removes ops whose results nothing needs, and likewise parameters that are numbers.
 void remove_dead_code(Kernel& kernel);
 
 /// Gives each shared buffer its offset, and the kernel its `shared_bytes`.

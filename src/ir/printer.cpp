@@ -37,14 +37,16 @@ class Printer {
     const Geometry& geometry = kernel_.geometry;
     line(0,
          fmt::format("kernel {} target={} blocks={}x{}x{} threads={} cluster={} shared_bytes={}",
-                     kernel_.name, kernel_.target.name(), geometry.blocks[0], geometry.blocks[1],
+                     kernel_.name, kernel_.target.name(),
+                     kernel_.dynamic_blocks.value_or(geometry.blocks[0]).text(), geometry.blocks[1],
                      geometry.blocks[2], geometry.threads, geometry.cluster, kernel_.shared_bytes));
     for (size_t i = 0; i < kernel_.parameters.size(); ++i) {
-      const auto& [name, dtype, map] = kernel_.parameters[i];
+      const auto& [name, dtype, map, number] = kernel_.parameters[i];
       const std::string mapped =
-          map ? fmt::format(" extents={} strides={} box={}", to_string(map->extents),
-                            to_string(map->strides), to_string(map->box))
-              : "";
+          map      ? fmt::format(" extents={} strides={} box={}", to_string(map->extents),
+                                 to_string(map->strides), quark::to_string(map->box))
+          : number ? " " + number->text()
+                   : "";
       line(1, fmt::format("{} = parameter {} {}{}", define({kernel_.body.arguments[i]}), name,
                           name_of(dtype), mapped));
     }

@@ -121,8 +121,10 @@ class Verifier {
            parameter.name);
     expect(box[0] * bytes == 128 && std::ranges::max(box) <= 256, nullptr,
            "the box of '{}' must be 128 bytes wide and at most 256 long, got {}", parameter.name,
-           to_string(box));
-    const auto is_aligned = [&](int64_t stride) { return stride * bytes % 16 == 0; };
+           quark::to_string(box));
+    const auto is_aligned = [&](const Extent& stride) {
+      return !stride.is_static() || stride.most() * bytes % 16 == 0;
+    };
     expect(strides[0] == 1 && std::all_of(strides.begin() + 1, strides.end(), is_aligned), nullptr,
            "the strides of '{}' must be 1 and then multiples of 16 bytes, got {}", parameter.name,
            to_string(strides));

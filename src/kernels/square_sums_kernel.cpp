@@ -7,43 +7,43 @@ namespace quark::kernels {
 
 using namespace lang;
 
-void store_square_sums(const Argument& sums, const Tile& tile, int rows,
+void store_square_sums(const Argument& sums, const Tile& tile, const Extent& rows,
                        const RowStarts& start_of) {
-  for (int first = 0; first < tile.window().columns; first += kColumnsPerSquareSum) {
+  for (int first = 0; first < tile.coord().columns; first += kColumnsPerSquareSum) {
     const Tile piece = tile.column_range(first, kColumnsPerSquareSum);
     store_part_of_rows(sums, row_sum(piece * piece), rows, start_of);
   }
 }
 
-void store_part_of_rows(const Argument& to, const Tile& by_row, int rows,
+void store_part_of_rows(const Argument& to, const Tile& by_row, const Extent& rows,
                         const RowStarts& start_of) {
   const int parts = to.extent(1);
-  const Window& window = by_row.window();
+  const TileCoord& coord = by_row.coord();
   // Two lanes of each quad store, one for the upper row and one for the lower.
   const Bool is_lower = lane_index() % 2 != 0;
-  for (int upper = 0; upper < window.row_fragments(); upper += 2) {
-    const I32 row = window.lane_row(upper) + lane_index() % 2 * kFragmentSize;
+  for (int upper = 0; upper < coord.row_fragments(); upper += 2) {
+    const I32 row = coord.lane_row(upper) + lane_index() % 2 * kFragmentSize;
     const RowStart start = start_of(row);
-    const I32 part = (start.column + window.column) / window.columns;
+    const I32 part = (start.column + coord.column) / coord.columns;
     store_floats(to.output() + square_sum_index(start.row, part, parts),
                  {select(is_lower, by_row.fragment(upper + 1, 0)[0], by_row.fragment(upper, 0)[0])},
                  (lane_index() % kQuadSize < 2) & (row < rows) & (part < parts));
   }
 }
 
-Tile totals_of_squares(const Argument& sums, const Window& window, int rows) {
+Tile totals_of_squares(const Argument& sums, const TileCoord& coord, const Extent& rows) {
   const int parts = sums.extent(1);
   const I32 own_part = lane_index() % kQuadSize;
   std::vector<F32> totals;
-  for (int upper = 0; upper < window.row_fragments(); upper += 2) {
-    const I32 row = window.lane_row(upper);
+  for (int upper = 0; upper < coord.row_fragments(); upper += 2) {
+    const I32 row = coord.lane_row(upper);
     const Pointer start = sums.input() + square_sum_index(row, own_part, parts);
     Tile::Neighbours both = {0, 0};
     for (int first = 0; first < parts; first += kQuadSize) {
       const Pointer from = start + first * kRowsPerSquareBlock;
       const Bool exists = (own_part + first < parts) & (row < rows);
       const std::vector<F32> pair =
-          rows % kRowsPerSquareBlock == 0
+          rows.is_static() && rows.most() % kRowsPerSquareBlock == 0
               ? load_floats(from, 2, exists)
               : std::vector{load_float(from, exists),
                             load_float(from + 1, exists & (row + kFragmentSize < rows))};
@@ -51,7 +51,7 @@ Tile totals_of_squares(const Argument& sums, const Window& window, int rows) {
     }
     for (const F32 part : both) totals.push_back(sum_over_lanes(part, kQuadSize));
   }
-  return {window, [&](int row, int) { return Tile::Neighbours{totals[row], totals[row]}; }};
+  return {coord, [&](int row, int) { return Tile::Neighbours{totals[row], totals[row]}; }};
 }
 
 }  // namespace quark::kernels

@@ -17,13 +17,14 @@ using RowStarts = std::function<RowStart(lang::I32 row)>;
 inline RowStart own_row(lang::I32 row) { return {row}; }
 
 /// Writes the part of `sums` for a tile of a matrix with so many rows.
-void store_square_sums(const lang::Argument& sums, const lang::Tile& tile, int rows,
+void store_square_sums(const lang::Argument& sums, const lang::Tile& tile, const lang::Extent& rows,
                        const RowStarts& start_of = own_row);
 /// Writes one number for each row, in the layout of square sums. The tile is as wide as a part.
-void store_part_of_rows(const lang::Argument& to, const lang::Tile& by_row, int rows,
-                        const RowStarts& start_of);
+void store_part_of_rows(const lang::Argument& to, const lang::Tile& by_row,
+                        const lang::Extent& rows, const RowStarts& start_of);
 
-/// Each element is what its row of `sums` adds up to. The window is of whole blocks of rows.
-lang::Tile totals_of_squares(const lang::Argument& sums, const lang::Window& window, int rows);
+/// Each element is what its row of `sums` adds up to. The tile is of whole blocks of rows.
+lang::Tile totals_of_squares(const lang::Argument& sums, const lang::TileCoord& coord,
+                             const lang::Extent& rows);
 
 }  // namespace quark::kernels

@@ -1,5 +1,6 @@
 #include "lang/argument.h"
 
+#include <limits>
 #include <utility>
 
 #include "core/check.h"
@@ -18,16 +19,63 @@ ir::Value add_parameter(const Argument& argument, std::optional<ir::TensorMap> m
   return builder().add_parameter({argument.name, argument.dtype, std::move(map)});
 }
 
+ir::Value number_parameter(std::string_view name, DType dtype, const Extent& number) {
+  const ir::Kernel& kernel = builder().kernel();
+  for (size_t i = 0; i < kernel.parameters.size(); ++i) {
+    if (kernel.parameters[i].number == number) return kernel.body.arguments[i];
+  }
+  return builder().add_parameter({std::string(name), dtype, std::nullopt, number});
+}
+
+Extent any_number(int index) {
+  return Extent::number(index, std::numeric_limits<int32_t>::min(),
+                        std::numeric_limits<int32_t>::max());
+}
+
+int64_t static_entry(const Argument& argument, const Shape& entries, int axis) {
+  const int64_t entry = along(entries, axis);
+  require<KernelError>(entry >= 0, "axis {} of '{}' is dynamic: use size() and step()", axis,
+                       argument.name);
+  return entry;
+}
+
 }  // namespace
 
+ir::Value detail::value_of(const Extent& extent, Location where) {
+  if (extent.is_static()) return I32(extent.most(), where).ir();
+  return number_parameter("size", DType::kI32, extent);
+}
+
+F32 float_parameter(std::string_view name, int index) {
+  return F32(number_parameter(name, DType::kF32, any_number(index)));
+}
+
+I32 int_parameter(std::string_view name, int index) {
+  return I32(number_parameter(name, DType::kI32, any_number(index)));
+}
+
+Extent Argument::size(int axis) const {
+  const int64_t entry = along(shape, axis);
+  if (entry >= 0) return extent(axis);
+  return Extent::number(static_cast<int>(dynamic_entry(entry)), kLeastDynamicExtent,
+                        kMostDynamicExtent);
+}
+
+Extent Argument::step(int axis) const {
+  const int64_t entry = along(strides, axis);
+  if (entry >= 0) return entry;
+  return Extent::number(static_cast<int>(dynamic_entry(entry)), 0,
+                        std::numeric_limits<int32_t>::max());
+}
+
 int Argument::extent(int axis) const {
-  const int64_t size = along(shape, axis);
+  const int64_t size = static_entry(*this, shape, axis);
   require(std::in_range<int>(size), "kernels index with 32 bits, and '{}' has the shape {}", name,
           to_string(shape));
   return static_cast<int>(size);
 }
 
-int64_t Argument::stride(int axis) const { return along(strides, axis); }
+int64_t Argument::stride(int axis) const { return static_entry(*this, strides, axis); }
 
 Pointer Argument::input() const { return {output().address, dtype, true}; }
 
@@ -35,7 +83,8 @@ Pointer Argument::output() const {
   const ir::Kernel& kernel = builder().kernel();
   for (size_t i = 0; i < kernel.parameters.size(); ++i) {
     const ir::Parameter& parameter = kernel.parameters[i];
-    if (parameter.name == name && !parameter.map) return {kernel.body.arguments[i], dtype};
+    if (parameter.name == name && !parameter.map && !parameter.number)
+      return {kernel.body.arguments[i], dtype};
   }
   return {add_parameter(*this, std::nullopt), dtype};
 }
@@ -45,11 +94,11 @@ MappedTensor mapped(const Argument& tensor, const ir::TensorMap& map) {
 }
 
 MappedTensor mapped_by_rows(const Argument& matrix, int box_rows) {
-  const int rows = matrix.extent(0);
+  const Extent rows = matrix.size(0);
   const int columns = matrix.extent(1);
   // A single row's stride is arbitrary, but the map's must be aligned.
   return mapped(matrix, {.extents = {columns, rows},
-                         .strides = {1, rows > 1 ? matrix.stride(0) : round_up(columns, 16)},
+                         .strides = {1, rows.most() > 1 ? matrix.stride(0) : round_up(columns, 16)},
                          .box = {128 / size_of(matrix.dtype), box_rows}});
 }
 

@@ -16,19 +16,26 @@ void wait_for_copies(int pending, Location where) {
 
 }  // namespace
 
+Copies::Copies(int threads) : threads_(threads > 0 ? threads : geometry().threads) {}
+
 void Copies::add(const SharedTile& to, const Gather& from, I32 row, I32 column, Location where) {
-  const int chunks_per_row = to.columns / to.chunk_columns();
-  const int rows_per_round = geometry().threads / chunks_per_row;
-  const I32 own_row = thread_index() / chunks_per_row;
-  const I32 own_chunk = thread_index() % chunks_per_row;
+  const bool is_narrow = to.columns == to.chunk_columns();
+  const int piece = is_narrow ? to.columns / 4 : to.chunk_columns();
+  const int pieces_per_row = to.columns / piece;
+  const int rows_per_round = threads_ / pieces_per_row;
+  const int others = geometry().threads - threads_;
+  const I32 thread = max(thread_index() - others, 0);  // Tells the passes its range.
+  const I32 own_row = thread / pieces_per_row;
+  const I32 own_piece = thread % pieces_per_row;
   for (int first = 0; first < to.rows; first += rows_per_round) {
     copies_.emplace_back([=] {
       if_then(own_row + first < to.rows, [&] {
-        const Chunk chunk = from(row + own_row + first, column + own_chunk * to.chunk_columns());
-        const Pointer place =
-            to.row_range(first - first % 8, to.rows).chunk_at(own_row + first % 8, own_chunk);
+        const Chunk chunk = from(row + own_row + first, column + own_piece * piece);
+        const SharedTile rows = to.row_range(first - first % 8, to.rows);
+        const Pointer place = is_narrow ? rows.at(own_row + first % 8, own_piece * piece)
+                                        : rows.chunk_at(own_row + first % 8, own_piece);
         emit(ir::OpCode::kCopyAsync, {place.address, chunk.start.address, chunk.is_present.ir()},
-             {}, {}, where);
+             {}, {/*retained=*/0, is_narrow ? 1 : 0}, where);
       });
     });
   }
@@ -55,7 +62,6 @@ void AsyncPipeline::wait(Location where) const { wait_for_copies(ahead() - 1, wh
 
 void AsyncPipeline::advance(Location where) {
   emit(ir::OpCode::kCopyCommit, {}, {}, {}, where);
-  wait(where);
   spare_ = std::exchange(stage_, select(stage_ == stages_ - 1, 0, stage_ + 1));
 }
 

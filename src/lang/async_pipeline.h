@@ -14,13 +14,18 @@ namespace quark::lang {
 /// queue behind them, so a main loop does well to start a few at a time.
 class Copies {
  public:
-  /// Adds the part of `from` whose corner is at `row` and `column`.
+  /// For all the block's threads, or for so many of its last.
+  explicit Copies(int threads = 0);
+
+  /// Adds the part of `from` whose corner is at `row` and `column`. Rows of 16 bytes go in pieces
+  /// of 4, so they need only be aligned to that.
   void add(const SharedTile& to, const Gather& from, I32 row, I32 column,
            Location where = Location::current());
   /// Starts one of so many equal shares.
   void start(int share = 0, int shares = 1) const;
 
  private:
+  int threads_;
   std::vector<Body> copies_;
 };
 
@@ -41,7 +46,7 @@ class AsyncPipeline {
   void start(const std::function<void(int step)>& fill, Location where = Location::current()) const;
   /// Waits for the current step's stage.
   void wait(Location where = Location::current()) const;
-  /// For when a warp has read its stage and started the spare one's copies. It waits for the next.
+  /// For when a warp has read its stage and started the spare one's copies. `wait` comes next.
   void advance(Location where = Location::current());
   /// After the last step, lets the stages' memory serve something else.
   static void drain(Location where = Location::current());

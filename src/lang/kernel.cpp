@@ -52,6 +52,15 @@ const ir::Target& target() { return builder().kernel().target; }
 const ir::Geometry& geometry() { return builder().kernel().geometry; }
 void set_geometry(const ir::Geometry& geometry) { builder().kernel().geometry = geometry; }
 
+void set_geometry(const Extent& blocks_across, ir::Geometry geometry) {
+  constexpr int64_t kMostBlocks = 1 << 30;
+  require(blocks_across.least() <= kMostBlocks, "kernel '{}' cannot launch {} blocks",
+          builder().kernel().name, blocks_across.least());
+  geometry.blocks[0] = static_cast<int>(std::min(blocks_across.most(), kMostBlocks));
+  set_geometry(geometry);
+  if (!blocks_across.is_static()) builder().kernel().dynamic_blocks = blocks_across;
+}
+
 void set_grid(const std::array<int, 3>& blocks, int threads) {
   set_geometry({.blocks = blocks, .threads = threads});
 }
@@ -73,8 +82,12 @@ I32 cluster_rank() {
 }
 
 void for_each_item(int64_t count, const std::function<void(I32)>& body) {
+  for_each_item(Extent(count), body);
+}
+
+void for_each_item(const Extent& count, const std::function<void(I32)>& body) {
   constexpr int kThreads = 128;
-  set_grid({static_cast<int>(ceil_div(std::max<int64_t>(count, 1), kThreads)), 1, 1}, kThreads);
+  set_geometry(count.most() > 0 ? divide_up(count, kThreads) : 1, {.threads = kThreads});
   let_next_kernel_start();
   wait_for_previous_kernel();
   const I32 item = block_index() * kThreads + thread_index();

@@ -20,6 +20,9 @@ ir::Builder& builder();
 const ir::Target& target();
 const ir::Geometry& geometry();
 void set_geometry(const ir::Geometry& geometry);
+/// With so many blocks along axis 0, in place of the geometry's.
+void set_geometry(const Extent& blocks_across, ir::Geometry geometry);
+void for_each_item(const Extent& count, const std::function<void(I32 item)>& body);
 
 /// 0 where blocks form no clusters.
 I32 cluster_rank();

@@ -7,15 +7,15 @@ namespace quark::lang {
 namespace {
 
 Matrix strided_matrix(const Argument& argument, const Pointer& base) {
-  return {argument.extent(0), argument.extent(1),
-          [base, stride = argument.stride(0)](I32 row) { return base.advanced(row, stride); }};
+  return {argument.size(0), argument.extent(1),
+          [base, stride = argument.step(0)](I32 row) { return base.advanced(row, stride); }};
 }
 
-std::vector<Pointer> lane_rows(const Matrix& matrix, const Window& window) {
+std::vector<Pointer> lane_rows(const Matrix& matrix, const TileCoord& coord) {
   std::vector<Pointer> starts;
-  starts.reserve(window.row_fragments());
-  for (int row = 0; row < window.row_fragments(); ++row) {
-    starts.push_back(matrix.start_of(min(window.lane_row(row), matrix.rows - 1)));
+  starts.reserve(coord.row_fragments());
+  for (int row = 0; row < coord.row_fragments(); ++row) {
+    starts.push_back(matrix.start_of(min(coord.lane_row(row), matrix.rows - 1)));
   }
   return starts;
 }
@@ -54,32 +54,36 @@ Matrix output_matrix(const Argument& argument) {
   return strided_matrix(argument, argument.output());
 }
 
-Matrix grouped_matrix(const Argument& argument, int rows) {
-  const Matrix groups = input_matrix(argument);
-  return {rows, groups.columns,
-          [=](I32 row) { return groups.start_of(row / (rows / groups.rows)); }};
+I32 group_of(I32 row, const Extent& rows, const Extent& groups) {
+  return groups == 1 ? 0 : row / (rows / groups);
 }
 
-Tile load(const Matrix& from, const Window& window, Bool guard, Location where) {
-  const std::vector<Pointer> starts = lane_rows(from, window);
-  return {window, [&](int row, int column) {
-            const I32 first = window.lane_column(column);
+Matrix grouped_matrix(const Argument& argument, const Extent& rows) {
+  const Matrix groups = input_matrix(argument);
+  return {rows, groups.columns,
+          [=](I32 row) { return groups.start_of(group_of(row, rows, groups.rows)); }};
+}
+
+Tile load(const Matrix& from, const TileCoord& coord, Bool guard, Location where) {
+  const std::vector<Pointer> starts = lane_rows(from, coord);
+  return {coord, [&](int row, int column) {
+            const I32 first = coord.lane_column(column);
             const std::vector<F32> pair =
                 load_floats(starts[row] + first, 2, guard & (first < from.columns), where);
             return Tile::Neighbours{pair[0], pair[1]};
           }};
 }
 
-PackedTile load_packed(const Matrix& from, const Window& window, Bool guard, Location where) {
-  const std::vector<Pointer> starts = lane_rows(from, window);
+PackedTile load_packed(const Matrix& from, const TileCoord& coord, Bool guard, Location where) {
+  const std::vector<Pointer> starts = lane_rows(from, coord);
   const DType dtype = starts.at(0).dtype;
-  PackedTile tile(window.rows, window.columns, size_of(dtype));
+  PackedTile tile(coord.rows, coord.columns, size_of(dtype));
   const int width = tile.fragment_columns();
   int column = 0;
   // Each lane loads a whole row of one fragment, and the quad then trades.
-  for (; column + kQuadSize <= window.columns / width; column += kQuadSize) {
-    const I32 first = window.column + (lane_index() % kQuadSize + column) * width;
-    for (int row = 0; row < window.row_fragments(); ++row) {
+  for (; column + kQuadSize <= coord.columns / width; column += kQuadSize) {
+    const I32 first = coord.column + (lane_index() % kQuadSize + column) * width;
+    for (int row = 0; row < coord.row_fragments(); ++row) {
       const ir::Values words = load_values(starts[row] + first, U32::kType, kQuadSize,
                                            guard & (first < from.columns), where);
       const std::vector<U32> traded = transpose_in_quad({words.begin(), words.end()});
@@ -87,10 +91,10 @@ PackedTile load_packed(const Matrix& from, const Window& window, Bool guard, Loc
         tile.fragment(row, column + i) = reinterpret(traded[i].ir(), packed_type(dtype));
     }
   }
-  for (; column < window.columns / width; ++column) {
+  for (; column < coord.columns / width; ++column) {
     const I32 first =
-        window.column + lane_index() % kQuadSize * (width / kQuadSize) + column * width;
-    for (int row = 0; row < window.row_fragments(); ++row) {
+        coord.column + lane_index() % kQuadSize * (width / kQuadSize) + column * width;
+    for (int row = 0; row < coord.row_fragments(); ++row) {
       tile.fragment(row, column) = load_values(starts[row] + first, packed_type(dtype), 1,
                                                guard & (first < from.columns), where)[0];
     }
@@ -98,10 +102,10 @@ PackedTile load_packed(const Matrix& from, const Window& window, Bool guard, Loc
   return tile;
 }
 
-Destination::Destination(const Matrix& matrix, const Window& window)
-    : columns_(matrix.columns), window_(window), starts_(lane_rows(matrix, window)) {
-  for (int fragment = 0; fragment < window.row_fragments(); ++fragment) {
-    const I32 row = window.lane_row(fragment);
+Destination::Destination(const Matrix& matrix, const TileCoord& coord)
+    : columns_(matrix.columns), coord_(coord), starts_(lane_rows(matrix, coord)) {
+  for (int fragment = 0; fragment < coord.row_fragments(); ++fragment) {
+    const I32 row = coord.lane_row(fragment);
     rows_inside_.push_back(matrix.has_row ? (row < matrix.rows) & matrix.has_row(row)
                                           : row < matrix.rows);
   }
@@ -114,9 +118,9 @@ void Destination::store(const Tile& tile, Location where) const {
   int column = 0;
   if (is_half(dtype)) column = store_halves(tile, where);
   if (is_narrow(dtype) && size_of(dtype) == 1) column = store_bytes(tile, where);
-  for (; column < window_.column_fragments(); ++column) {
-    const I32 first = window_.lane_column(column);
-    for (int row = 0; row < window_.row_fragments(); ++row) {
+  for (; column < coord_.column_fragments(); ++column) {
+    const I32 first = coord_.lane_column(column);
+    for (int row = 0; row < coord_.row_fragments(); ++row) {
       const auto [low, high] = tile.fragment(row, column);
       store_floats(starts_[row] + first, {low, high}, rows_inside_[row] & (first < columns_),
                    where);
@@ -125,8 +129,8 @@ void Destination::store(const Tile& tile, Location where) const {
 }
 
 int Destination::store_halves(const Tile& tile, Location where) const {
-  const int end = window_.column_fragments() / kQuadSize * kQuadSize;
-  for (int row = 0; row < window_.row_fragments(); ++row) {
+  const int end = coord_.column_fragments() / kQuadSize * kQuadSize;
+  for (int row = 0; row < coord_.row_fragments(); ++row) {
     for (int first = 0; first < end; first += kQuadSize) {
       std::vector<U32> words;
       for (int column = first; column < first + kQuadSize; ++column) {
@@ -140,8 +144,8 @@ int Destination::store_halves(const Tile& tile, Location where) const {
 }
 
 int Destination::store_bytes(const Tile& tile, Location where) const {
-  const int end = window_.column_fragments() / kQuadSize * kQuadSize;
-  for (int row = 0; row < window_.row_fragments(); row += 2) {
+  const int end = coord_.column_fragments() / kQuadSize * kQuadSize;
+  for (int row = 0; row < coord_.row_fragments(); row += 2) {
     for (int first = 0; first < end; first += kQuadSize) {
       std::vector<U32> words;
       for (int column = first; column < first + kQuadSize; ++column) {
@@ -162,12 +166,12 @@ int Destination::store_bytes(const Tile& tile, Location where) const {
 
 void Destination::store_fragment_row(int row, int first_fragment, const ir::Values& words,
                                      Location where) const {
-  const I32 first = window_.column + (lane_index() % kQuadSize + first_fragment) * kFragmentSize;
+  const I32 first = coord_.column + (lane_index() % kQuadSize + first_fragment) * kFragmentSize;
   store_values(starts_[row] + first, words, rows_inside_[row] & (first < columns_), where);
 }
 
 void store(const Matrix& to, const Tile& tile, Location where) {
-  Destination(to, tile.window()).store(tile, where);
+  Destination(to, tile.coord()).store(tile, where);
 }
 
 void store_transposed(const Pointer& start, int64_t stride, const Tile& tile, Bool guard,
@@ -178,7 +182,7 @@ void store_transposed(const Pointer& start, int64_t stride, const Tile& tile, Bo
   const U32 across_pairs = select(row / 2 % 2 == 0, U32(0x5410), 0x3276);
   const Pointer own = start.advanced(lane_index() % kQuadSize * 2 + row % 2, stride) +
                       (row / 2 % 2 * kFragmentSize + row / 4 * 4);
-  for (int column = 0; column < tile.window().column_fragments(); ++column) {
+  for (int column = 0; column < tile.coord().column_fragments(); ++column) {
     U32 word = pack_with_row_below(tile, 0, column, start.dtype);
     word = pick_bytes(word, shuffle_xor(word, kQuadSize), within_pairs);
     word = pick_bytes(word, shuffle_xor(word, 2 * kQuadSize), across_pairs);

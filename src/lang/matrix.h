@@ -1,4 +1,4 @@
-// Moving tiles from and to global memory. A window may hang over the matrix's edges: the guards
+// Moving tiles from and to global memory. A tile may hang over the matrix's edges: the guards
 // for that are always written, and the passes remove those that the shapes make needless.
 #pragma once
 
@@ -12,7 +12,7 @@ namespace quark::lang {
 /// Dense rows that start at multiples of 16 bytes, anywhere. Pages of a cache, pixels of an image
 /// and one row shared by a group are all functions from a row to its address.
 struct Matrix {
-  int rows = 0;
+  Extent rows;
   int columns = 0;  // A multiple of 8.
   std::function<Pointer(I32 row)> start_of;
   std::function<Bool(I32 row)> has_row;  // Optional. Stores skip the rows that it denies.
@@ -20,19 +20,21 @@ struct Matrix {
 
 Matrix input_matrix(const Argument& argument);
 Matrix output_matrix(const Argument& argument);
+/// Which of so many equal groups of `rows` rows has this one.
+I32 group_of(I32 row, const Extent& rows, const Extent& groups);
 /// A matrix of `rows` rows in which each row of `argument` serves an equal group of them.
-Matrix grouped_matrix(const Argument& argument, int rows);
+Matrix grouped_matrix(const Argument& argument, const Extent& rows);
 
 /// Past the last column, or where the guard is false, there are zeros. The last row repeats.
-Tile load(const Matrix& from, const Window& window, Bool guard = true,
+Tile load(const Matrix& from, const TileCoord& coord, Bool guard = true,
           Location where = Location::current());
-PackedTile load_packed(const Matrix& from, const Window& window, Bool guard = true,
+PackedTile load_packed(const Matrix& from, const TileCoord& coord, Bool guard = true,
                        Location where = Location::current());
 
 /// Where a tile will be stored. Making it early starts the loads that its addresses need.
 class Destination {
  public:
-  Destination(const Matrix& matrix, const Window& window);
+  Destination(const Matrix& matrix, const TileCoord& coord);
 
   /// Converts to the matrix's type, and writes what lies inside it.
   void store(const Tile& tile, Location where = Location::current()) const;
@@ -45,12 +47,12 @@ class Destination {
                           Location where) const;
 
   int columns_;
-  Window window_;
+  TileCoord coord_;
   std::vector<Pointer> starts_;
   std::vector<Bool> rows_inside_;
 };
 
-/// To the place of the tile's own window.
+/// To the tile's own place.
 void store(const Matrix& to, const Tile& tile, Location where = Location::current());
 
 /// Stores 16 rows of a tile as e4m3, with the 16 numbers of column c at `start + c * stride`.

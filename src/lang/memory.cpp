@@ -42,6 +42,11 @@ Pointer Pointer::advanced(I32 index, int64_t stride, Location where) const {
           dtype, is_input};
 }
 
+Pointer Pointer::advanced(I32 index, const Extent& stride, Location where) const {
+  return stride.is_static() ? advanced(index, stride.most(), where)
+                            : advanced(index * stride, 1, where);
+}
+
 Pointer select(Bool condition, const Pointer& if_true, const Pointer& if_false, Location where) {
   return {emit(ir::OpCode::kSelect, {condition.ir(), if_true.address, if_false.address},
                {if_true.address.type}, {}, where)[0],

@@ -10,7 +10,7 @@ PackedTile::PackedTile(int rows, int columns, int element_bytes)
       element_bytes_(element_bytes),
       words_(index(0, columns / fragment_columns())) {}
 
-ir::Values PackedTile::left_operand(int row, int column) const {
+ir::Values PackedTile::a_operand(int row, int column) const {
   return {fragment(row, column), fragment(row + 1, column), fragment(row, column + 1),
           fragment(row + 1, column + 1)};
 }
@@ -27,10 +27,10 @@ void PackedTile::add_slots(Slots& slots) {
 }
 
 PackedTile pack(const Tile& tile, DType half) {
-  const Window& window = tile.window();
-  PackedTile packed(window.rows, window.columns);
-  for (int column = 0; column < window.column_fragments(); ++column) {
-    for (int row = 0; row < window.row_fragments(); ++row) {
+  const TileCoord& coord = tile.coord();
+  PackedTile packed(coord.rows, coord.columns);
+  for (int column = 0; column < coord.column_fragments(); ++column) {
+    for (int row = 0; row < coord.row_fragments(); ++row) {
       const auto [low, high] = tile.fragment(row, column);
       packed.fragment(row, column) = pack({low, high}, half);
     }
@@ -38,8 +38,8 @@ PackedTile pack(const Tile& tile, DType half) {
   return packed;
 }
 
-Tile unpack(const PackedTile& packed, const Window& window) {
-  return {window, [&](int row, int column) {
+Tile unpack(const PackedTile& packed, const TileCoord& coord) {
+  return {coord, [&](int row, int column) {
             const std::vector<F32> pair = unpack(packed.fragment(row, column));
             return Tile::Neighbours{pair[0], pair[1]};
           }};

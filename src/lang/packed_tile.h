@@ -18,7 +18,7 @@ class PackedTile {
   ir::Value& fragment(int row, int column) { return words_.at(index(row, column)); }
   ir::Value fragment(int row, int column) const { return words_.at(index(row, column)); }
   /// The four registers of the left operand, 2 x 2 fragments, that starts at that fragment.
-  ir::Values left_operand(int row, int column) const;
+  ir::Values a_operand(int row, int column) const;
 
   PackedTile column_range(int offset, int count) const;
   void add_slots(Slots& slots);
@@ -34,6 +34,6 @@ class PackedTile {
 
 /// These two are for halves, whose fragments match a tile's.
 PackedTile pack(const Tile& tile, DType half);
-Tile unpack(const PackedTile& packed, const Window& window);
+Tile unpack(const PackedTile& packed, const TileCoord& coord);
 
 }  // namespace quark::lang

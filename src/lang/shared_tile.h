@@ -6,7 +6,7 @@ namespace quark::lang {
 
 inline constexpr int kChunkBytes = 16;
 
-/// Rows of 32 to 1024 bytes in shared memory. The 16-byte chunks of a row are permuted by its
+/// Rows of 16 to 1024 bytes in shared memory. The 16-byte chunks of a row are permuted by its
 /// number, so that a column of chunks touches every bank. For 128 bytes this is the swizzle that
 /// TMA loads write and `wgmma` reads.
 struct SharedTile {
@@ -27,6 +27,9 @@ struct SharedTile {
   SharedTile from_column(int first) const { return {base + first, rows, columns}; }
   int chunk_columns() const { return kChunkBytes / size_of(base.dtype); }
   Pointer chunk_at(I32 row, I32 chunk) const;
+  Pointer at(I32 row, I32 column) const {
+    return chunk_at(row, column / chunk_columns()) + column % chunk_columns();
+  }
 
   /// Sets every stage's spare rows to ones, for `wgmma` to read. All of the block must call it.
   void fill_spare_rows_with_ones(int stages) const;

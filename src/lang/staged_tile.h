@@ -3,35 +3,30 @@
 
 #include "lang/gather.h"
 #include "lang/shared_tile.h"
+#include "quark/lang/threads.h"
 
 namespace quark::lang {
 
-/// A tile in shared memory, and its next contents in the block's registers. A loop fetches before
-/// it computes, so that the loads travel meanwhile.
+/// A tile's next contents, in the block's registers. A loop fetches before it computes, so that the
+/// loads travel meanwhile.
 class StagedTile {
  public:
-  StagedTile(DType dtype, int rows, int columns);
-
-  /// A chunk of padding after each row spreads a column over the banks.
-  static constexpr int bytes(DType dtype, int rows, int columns) {
-    return rows * (columns * size_of(dtype) + kChunkBytes);
-  }
+  explicit StagedTile(const SharedTile& tile);
 
   /// Loads the part of `from` whose corner is at `row` and `column`.
   void fetch(const Gather& from, I32 row, I32 column, Location where = Location::current());
   /// Stores what was fetched. It needs a barrier on each side.
   void publish(Location where = Location::current()) const;
 
-  const Matrix& matrix() const { return matrix_; }
+  const SharedTile& tile() const { return tile_; }
   void add_slots(Slots& slots);
 
  private:
-  int chunks_per_row() const { return matrix_.columns / chunk_columns_; }
+  int chunks_per_row() const { return tile_.columns / tile_.chunk_columns(); }
   I32 own_row(int round) const;
-  I32 own_column() const;
+  I32 own_chunk() const { return thread_index() % chunks_per_row(); }
 
-  Matrix matrix_;
-  int chunk_columns_;
+  SharedTile tile_;
   std::vector<ir::Values> chunks_;  // This thread's, one for each round.
 };
 

@@ -10,60 +10,58 @@ namespace {
 
 Tile reduce_rows(const Tile& a, const std::function<F32(F32, F32)>& combine) {
   std::vector<F32> results;
-  for (int row = 0; row < a.window().row_fragments(); ++row) {
+  for (int row = 0; row < a.coord().row_fragments(); ++row) {
     F32 result = combine(a.fragment(row, 0)[0], a.fragment(row, 0)[1]);
-    for (int column = 1; column < a.window().column_fragments(); ++column) {
+    for (int column = 1; column < a.coord().column_fragments(); ++column) {
       for (const F32 value : a.fragment(row, column)) result = combine(result, value);
     }
     for (const int mask : {1, 2}) result = combine(result, shuffle_xor(result, mask));
     results.push_back(result);
   }
-  return {a.window(), [&](int row, int) { return Tile::Neighbours{results[row], results[row]}; }};
+  return {a.coord(), [&](int row, int) { return Tile::Neighbours{results[row], results[row]}; }};
 }
 
 }  // namespace
 
-I32 Window::lane_row(int fragment) const {
+I32 TileCoord::lane_row(int fragment) const {
   return row + lane_index() / kQuadSize + fragment * kFragmentSize;
 }
 
-I32 Window::lane_column(int fragment) const {
+I32 TileCoord::lane_column(int fragment) const {
   return column + lane_index() % kQuadSize * 2 + fragment * kFragmentSize;
 }
 
-Tile::Tile(const Window& window, F32 everywhere)
-    : Tile(window, [&](int, int) { return Neighbours{everywhere, everywhere}; }) {}
+Tile::Tile(const TileCoord& coord, F32 everywhere)
+    : Tile(coord, [&](int, int) { return Neighbours{everywhere, everywhere}; }) {}
 
-Tile::Tile(const Window& window, const std::function<Neighbours(int, int)>& of_fragment)
-    : window_(window) {
-  require<KernelError>(window.rows % kFragmentSize == 0 && window.columns % kFragmentSize == 0,
-                       "a tile's sides are multiples of 8, got {} x {}", window.rows,
-                       window.columns);
-  for (int column = 0; column < window.column_fragments(); ++column) {
-    for (int row = 0; row < window.row_fragments(); ++row) {
+Tile::Tile(const TileCoord& coord, const std::function<Neighbours(int, int)>& of_fragment)
+    : coord_(coord) {
+  require<KernelError>(coord.rows % kFragmentSize == 0 && coord.columns % kFragmentSize == 0,
+                       "a tile's sides are multiples of 8, got {} x {}", coord.rows, coord.columns);
+  for (int column = 0; column < coord.column_fragments(); ++column) {
+    for (int row = 0; row < coord.row_fragments(); ++row) {
       values_.push_back(of_fragment(row, column));
     }
   }
 }
 
 // Columns outermost: for 16 rows this is the order of a wgmma's accumulators.
-size_t Tile::index(int row, int column) const { return column * window_.row_fragments() + row; }
+size_t Tile::index(int row, int column) const { return column * coord_.row_fragments() + row; }
 
-Tile Tile::by_row(const Window& window, const std::function<F32(I32)>& of_row) {
+Tile Tile::by_row(const TileCoord& coord, const std::function<F32(I32)>& of_row) {
   std::vector<F32> rows;
-  rows.reserve(window.row_fragments());
-  for (int row = 0; row < window.row_fragments(); ++row)
-    rows.push_back(of_row(window.lane_row(row)));
-  return {window, [&](int row, int) { return Neighbours{rows[row], rows[row]}; }};
+  rows.reserve(coord.row_fragments());
+  for (int row = 0; row < coord.row_fragments(); ++row) rows.push_back(of_row(coord.lane_row(row)));
+  return {coord, [&](int row, int) { return Neighbours{rows[row], rows[row]}; }};
 }
 
 Tile Tile::row_range(int offset, int count) const {
-  return {{window_.row + offset, window_.column, count, window_.columns},
+  return {{coord_.row + offset, coord_.column, count, coord_.columns},
           [&](int row, int column) { return fragment(offset / kFragmentSize + row, column); }};
 }
 
 Tile Tile::column_range(int offset, int count) const {
-  return {window_.column_range(offset, count),
+  return {coord_.column_range(offset, count),
           [&](int row, int column) { return fragment(row, offset / kFragmentSize + column); }};
 }
 
@@ -73,9 +71,9 @@ std::vector<F32> Tile::registers() const {
   return all;
 }
 
-Tile Tile::from_registers(const Window& window, const std::vector<F32>& registers) {
+Tile Tile::from_registers(const TileCoord& coord, const std::vector<F32>& registers) {
   size_t taken = 0;
-  return {window, [&](int, int) {
+  return {coord, [&](int, int) {
             taken += 2;
             return Neighbours{registers.at(taken - 2), registers.at(taken - 1)};
           }};
@@ -100,8 +98,8 @@ Tile map(const Tile& a, const Tile& b, const std::function<F32(F32, F32)>& funct
 Tile map_neighbours(
     const Tile& a, const Tile& b,
     const std::function<Tile::Neighbours(Tile::Neighbours, Tile::Neighbours)>& function) {
-  const Window& left = a.window();
-  const Window& right = b.window();
+  const TileCoord& left = a.coord();
+  const TileCoord& right = b.coord();
   require<KernelError>(left.rows == right.rows && left.columns == right.columns,
                        "cannot combine a {} x {} tile with a {} x {} one", left.rows, left.columns,
                        right.rows, right.columns);
@@ -119,16 +117,16 @@ Tile operator-(const Tile& a, const Tile& b) {
 Tile operator*(const Tile& a, const Tile& b) {
   return map(a, b, [](F32 x, F32 y) { return x * y; });
 }
-Tile operator+(const Tile& a, F32 b) { return a + Tile(a.window(), b); }
-Tile operator*(const Tile& a, F32 b) { return a * Tile(a.window(), b); }
+Tile operator+(const Tile& a, F32 b) { return a + Tile(a.coord(), b); }
+Tile operator*(const Tile& a, F32 b) { return a * Tile(a.coord(), b); }
 Tile rsqrt(const Tile& a) {
   return map(a, [](F32 x) { return rsqrt(x); });
 }
 
 Tile join_columns(const Tile& left, const Tile& right) {
-  Window both = left.window();
+  TileCoord both = left.coord();
   const int seam = both.column_fragments();
-  both.columns += right.window().columns;
+  both.columns += right.coord().columns;
   return {both, [&](int row, int column) {
             return column < seam ? left.fragment(row, column) : right.fragment(row, column - seam);
           }};
@@ -144,6 +142,6 @@ Tile row_peak(const Tile& a) {
       [](F32 x, F32 y) { return bitcast<F32>(max(bitcast<U32>(x), bitcast<U32>(y))); });
 }
 
-Tile row_mean(const Tile& a) { return row_sum(a) * (1.0 / a.window().columns); }
+Tile row_mean(const Tile& a) { return row_sum(a) * (1.0 / a.coord().columns); }
 
 }  // namespace quark::lang

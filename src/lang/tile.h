@@ -17,7 +17,7 @@ inline constexpr int kFragmentSize = 8;
 inline constexpr int kQuadSize = 4;
 
 /// Where a tile lies in its matrix.
-struct Window {
+struct TileCoord {
   I32 row;
   I32 column;
   int rows = 0;
@@ -29,8 +29,10 @@ struct Window {
   I32 lane_row(int fragment) const;
   I32 lane_column(int fragment) const;
 
-  Window at_column(I32 first) const { return {row, first, rows, columns}; }
-  Window column_range(I32 offset, int count) const { return {row, column + offset, rows, count}; }
+  TileCoord at_column(I32 first) const { return {row, first, rows, columns}; }
+  TileCoord column_range(I32 offset, int count) const {
+    return {row, column + offset, rows, count};
+  }
 };
 
 class Tile {
@@ -38,13 +40,13 @@ class Tile {
   /// What one lane holds of one fragment.
   using Neighbours = std::array<F32, 2>;
 
-  Tile(const Window& window, F32 everywhere);
-  Tile(const Window& window, const std::function<Neighbours(int row, int column)>& of_fragment);
-  static Tile zeros(const Window& window) { return {window, F32(0)}; }
+  Tile(const TileCoord& coord, F32 everywhere);
+  Tile(const TileCoord& coord, const std::function<Neighbours(int row, int column)>& of_fragment);
+  static Tile zeros(const TileCoord& coord) { return {coord, F32(0)}; }
   /// The same value along each row.
-  static Tile by_row(const Window& window, const std::function<F32(I32 row)>& of_row);
+  static Tile by_row(const TileCoord& coord, const std::function<F32(I32 row)>& of_row);
 
-  const Window& window() const { return window_; }
+  const TileCoord& coord() const { return coord_; }
   Neighbours& fragment(int row, int column) { return values_.at(index(row, column)); }
   const Neighbours& fragment(int row, int column) const { return values_.at(index(row, column)); }
 
@@ -53,13 +55,13 @@ class Tile {
 
   /// This lane's numbers, fragment by fragment.
   std::vector<F32> registers() const;
-  static Tile from_registers(const Window& window, const std::vector<F32>& registers);
+  static Tile from_registers(const TileCoord& coord, const std::vector<F32>& registers);
   void add_slots(Slots& slots);
 
  private:
   size_t index(int row, int column) const;
 
-  Window window_;
+  TileCoord coord_;
   std::vector<Neighbours> values_;
 };
 

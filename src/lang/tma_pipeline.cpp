@@ -6,10 +6,11 @@
 
 namespace quark::lang {
 
-constexpr int kProducerRegisters = 32;
+static int producer_registers(const Roles& roles) { return roles.has_copiers ? 56 : 32; }
 
 int Roles::threads() const {
-  return consumer_threads() + (donate_registers ? ir::kWarpgroupSize : producers * ir::kWarpSize);
+  return consumer_threads() +
+         (donate_registers || has_copiers ? ir::kWarpgroupSize : producers * ir::kWarpSize);
 }
 
 int Roles::consumer_registers() const {
@@ -19,11 +20,12 @@ int Roles::consumer_registers() const {
   // Each of the four schedulers has a quarter of the file, so warps count in fours.
   const int resident_threads = round_up(threads(), ir::kWarpgroupSize);
   int registers = std::min(kMost, kRegisterFile / resident_threads / kGranule * kGranule);
-  if (donate_registers) registers += (registers - kProducerRegisters) / consumer_warpgroups;
+  if (donate_registers) registers += (registers - producer_registers(*this)) / consumer_warpgroups;
   return std::min(kMost, registers / kGranule * kGranule);
 }
 
-void Roles::run(const std::vector<Body>& produce, const std::function<void(I32)>& consume) const {
+void Roles::run(const std::vector<Body>& produce, const std::function<void(I32)>& consume,
+                const Body& copy) const {
   const int registers = consumer_registers();
   const int consumer_warps = consumer_threads() / ir::kWarpSize;
   const I32 warp = warp_index();
@@ -32,17 +34,19 @@ void Roles::run(const std::vector<Body>& produce, const std::function<void(I32)>
     consume(warp % consumer_warps);  // The remainder tells the passes its range.
   };
   const auto producer = [&] {
-    if (donate_registers) emit(ir::OpCode::kSetRegisters, {}, {}, {kProducerRegisters, 0});
+    if (donate_registers) emit(ir::OpCode::kSetRegisters, {}, {}, {producer_registers(*this), 0});
     for (int i = 0; i < producers; ++i)
       if_then(thread_index() == consumer_threads() + i * ir::kWarpSize, produce.at(i));
+    if (has_copiers) if_then(warp >= consumer_warps + producers, copy);
   };
   if_else(warp < consumer_warps, consumer, producer);
 }
 
-TmaPipeline::TmaPipeline(int stages, int producers, int reading_warpgroups, const BlockGroup& peers)
+TmaPipeline::TmaPipeline(int stages, int filling_threads, int reading_warpgroups,
+                         const BlockGroup& peers)
     : stages_(stages),
       peers_(peers),
-      full_(stages, producers),
+      full_(stages, filling_threads),
       free_(stages, peers.size * reading_warpgroups * ir::kWarpgroupSize / ir::kWarpSize) {}
 
 int TmaPipeline::stages_that_fit(int stage_bytes, int other_bytes, const ir::Target& target) {
@@ -62,14 +66,31 @@ void TmaPipeline::acquire(const State& state, int bytes, Location where) const {
   full_[state.stage].arrive_expecting(bytes, where);
 }
 
+void TmaPipeline::copy(const State& state, int lag, const Body& start, Location where) const {
+  if_then(state.phase > 0, [&] { free_[state.stage].wait(state.phase - 1, where); });
+  start();
+  emit(ir::OpCode::kCopyCommit, {}, {}, {}, where);
+  emit(ir::OpCode::kCopyWait, {}, {}, {lag}, where);
+  emit(ir::OpCode::kProxyFence, {}, {}, {}, where);
+  full_[state.stage + select(state.stage < lag, I32(stages_ - lag), -lag)].arrive(state.step >= lag,
+                                                                                  where);
+}
+
+void TmaPipeline::publish_last_copies(I32 steps, int lag, Location where) const {
+  emit(ir::OpCode::kCopyWait, {}, {}, {0}, where);
+  emit(ir::OpCode::kProxyFence, {}, {}, {}, where);
+  for (int back = lag; back > 0; --back)
+    full_[max(steps - back, 0) % stages_].arrive(steps >= back, where);
+}
+
 void TmaPipeline::start_copy(const State& state, const SharedTile& to, const MappedTensor& from,
                              std::vector<I32> corner, const BlockGroup& multicast,
                              Location where) const {
   const int rows = to.rows / multicast.size;
   const I32 first_row = multicast.index() * rows;
   corner.at(1) = corner[1] + first_row;
-  ir::Values operands = {to.stage(state.stage).row_range(first_row, rows).base.address,
-                         full_[state.stage].address(), from.map, multicast.rank_mask().ir()};
+  ir::Values operands = {to.row_range(first_row, rows).base.address, full_[state.stage].address(),
+                         from.map, multicast.rank_mask().ir()};
   for (const I32 coordinate : corner) operands.push_back(coordinate.ir());
   emit(ir::OpCode::kTmaLoad, std::move(operands), {},
        {multicast.size > 1 ? 1 : 0, from.is_streamed ? 1 : 0}, where);
@@ -93,10 +114,11 @@ void TmaPipeline::release(const State& state, I32 steps, Bool guard, Location wh
 void prefetch_share(const Argument& contiguous, Location where) {
   constexpr int kPieceBytes = 8192;
   if (!contiguous) return;
-  const auto [across, down, deep] = geometry().blocks;
+  const auto [most_across, down, deep] = geometry().blocks;
+  const Extent across = builder().kernel().dynamic_blocks.value_or(most_across);
   const int64_t pieces = element_count(contiguous.shape) * size_of(contiguous.dtype) / kPieceBytes;
   const I32 block = (block_index(2) * down + block_index(1)) * across + block_index(0);
-  const int blocks = across * down * deep;
+  const Extent blocks = across * down * deep;
   const Pointer start = contiguous.input().as(DType::kU8);
   for_range(0, (pieces + blocks - 1 - block) / blocks, [&](I32 turn) {
     emit(ir::OpCode::kPrefetch, {start.advanced(turn * blocks + block, kPieceBytes).address}, {},

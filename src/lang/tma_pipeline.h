@@ -12,20 +12,27 @@
 
 namespace quark::lang {
 
-/// A block of consumer warpgroups, followed by a warp for each producer.
+/// A block of consumer warpgroups, then a warp for each producer, and then the copiers: warps that
+/// fetch with `cp.async` what TMA cannot.
 struct Roles {
   int consumer_warpgroups = 1;
-  /// Whether the producers come as a whole warpgroup that gives its registers to the consumers.
+  /// Whether the others come as a whole warpgroup that gives its registers to the consumers.
   bool donate_registers = false;
   int producers = 1;
+  bool has_copiers = false;  // They fill that warpgroup.
 
   int consumer_threads() const { return consumer_warpgroups * ir::kWarpgroupSize; }
+  int copier_threads() const {
+    return has_copiers ? ir::kWarpgroupSize - producers * ir::kWarpSize : 0;
+  }
   int threads() const;
   /// What each consumer thread may use, with one block on a multiprocessor.
   int consumer_registers() const;
 
-  /// Runs each of `produce` in one thread, and `consume` in each consumer warp with its number.
-  void run(const std::vector<Body>& produce, const std::function<void(I32 warp)>& consume) const;
+  /// Runs each of `produce` in one thread, `consume` in each consumer warp with its number, and
+  /// `copy` in all the copiers' threads.
+  void run(const std::vector<Body>& produce, const std::function<void(I32 warp)>& consume,
+           const Body& copy = {}) const;
 };
 
 /// A ring of stages. Step i of `steps` uses stage i % `stages`.
@@ -42,9 +49,9 @@ class TmaPipeline {
     }
   };
 
-  /// So many producers fill each stage, and warpgroups read it. The blocks of `peers` write each
+  /// So many threads fill each stage, and warpgroups read it. The blocks of `peers` write each
   /// other's stages, so a stage is free once it has been read in all of them.
-  TmaPipeline(int stages, int producers, int reading_warpgroups, const BlockGroup& peers);
+  TmaPipeline(int stages, int filling_threads, int reading_warpgroups, const BlockGroup& peers);
 
   /// In a block that needs `other_bytes` besides.
   static int stages_that_fit(int stage_bytes, int other_bytes, const ir::Target& target);
@@ -56,8 +63,16 @@ class TmaPipeline {
   /// Producer: waits until the step's stage is free, and announces the bytes that it will add.
   void acquire(const State& state, int bytes, Location where = Location::current()) const;
 
-  /// Producer: starts the copy of the box at `corner` (innermost axis first, then rows). The blocks
-  /// of `multicast` need the same box, so each fetches a part for all; the map's box is that part.
+  /// Copiers: wait likewise, have `start` start the step's copies, and publish those of the step
+  /// that is `lag` before it.
+  void copy(const State& state, int lag, const Body& start,
+            Location where = Location::current()) const;
+  /// Copiers, after the last of so many steps.
+  void publish_last_copies(I32 steps, int lag, Location where = Location::current()) const;
+
+  /// Producer: starts the copy of the box at `corner` (innermost axis first, then rows) to a part
+  /// of the step's stage. The blocks of `multicast` need the same box, so each fetches a part for
+  /// all; the map's box is that part.
   void start_copy(const State& state, const SharedTile& to, const MappedTensor& from,
                   std::vector<I32> corner, const BlockGroup& multicast,
                   Location where = Location::current()) const;

@@ -8,6 +8,9 @@
 
 namespace quark::lang {
 
+/// It converts to an `I32`: a constant, or a parameter that the host computes.
+using ir::Extent;
+
 /// Appends an op to the kernel being built, for what the language has no word for.
 ir::Values emit(ir::OpCode code, ir::Values operands, const std::vector<ir::Type>& result_types,
                 ir::Attributes attributes = {}, Location where = Location::current());

@@ -8,8 +8,8 @@
 namespace quark::lang {
 namespace {
 
-/// `mma.sync` wants an operand's registers side by side: those of a left operand go down its
-/// columns, and those of a right one along its rows.
+/// `mma.sync` wants an operand's registers side by side: those of A go down its
+/// columns, and those of B along its rows.
 enum class Order : uint8_t { kDown, kAlong };
 
 constexpr int kBlockRows = 2 * kFragmentSize;
@@ -47,10 +47,10 @@ PackedTile load_slice(const SharedTile& from, I32 slice, Order order, Location w
 }
 
 /// Adds to the sums of the fragment at `row` and `column`, and of the one below it.
-ir::Values mma(const ir::Values& sums, const PackedTile& left, int row, const PackedTile& right,
+ir::Values mma(const ir::Values& sums, const PackedTile& a, int row, const PackedTile& b,
                int column, Location where, const ir::Values& scales = {}) {
-  ir::Values operands = left.left_operand(row, 0);
-  operands.insert(operands.end(), {right.fragment(column, 0), right.fragment(column, 1)});
+  ir::Values operands = a.a_operand(row, 0);
+  operands.insert(operands.end(), {b.fragment(column, 0), b.fragment(column, 1)});
   operands.insert(operands.end(), sums.begin(), sums.end());
   operands.insert(operands.end(), scales.begin(), scales.end());
   return emit(scales.empty() ? ir::OpCode::kMma : ir::OpCode::kMmaScaled, std::move(operands),
@@ -59,8 +59,8 @@ ir::Values mma(const ir::Values& sums, const PackedTile& left, int row, const Pa
 
 void update_sums(Tile& sum,
                  const std::function<ir::Values(const ir::Values&, int row, int column)>& next) {
-  for (int column = 0; column < sum.window().column_fragments(); ++column) {
-    for (int row = 0; row < sum.window().row_fragments(); row += 2) {
+  for (int column = 0; column < sum.coord().column_fragments(); ++column) {
+    for (int row = 0; row < sum.coord().row_fragments(); row += 2) {
       Tile::Neighbours& upper = sum.fragment(row, column);
       Tile::Neighbours& lower = sum.fragment(row + 1, column);
       const ir::Values results =
@@ -79,20 +79,16 @@ ir::Values zero_sums(DType operands) {
 
 }  // namespace
 
-PackedTile load_left(const SharedTile& from, I32 slice, Location where) {
+PackedTile load_a(const SharedTile& from, I32 slice, Location where) {
   return load_slice(from, slice, Order::kDown, where);
 }
 
-PackedTile load_right(const SharedTile& from, I32 slice, Location where) {
+PackedTile load_b(const SharedTile& from, I32 slice, Location where) {
   return load_slice(from, slice, Order::kAlong, where);
 }
 
-PackedTile load_right_transposed(const SharedTile& from, I32 slice, Location where) {
-  return load_right_transposed(from, slice, 0, from.columns, where);
-}
-
-PackedTile load_right_transposed(const SharedTile& from, I32 slice, I32 first, int columns,
-                                 Location where) {
+PackedTile load_b_transposed(const SharedTile& from, I32 slice, I32 first, int columns,
+                             Location where) {
   PackedTile tile(columns, kBlockRows);
   for (int column = 0; column < columns; column += kBlockRows) {
     const ir::Values block =
@@ -103,42 +99,40 @@ PackedTile load_right_transposed(const SharedTile& from, I32 slice, I32 first, i
   return tile;
 }
 
-void multiply_add(Tile& sum, const PackedTile& left, const PackedTile& right, Location where) {
+void multiply_add(Tile& sum, const PackedTile& a, const PackedTile& b, Location where) {
   update_sums(sum, [&](const ir::Values& sums, int row, int column) {
-    return mma(sums, left, row, right, column, where);
+    return mma(sums, a, row, b, column, where);
   });
 }
 
-void multiply_add_scaled(Tile& sum, const PackedTile& left, U32 left_scales,
-                         const PackedTile& right, const std::vector<U32>& right_scales,
-                         Location where) {
+void multiply_add_scaled(Tile& sum, const PackedTile& a, U32 a_scales, const PackedTile& b,
+                         const std::vector<U32>& b_scales, Location where) {
   update_sums(sum, [&](const ir::Values& sums, int row, int column) {
-    return mma(sums, left, row, right, column, where,
-               {left_scales.ir(), right_scales.at(column).ir()});
+    return mma(sums, a, row, b, column, where, {a_scales.ir(), b_scales.at(column).ir()});
   });
 }
 
-Run::Run(const Window& window, DType operands)
-    : window_(window),
+Run::Run(const TileCoord& coord, DType operands)
+    : coord_(coord),
       operands_(operands),
-      sums_(index(0, window.column_fragments()), zero_sums(operands)) {}
+      sums_(index(0, coord.column_fragments()), zero_sums(operands)) {}
 
-void Run::multiply_add(const PackedTile& left, const PackedTile& right, Location where) {
-  for (int column = 0; column < window_.column_fragments(); ++column) {
-    for (int row = 0; row < window_.row_fragments(); row += 2) {
+void Run::multiply_add(const PackedTile& a, const PackedTile& b, Location where) {
+  for (int column = 0; column < coord_.column_fragments(); ++column) {
+    for (int row = 0; row < coord_.row_fragments(); row += 2) {
       ir::Values& sums = sums_[index(row, column)];
-      sums = mma(sums, left, row, right, column, where);
+      sums = mma(sums, a, row, b, column, where);
     }
   }
 }
 
-Tile Run::total(float factor, float shift) const {
-  const float offset = operands_ == DType::kI8 ? shift - kIntegerZero * factor : shift;
+Tile Run::total(F32 factor, float shift) const {
+  const F32 offset = operands_ == DType::kI8 ? shift - kIntegerZero * factor : shift;
   const auto finish = [&](ir::Value sum) {
     const F32 number(reinterpret(sum, F32::kType));
-    return offset == 0 ? number * factor : fma(number, factor, offset);
+    return operands_ != DType::kI8 && shift == 0 ? number * factor : fma(number, factor, offset);
   };
-  return {window_, [&](int row, int column) {
+  return {coord_, [&](int row, int column) {
             const ir::Values& sums = sums_[index(row, column)];
             const size_t below = row % 2;
             const ir::Values pair = operands_ == DType::kF16

@@ -1,8 +1,8 @@
-// Products on the tensor cores of four warps together, with `wgmma`: Hopper.
+// MMAs on the tensor cores of four warps together, with `wgmma`: Hopper.
 //
-// Each warp has 16 of a product's 64 rows. The `start_` functions only start a product; products
-// finish in order, and their tiles must be left alone until `wait_for_products` says so. Where
-// a product has more columns than its right operand, the rest come from that one's spare rows.
+// Each warp has 16 of the result's 64 rows. The `start_` functions only start an MMA. Those finish
+// in order, and their tiles must be left alone until `wait_for_wgmmas` says so. Where a result has
+// more columns than B, the rest come from B's spare rows.
 #pragma once
 
 #include "lang/packed_tile.h"
@@ -14,19 +14,19 @@ inline constexpr int kWarpgroupRows = 64;
 inline constexpr int kWarpsPerWarpgroup = ir::kWarpgroupSize / ir::kWarpSize;
 inline constexpr int kRowsPerWarp = kWarpgroupRows / kWarpsPerWarpgroup;
 
-/// sum += left right^T
-void start_multiply_add(Tile& sum, const SharedTile& left, const SharedTile& right,
+/// sum += a b^T
+void start_multiply_add(Tile& sum, const SharedTile& a, const SharedTile& b,
                         Location where = Location::current());
-/// left right^T
-Tile start_multiply(const Window& window, const PackedTile& left, const SharedTile& right,
+/// a b^T
+Tile start_multiply(const TileCoord& coord, const PackedTile& a, const SharedTile& b,
                     Location where = Location::current());
-Tile start_multiply(const Window& window, const SharedTile& left, const SharedTile& right,
+Tile start_multiply(const TileCoord& coord, const SharedTile& a, const SharedTile& b,
                     Location where = Location::current());
-/// sum += left right
-void start_multiply_add_untransposed(Tile& sum, const PackedTile& left, const SharedTile& right,
+/// sum += a b
+void start_multiply_add_untransposed(Tile& sum, const PackedTile& a, const SharedTile& b,
                                      Location where = Location::current());
 
-/// Until at most `unfinished` of the started products are.
-void wait_for_products(int unfinished, Location where = Location::current());
+/// Until at most `unfinished` of the started MMAs are.
+void wait_for_wgmmas(int unfinished, Location where = Location::current());
 
 }  // namespace quark::lang

@@ -2,7 +2,7 @@
 
 #include "core/check.h"
 #include "ops/copy/copy.h"
-#include "ops/gemm/gemm.h"
+#include "quark/ops/linear.h"
 #include "runtime/transfer.h"
 
 namespace quark {
@@ -41,7 +41,7 @@ Tensor to_f32(const Tensor& view, ops::Activation activation) {
 Tensor host_product(const Tensor& a, const Tensor& weight, ops::Activation activation) {
   Tensor out = Tensor::empty(host_device(), DType::kF32, {a.extent(0), weight.extent(0)});
   ops::run(*host_device().create_stream(),
-           ops::Gemm{.a = a, .weight = weight, .activation = activation, .out = out});
+           ops::Linear{.a = a, .weight = weight, .activation = activation, .out = out});
   return out;
 }
 

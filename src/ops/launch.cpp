@@ -1,54 +1,159 @@
 #include "ops/launch.h"
 
+#include <algorithm>
+#include <bit>
+#include <list>
+#include <mutex>
 #include <unordered_map>
 
 #include "core/check.h"
 #include "core/fork.h"
 #include "lang/kernel.h"
-#include "runtime/device.h"
 
 namespace quark::ops {
 namespace {
 
-const Tensor& find(NamedTensors tensors, std::string_view name) {
-  const auto found = std::ranges::find(tensors, name, &NamedTensor::name);
-  require<KernelError>(found != tensors.end(), "the launch has no tensor named '{}'", name);
-  return found->tensor;
-}
+using KernelPointer = std::shared_ptr<const ir::Kernel>;
 
-lang::Argument layout_of(NamedTensors tensors, std::string_view name) {
-  const Tensor& tensor = find(tensors, name);
-  if (!tensor) return {};
-  return {std::string(name), tensor.dtype(), tensor.shape(), tensor.strides()};
-}
-
-std::string key_of(std::string_view name, int64_t variant, const ir::Target& target,
-                   NamedTensors tensors) {
-  std::string key = fmt::format("{} {} {} {} {}", name, variant, target.name(),
-                                target.multiprocessors, target.max_shared_bytes);
-  for (const NamedTensor& named : tensors) {
-    key += fmt::format(" {} {}{}", named.name, to_string(named.tensor),
-                       to_string(named.tensor.strides()));
+/// A launch, divided into what its kernel is built for and the numbers that it passes.
+class Specialisation {
+ public:
+  Specialisation(const Signature& signature, const ir::Target& target, bool is_dynamic)
+      : key(fmt::format("{} {} {} {}", signature.op, target.name(), target.multiprocessors,
+                        target.max_shared_bytes)),
+        is_dynamic_(is_dynamic),
+        dynamic_names_(ir::words_of(is_dynamic ? signature.dynamic : "")) {
+    for (const Field& field : signature.fields) {
+      key.append(" ").append(field.name);
+      std::visit([&](const auto* value) { add(field, *value); }, field.value);
+    }
   }
-  return key;
-}
 
-std::shared_ptr<const ir::Kernel> remembered(const std::string& key,
-                                             const std::function<ir::Kernel()>& build) {
-  struct Built {
-    std::mutex mutex;
-    std::unordered_map<std::string, std::shared_ptr<const ir::Kernel>> kernels;
+  std::string key;
+  std::map<std::string_view, lang::Argument> tensors;
+  std::map<std::string_view, int> scalars;  // Their places among the numbers.
+  std::vector<int32_t> numbers;
+
+ private:
+  int64_t pass(int64_t number) {
+    numbers.push_back(static_cast<int32_t>(number));
+    return lang::dynamic_entry(std::ssize(numbers) - 1);
+  }
+
+  void add(const Field& field, const Tensor& tensor) {
+    lang::Argument& argument = tensors[field.name];
+    if (!tensor) return;
+    argument = {std::string(field.name), tensor.dtype(), tensor.shape(), tensor.strides()};
+    const auto terms = Rule(is_dynamic_ ? field.rule : "").shape;
+    for (int axis = 0; terms && axis < std::min<int64_t>(tensor.rank(), std::ssize(*terms));
+         ++axis) {
+      const Rule::Term& term = terms->at(axis);
+      const int64_t extent = tensor.extent(axis);
+      // Equal extents share a number, so that a kernel can tell that they are equal.
+      const bool is_known = extents_.contains(extent);
+      if (std::ranges::count(dynamic_names_, term.name) == 0 || (term.divides && !is_known) ||
+          extent < lang::kLeastDynamicExtent || extent > lang::kMostDynamicExtent)
+        continue;
+      if (!is_known) extents_[extent] = pass(extent);
+      argument.shape[axis] = extents_[extent];
+      free_strides_around(tensor, axis, argument.strides);
+    }
+    key += fmt::format(" {}{}{}", name_of(tensor.dtype()), to_string(argument.shape),
+                       to_string(argument.strides));
+  }
+
+  /// Strides that step over a dynamic axis change with it. Kernels multiply them in 32 bits.
+  void free_strides_around(const Tensor& tensor, int inner, Shape& strides) {
+    const int64_t span = tensor.extent(inner) * tensor.stride(inner);
+    if (span == 0 || !std::in_range<int32_t>(tensor.span_bytes() / size_of(tensor.dtype()))) return;
+    for (int axis = 0; axis < tensor.rank(); ++axis) {
+      if (strides[axis] >= span) strides[axis] = tensor.extent(axis) > 1 ? pass(strides[axis]) : 0;
+    }
+  }
+
+  template <class T>
+  void add(const Field& field, const std::optional<T>& value) {
+    if (value) add(field, *value);
+  }
+
+  template <class T>
+  void add(const Field& field, const T& value) {
+    int32_t bits = 0;
+    bool is_parameter = is_dynamic_ && std::same_as<T, int>;
+    if constexpr (std::same_as<T, float>) {
+      bits = std::bit_cast<int32_t>(value);
+      is_parameter = is_dynamic_ && value != 1;
+    } else {
+      bits = static_cast<int32_t>(value);
+    }
+    if (is_parameter) scalars[field.name] = static_cast<int>(lang::dynamic_entry(pass(bits)));
+    key += is_parameter ? "=?" : fmt::format("={}", bits);
+  }
+
+  bool is_dynamic_;
+  std::vector<std::string_view> dynamic_names_;
+  std::map<int64_t, int64_t> extents_;
+};
+
+/// The kernels that were used last.
+class BuiltKernels {
+ public:
+  KernelPointer get(const std::string& key, const Variant& variant,
+                    const std::function<ir::Kernel()>& build) {
+    std::unique_lock lock(mutex_);
+    if (KernelPointer found = find(key, variant)) return found;
+    lock.unlock();
+    auto kernel = std::make_shared<const ir::Kernel>(build());
+    lock.lock();
+    if (KernelPointer found = find(key, variant)) return found;
+    entries_.push_front({key, variant.value, kernel});
+    index_.emplace(key, entries_.begin());
+    if (entries_.size() > kMostKernels) {
+      auto oldest = index_.equal_range(entries_.back().key).first;
+      while (&*oldest->second != &entries_.back()) ++oldest;
+      index_.erase(oldest);
+      entries_.pop_back();
+    }
+    return kernel;
+  }
+
+ private:
+  struct Entry {
+    std::string key;
+    std::any variant;
+    KernelPointer kernel;
   };
-  auto& [mutex, kernels] = per_process<Built>();
-  std::unique_lock lock(mutex);
-  if (const auto found = kernels.find(key); found != kernels.end()) return found->second;
-  lock.unlock();
-  auto kernel = std::make_shared<const ir::Kernel>(build());
-  lock.lock();
-  return kernels.try_emplace(key, std::move(kernel)).first->second;
-}
+
+  KernelPointer find(const std::string& key, const Variant& variant) {
+    for (auto [each, end] = index_.equal_range(key); each != end; ++each) {
+      if (!variant.equals(variant.value, each->second->variant)) continue;
+      entries_.splice(entries_.begin(), entries_, each->second);
+      return each->second->kernel;
+    }
+    return nullptr;
+  }
+
+  std::mutex mutex_;
+  std::list<Entry> entries_;
+  std::unordered_multimap<std::string, std::list<Entry>::iterator> index_;
+};
 
 }  // namespace
+
+lang::F32 Arguments::scalar(std::string_view name) const {
+  return numbers_.contains(name) ? lang::float_parameter(name, numbers_.at(name))
+                                 : option<float>(name);
+}
+
+lang::I32 Arguments::integer(std::string_view name) const {
+  return numbers_.contains(name) ? lang::int_parameter(name, numbers_.at(name)) : option<int>(name);
+}
+
+int size_class(const Queue& queue, int extent) {
+  constexpr int kStep = 64;
+  const bool is_dynamic = queue.has_dynamic_shapes() && extent <= lang::kMostDynamicExtent;
+  return is_dynamic && extent > kStep ? round_up(extent, kStep) : extent;
+}
 
 double bytes_of(const Tensor& tensor) {
   return tensor ? static_cast<double>(tensor.element_count() * size_of(tensor.dtype())) : 0;
@@ -60,20 +165,25 @@ const ir::Target& target_of(const Queue& queue) {
   return *target;
 }
 
-void launch_variant(Queue& queue, std::string_view name, int64_t variant, NamedTensors tensors,
+void launch_variant(Queue& queue, const Signature& signature, const Variant& variant,
                     const Summary& summary, const std::function<void(const Arguments&)>& body) {
   const ir::Target& target = target_of(queue);
-  Launch command{remembered(key_of(name, variant, target, tensors), [&] {
-    const Arguments arguments([&](std::string_view wanted) { return layout_of(tensors, wanted); });
-    return lang::build_kernel(std::string(name), target, [&] { body(arguments); });
-  })};
-  for (const ir::Parameter& parameter : command.kernel->parameters) {
-    command.arguments.push_back(find(tensors, parameter.name));
-  }
-  command.summary = summary;
-  if (summary.label.empty()) command.summary.label = name;
-  if (summary.work.bytes == 0) {
-    for (const NamedTensor& named : tensors) command.summary.work.bytes += bytes_of(named.tensor);
+  const Specialisation special(signature, target, queue.has_dynamic_shapes());
+  const auto build = [&] {
+    const Arguments arguments(
+        signature, [&](std::string_view name) { return special.tensors.at(signature[name].name); },
+        special.scalars);
+    return lang::build_kernel(std::string(signature.op), target, [&] { body(arguments); });
+  };
+  Launch command{.kernel = per_process<BuiltKernels>().get(special.key, variant, build),
+                 .summary = summary,
+                 .numbers = special.numbers};
+  for (const ir::Parameter& parameter : command.kernel->parameters)
+    command.arguments.push_back(parameter.number ? Tensor() : *signature[parameter.name].tensor());
+  if (summary.label.empty()) command.summary.label = signature.op;
+  for (const Field& field : signature.fields) {
+    if (summary.work.bytes == 0 && field.tensor() != nullptr)
+      command.summary.work.bytes += bytes_of(*field.tensor());
   }
   queue.submit(std::move(command));
 }

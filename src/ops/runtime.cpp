@@ -1,7 +1,6 @@
 #include "quark/ops/runtime.h"
 
 #include <algorithm>
-#include <bit>
 #include <cctype>
 
 #include "core/check.h"
@@ -69,17 +68,19 @@ void Runtime::launch(std::string_view name, Kernel kernel, NamedTensors tensors)
   require(impl_->device->info().target.has_value(),
           "the CPU runs no kernels: use a GPU, or the device 'sim'");
   require_identifier(name);
+  ops::Signature signature{name};
   for (const NamedTensor& named : tensors) {
+    signature.fields.emplace_back(named.name, named.tensor);
     require_identifier(named.name);
     impl_->require_own(named.name, named.tensor);
   }
   const auto lock = impl_->lock();
-  ops::launch_variant(*impl_->stream, name, std::bit_cast<intptr_t>(kernel), tensors, {}, kernel);
+  ops::launch_variant(*impl_->stream, signature, ops::Variant(kernel), {}, kernel);
 }
 
 void Runtime::submit(const std::function<void(Queue&)>& work) {
   const auto lock = impl_->lock();
-  QueueWithScratch queue = impl_->pooled(*impl_->stream);
+  QueueAdapter queue = impl_->pooled(*impl_->stream);
   work(queue);
 }
 

@@ -22,8 +22,8 @@ struct Runtime::Impl {
   std::unique_lock<ForkSafeMutex> lock();
 
   /// `queue`, with scratch memory from the pool.
-  QueueWithScratch pooled(Queue& queue) const {
-    return {queue, std::bind_front(&Pool::empty, pool)};
+  QueueAdapter pooled(Queue& queue) const {
+    return {queue, {std::bind_front(&Pool::empty, pool), /*has_dynamic_shapes=*/true}};
   }
 
   const std::shared_ptr<Device> device;

@@ -2,13 +2,13 @@
 #pragma once
 
 #include <cstdint>
-#include <string>
+#include <map>
 #include <string_view>
 #include <utility>
 
 #include "core/check.h"
 #include "ir/target.h"
-#include "quark/runtime/tensor.h"
+#include "ops/signature.h"
 
 namespace quark::ops {
 
@@ -27,10 +27,10 @@ class Operand {
   Operand& type(DType dtype);
   Operand& any_float();
   /// f32 on the host, and f16 or bf16 in kernels.
-  Operand& activation_type();
-  /// Likewise, or i8 or e4m3 where the target multiplies them.
-  Operand& product_type();
-  /// For a product of floats: f16, bf16 or e4m3 in kernels, and any float on the host.
+  Operand& half();
+  /// Likewise, or i8 or e4m3 where the target has MMAs for them.
+  Operand& mma();
+  /// For a GEMM of floats: f16, bf16 or e4m3 in kernels, and any float on the host.
   Operand& narrow_float();
   /// For a matrix of that shape. f32, or in kernels also bf16.
   Operand& square_sums_of(int64_t rows, int64_t columns);
@@ -47,8 +47,6 @@ class Operand {
   Operand& broadcasts_to(const Shape& extents);
   Operand& extent_multiple(int axis, int64_t multiple);
   Operand& divides_rows(int64_t rows);
-  /// f32 [G, columns] with aligned rows, where G divides `rows`.
-  Operand& row_groups(int64_t rows, int64_t columns);
 
   Operand& contiguous(int first_axis = 0);
   /// Contiguous from `first_axis` on, with each such part starting at a multiple of `bytes`.
@@ -64,51 +62,36 @@ class Operand {
   const Tensor& tensor_;
 };
 
+/// Making one checks the op against its signature. What a rule cannot say is checked afterwards.
 class Validator {
  public:
-  Validator(std::string_view op, const Device& device, bool allows_empty = false)
-      : op_(op), device_(device), allows_empty_(allows_empty) {}
+  Validator(const Queue& queue, Signature signature);
 
-  /// Both require that the tensor is on the device, and unless it may be empty has elements.
-  Operand required(std::string_view name, const Tensor& tensor) const;
-  Operand optional(std::string_view name, const Tensor& tensor) const;
+  Operand operator()(std::string_view field) const;
+  Operand required(std::string_view field) const;
+  /// What a name in the rules' shapes stands for.
+  int64_t operator[](std::string_view extent) const { return extents_.at(extent); }
+  /// Whether some output has elements.
+  bool has_work() const { return has_work_; }
+  bool runs_kernels() const;
 
   /// For a requirement that is not about one operand.
   template <class... Args>
   void that(bool holds, fmt::format_string<Args...> message, Args&&... args) const {
-    if (!holds) fail("{}: {}", op_, fmt::format(message, std::forward<Args>(args)...));
+    if (!holds) fail("{}: {}", signature_.op, fmt::format(message, std::forward<Args>(args)...));
   }
 
-  /// The operands that `Gemm` and `Qkv` have in common, but for the number of the weight's rows.
-  template <class Op>
-  void product(const Op& op) const {
-    required("a", op.a).product_type().shape({kAny, kAny}).extent_multiple(1, 8).aligned_rows();
-    const int64_t m = op.a.extent(0);
-    required("weight", op.weight)
-        .shape({kAny, op.a.extent(1)})
-        .extent_multiple(0, 8)
-        .weight_for(op.a);
-    optional("a_squares", op.a_squares).square_sums_of(m, op.a.extent(1));
-    optional("a_scales", op.a_scales).type(DType::kF32).shape({m}).contiguous();
-    optional("a_block_scales", op.a_block_scales).block_scales_of("a", op.a);
-    if (op.a.dtype() == DType::kI8) required("a_block_scales", op.a_block_scales);
-    half_sums(op.half_sums, op.a);
-    optional("weight_scales", op.weight_scales).row_groups(1, op.weight.extent(0));
-    optional("bias", op.bias).row_groups(m, op.weight.extent(0));
-  }
-
-  /// Of the target, if the device has one.
-  void needs(ir::Capability capability) const;
   void half_sums(bool asked, const Tensor& input) const;
   void head_size(int64_t size) const;
-  void epsilon(float epsilon) const;
-  /// Optional f32 [1].
-  void scalar(std::string_view name, const Tensor& tensor) const;
 
  private:
-  std::string_view op_;
+  void check_tensor(const Field& field, const Rule& rule);
+  void check_parts(const Field& field, const Rule& rule) const;
+
   const Device& device_;
-  bool allows_empty_;
+  Signature signature_;
+  std::map<std::string_view, int64_t> extents_;
+  bool has_work_ = false;
 };
 
 }  // namespace quark::ops

@@ -62,20 +62,27 @@ class Device : public std::enable_shared_from_this<Device> {
 /// CPU. A `target` such as "sm_80" makes a GPU or the simulator use that target's kernels.
 std::shared_ptr<Device> open_device(std::string_view id, std::string_view target = {});
 
-/// Passes commands on, and takes scratch memory from a source that is quicker than the device.
-class QueueWithScratch final : public Queue {
+/// Passes commands on, and changes how ops prepare them.
+class QueueAdapter final : public Queue {
  public:
-  using Source = std::function<Tensor(DType, Shape)>;
+  struct Options {
+    std::function<Tensor(DType, Shape)> scratch;  // Optional: a source quicker than the device.
+    bool has_dynamic_shapes = false;
+  };
 
-  QueueWithScratch(Queue& queue, Source source)
-      : Queue(queue.device().shared_from_this()), queue_(queue), source_(std::move(source)) {}
+  QueueAdapter(Queue& queue, Options options)
+      : Queue(queue.device().shared_from_this()), queue_(queue), options_(std::move(options)) {}
 
   void submit(Command command) override { queue_.submit(std::move(command)); }
-  Tensor scratch(DType dtype, Shape shape) override { return source_(dtype, std::move(shape)); }
+  bool has_dynamic_shapes() const override { return options_.has_dynamic_shapes; }
+  Tensor scratch(DType dtype, Shape shape) override {
+    return options_.scratch ? options_.scratch(dtype, std::move(shape))
+                            : queue_.scratch(dtype, std::move(shape));
+  }
 
  private:
   Queue& queue_;
-  Source source_;
+  Options options_;
 };
 
 struct DeviceList {

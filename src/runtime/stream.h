@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <span>
@@ -35,10 +36,11 @@ struct Summary {
 /// For devices that have a target.
 struct Launch {
   std::shared_ptr<const ir::Kernel> kernel;
-  std::vector<Tensor> arguments;  // One for each of the kernel's parameters.
+  std::vector<Tensor> arguments;  // One for each of the kernel's parameters. A number's is absent.
   Summary summary;
   /// Whether a graph may start it before the kernel ahead has finished, if its kernel allows.
   bool allows_pdl = true;
+  std::vector<int32_t> numbers;  // What the kernel's dynamic extents and scalars come from.
 };
 
 /// For the `cpu` device.
@@ -56,6 +58,8 @@ class Queue {
 
   Device& device() const { return *device_; }
   virtual void submit(Command command) = 0;
+  /// Whether its callers' row counts and lengths vary, so that a kernel should serve many.
+  virtual bool has_dynamic_shapes() const { return false; }
   /// Contiguous memory for what an op's commands hand to each other.
   virtual Tensor scratch(DType dtype, Shape shape) {
     return Tensor::empty(device(), dtype, std::move(shape));

@@ -20,6 +20,12 @@ void set_constant(Warp& warp, const Instruction& instruction) {
   warp.write(warp.words[instruction.results[0]], bits);
 }
 
+void set_number(Warp& warp, const Instruction& instruction) {
+  Words bits;
+  bits.fill(value_of(warp.cluster.kernel.parameters[instruction.immediate], warp.cluster.numbers));
+  warp.write(warp.words[instruction.results[0]], bits);
+}
+
 void point_to_buffer(Warp& warp, const Instruction& instruction) {
   Pointers start;
   start.fill(Pointer::to_start_of(instruction.immediate));

@@ -21,13 +21,14 @@ void copy_async(Warp& warp, const Instruction& instruction) {
   const Pointers& to = warp.pointers[instruction.operands[0]];
   const Pointers& from = warp.pointers[instruction.operands[1]];
   const Words& guard = warp.words[instruction.operands[2]];
+  const int bytes = instruction.op->attributes[1] != 0 ? 4 : kCopyBytes;
   const SharedAccess access(warp, warp.block, History::Kind::kWrite, copies.latest);
   for (const int lane : Each(warp.active)) {
-    std::byte* const place = access.at(lane, to[lane], kCopyBytes);
+    std::byte* const place = access.at(lane, to[lane], bytes);
     if (guard[lane] != 0) {
-      std::memcpy(place, global_bytes(warp, lane, from[lane], kCopyBytes, kCopyBytes), kCopyBytes);
+      std::memcpy(place, global_bytes(warp, lane, from[lane], bytes, bytes), bytes);
     } else {
-      std::memset(place, 0, kCopyBytes);
+      std::memset(place, 0, bytes);
     }
   }
 }
@@ -64,6 +65,8 @@ class Box {
         element_bytes_(size_of(warp.cluster.kernel.parameters[parameter_].dtype)) {
     for (size_t axis = 0; axis < map_.box.size(); ++axis) {
       corner_.at(axis) = static_cast<int32_t>(warp.words[copy.operands[4 + axis]][lane]);
+      extents_.at(axis) = map_.extents[axis].at(warp.cluster.numbers);
+      strides_.at(axis) = map_.strides[axis].at(warp.cluster.numbers);
     }
     if (corner_[0] * element_bytes_ % kCopyBytes != 0) {
       warp.fail(lane, "misaligned: the innermost coordinate {} is not a multiple of 16 bytes",
@@ -78,13 +81,13 @@ class Box {
   Row row(int64_t index) const {
     Row row{};
     const int64_t begin = std::max<int64_t>(corner_[0], 0);
-    const int64_t end = std::min(corner_[0] + map_.box[0], map_.extents[0]);
+    const int64_t end = std::min(corner_[0] + map_.box[0], extents_[0]);
     if (begin >= end) return row;
     int64_t element = begin;
     for (size_t axis = 1; axis < map_.box.size(); ++axis) {
       const int64_t coordinate = corner_[axis] + index % map_.box[axis];
-      if (coordinate < 0 || coordinate >= map_.extents[axis]) return row;
-      element += coordinate * map_.strides[axis];
+      if (coordinate < 0 || coordinate >= extents_[axis]) return row;
+      element += coordinate * strides_[axis];
       index /= map_.box[axis];
     }
     const Pointer from = Pointer::to_start_of(parameter_) + element * element_bytes_;
@@ -101,6 +104,8 @@ class Box {
   const ir::TensorMap& map_;
   int element_bytes_;
   std::array<int64_t, 5> corner_{};
+  std::array<int64_t, 5> extents_{};
+  std::array<int64_t, 5> strides_{};
 };
 
 void deliver(Warp& warp, const Instruction& copy, int lane, const Box& box, Block& receiver) {
@@ -142,7 +147,9 @@ void prefetch(Warp& warp, const Instruction& instruction) {
 void proxy_fence(Warp& warp, const Instruction& /*instruction*/) {
   warp.require_all_lanes();
   warp.tick(warp.now);
-  warp.proxy_fences.push_back(warp.now);
+  const AsyncCopies& copies = warp.copies;
+  warp.proxy_fences.push_back(
+      {warp.now, copies.pending.empty() ? copies.latest.time : copies.pending.front().time - 1});
 }
 
 }  // namespace

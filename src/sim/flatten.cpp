@@ -42,7 +42,8 @@ class Flattener {
     const ir::Kernel& kernel = *code_.kernel;
     classify_registers();
     for (int index = 0; const ir::Value& parameter : kernel.body.arguments) {
-      emit({is_pointer(parameter.type) ? point_to_buffer : set_constant,
+      const Handler set_word = kernel.parameters[index].number ? set_number : set_constant;
+      emit({is_pointer(parameter.type) ? point_to_buffer : set_word,
             nullptr,
             {},
             registers({parameter}),

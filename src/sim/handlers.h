@@ -9,6 +9,7 @@ namespace quark::sim {
 // control.cpp. One that finds no active lane left jumps to its `immediate`.
 void do_nothing(Warp& warp, const Instruction& instruction);
 void set_constant(Warp& warp, const Instruction& instruction);
+void set_number(Warp& warp, const Instruction& instruction);
 void point_to_buffer(Warp& warp, const Instruction& instruction);
 void move_word(Warp& warp, const Instruction& instruction);
 void move_pointer(Warp& warp, const Instruction& instruction);

@@ -9,8 +9,12 @@ namespace quark::sim {
 namespace {
 
 bool reaches_wgmma(const Access& write, const Clock& reader) {
-  const auto covers = [&](Event fence) {
-    return fence.agent == write.done.agent && fence.time > write.done.time && reader.knows(fence);
+  const auto covers = [&](const Warp::ProxyFence& fence) {
+    const bool is_after =
+        write.op->code == ir::OpCode::kCopyAsync
+            ? fence.copies >= write.done.time
+            : fence.after.agent == write.done.agent && fence.after.time > write.done.time;
+    return is_after && reader.knows(fence.after);
   };
   return write.op->code == ir::OpCode::kTmaLoad ||
          std::ranges::any_of(write.warp->proxy_fences, covers);

@@ -72,8 +72,13 @@ void Block::stay_for(const Access& access) {
   if (access.done.time >= latest.done.time) latest = access;
 }
 
-Cluster::Cluster(const Code& program, std::span<const Memory> memories, std::array<int, 3> first)
-    : code(program), kernel(*program.kernel), arguments(memories), first_block(first) {
+Cluster::Cluster(const Code& program, std::span<const Memory> memories, ir::Numbers given,
+                 std::array<int, 3> first)
+    : code(program),
+      kernel(*program.kernel),
+      arguments(memories),
+      numbers(given),
+      first_block(first) {
   for (int rank = 0; rank < kernel.geometry.cluster; ++rank) {
     running_warps += blocks.emplace_back(*this, rank).running_warps;
   }

@@ -114,7 +114,11 @@ struct Warp {
   Event now;
   Event progress;  // Says only how far the warp has got, and orders none of its accesses.
   Clock clock;
-  std::vector<Event> proxy_fences;  // The first event after each.
+  struct ProxyFence {
+    Event after;      // The first event after it.
+    uint32_t copies;  // How many of the warp's asynchronous copies it had waited for.
+  };
+  std::vector<ProxyFence> proxy_fences;
   AsyncCopies copies;
   Wgmmas wgmmas;
   bool asleep = false;  // At a named barrier.
@@ -180,7 +184,8 @@ struct ClusterBarrier {
 };
 
 struct Cluster {
-  Cluster(const Code& program, std::span<const Memory> memories, std::array<int, 3> first);
+  Cluster(const Code& program, std::span<const Memory> memories, ir::Numbers given,
+          std::array<int, 3> first);
   Cluster(const Cluster&) = delete;
   Cluster& operator=(const Cluster&) = delete;
 
@@ -192,6 +197,7 @@ struct Cluster {
   const Code& code;
   const ir::Kernel& kernel;
   std::span<const Memory> arguments;
+  ir::Numbers numbers;
   std::array<int, 3> first_block;
   Agent last_agent = kPreviousKernelDone.agent;
   std::deque<Block> blocks;

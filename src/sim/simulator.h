@@ -25,7 +25,7 @@ class Program {
   /// of bounds or misaligned, a read of unwritten shared memory, a race on shared memory, a
   /// deadlock, or any other fault in docs/simulator.md. Asynchronous ops finish as late as the
   /// hardware allows.
-  void run(std::span<const Memory> arguments) const;
+  void run(std::span<const Memory> arguments, ir::Numbers numbers = {}) const;
 
  private:
   std::unique_ptr<const Code> code_;

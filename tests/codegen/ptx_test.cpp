@@ -54,7 +54,7 @@ TEST(Ptx, NeedsVersion84ForAWarpsProductOfFp8) {
   const auto multiply = [] {
     const SharedTile operand = SharedTile::allocate(DType::kE4m3, 16, 32, 1);
     Tile sum = Tile::zeros({0, 0, 16, 16});
-    multiply_add(sum, load_left(operand, 0), load_right(operand, 0));
+    multiply_add(sum, load_a(operand, 0), load_b(operand, 0));
     store_floats(operand.base.as(DType::kF32), sum.registers());
   };
   for (const char* target : {"sm_89", "sm_90a"})

@@ -65,6 +65,7 @@ TEST(Declarations, OfFunctionsMatch) {
   CHECK(create_stream, cuStreamCreate);
   CHECK(destroy_stream, cuStreamDestroy_v2);
   CHECK(synchronize_stream, cuStreamSynchronize);
+  CHECK(stream_is_capturing, cuStreamIsCapturing);
   CHECK(create_event, cuEventCreate);
   CHECK(destroy_event, cuEventDestroy_v2);
   CHECK(record_event, cuEventRecord);

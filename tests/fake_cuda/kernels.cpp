@@ -76,7 +76,9 @@ std::vector<uint64_t> check_launch(Module* function, const Geometry& geometry, v
 
   std::vector<uint64_t> addresses;
   for (size_t at = head.find(".entry"); (at = head.find(".param", at + 1)) != std::string::npos;) {
-    addresses.push_back(*static_cast<const uint64_t*>(*parameters++));
+    const void* const parameter = *parameters++;
+    if (head.compare(at, 11, ".param .b32") == 0) continue;
+    addresses.push_back(*static_cast<const uint64_t*>(parameter));
     check_address(addresses.back(), 1);
   }
   return addresses;

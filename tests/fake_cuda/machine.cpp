@@ -174,6 +174,13 @@ int cuStreamSynchronize(Stream* stream) {
   return call(__func__, [&] { use(stream); });
 }
 
+int cuStreamIsCapturing(Stream* stream, int* status) {
+  return call(__func__, [&] {
+    use(stream);
+    *status = machine().is_capturing ? 1 : 0;
+  });
+}
+
 int cuEventCreate(void** event, unsigned /*flags*/) {
   return call(__func__, [&] { *event = make<Event>(); });
 }

@@ -34,6 +34,7 @@ struct Machine {
   std::vector<Card> cards;
   /// If not, uploads go nowhere, and so take none of the host's memory.
   bool keeps_contents = true;
+  bool is_capturing = false;  // Every stream is.
   /// Asked before each call but those that release something. Other than success fails the call.
   std::function<Result(std::string_view call)> fault;
 

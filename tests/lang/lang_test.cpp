@@ -112,7 +112,7 @@ constexpr int kStride = 64;
 constexpr ir::Geometry kFourWarps = {.blocks = {2, 1, 1}, .threads = 64};
 
 /// Four warps' windows cover 32 x 80.
-Window own_window() { return {warp_index() * 16, block_index() * 40, 16, 40}; }
+TileCoord own_coord() { return {warp_index() * 16, block_index() * 40, 16, 40}; }
 
 /// Element (r, c) is 64 r + c.
 Matrix counting(int rows, int columns) {
@@ -148,7 +148,7 @@ void expect_matrix(const std::vector<float>& actual, int rows, int columns,
 TEST(Tiles, AStoreStaysInsideARaggedMatrix) {
   for (const DType dtype : {DType::kF32, DType::kF16}) {
     const auto body = [&] {
-      store(result(dtype, 21, 56, 96), load(counting(32, 64), own_window()) + 1);
+      store(result(dtype, 21, 56, 96), load(counting(32, 64), own_coord()) + 1);
     };
     expect_matrix(simulate_matrix(dtype, body), 21, 56,
                   [](int row, int column) { return row * kStride + column + 1; });
@@ -157,7 +157,7 @@ TEST(Tiles, AStoreStaysInsideARaggedMatrix) {
 
 TEST(Tiles, ALoadRepeatsTheLastRowAndPadsWithZeros) {
   const auto body = [] {
-    store(result(DType::kF32, 32, 80, 96), load(counting(21, 56), own_window()) + 1);
+    store(result(DType::kF32, 32, 80, 96), load(counting(21, 56), own_coord()) + 1);
   };
   expect_matrix(simulate_matrix(DType::kF32, body), 32, 80, [](int row, int column) {
     return column < 56 ? std::min(row, 20) * kStride + column + 1 : 1;
@@ -167,7 +167,7 @@ TEST(Tiles, ALoadRepeatsTheLastRowAndPadsWithZeros) {
 TEST(Tiles, OneRowServesEachGroup) {
   const auto body = [] {
     const Matrix groups = grouped_matrix({"in", DType::kI32, {3, 64}, {kStride, 1}}, 30);
-    store(result(DType::kF32, 30, 64, 96), load(groups, own_window()));
+    store(result(DType::kF32, 30, 64, 96), load(groups, own_coord()));
   };
   expect_matrix(simulate_matrix(DType::kF32, body), 30, 64,
                 [](int row, int column) { return row / 10 * kStride + column; });
@@ -175,9 +175,9 @@ TEST(Tiles, OneRowServesEachGroup) {
 
 TEST(Tiles, RowSumsReachEveryElementOfTheRow) {
   const auto body = [] {
-    const Window window = own_window();
-    const Tile x = load(counting(32, 64), window.at_column(0));
-    const Tile first = Tile::zeros(window.column_range(0, 8)) + row_sum(x).column_range(0, 8);
+    const TileCoord coord = own_coord();
+    const Tile x = load(counting(32, 64), coord.at_column(0));
+    const Tile first = Tile::zeros(coord.column_range(0, 8)) + row_sum(x).column_range(0, 8);
     store(result(DType::kF32, 32, 80, 96), join_columns(first, row_sum(x).column_range(8, 32)));
   };
   expect_matrix(simulate_matrix(DType::kF32, body), 32, 80,
@@ -195,7 +195,7 @@ TEST(Tiles, GuardsVanishWhereShapesDivideEvenly) {
   const auto checks = [](int rows, int columns) {
     const ir::Kernel kernel = build_kernel("probe", ir::Target::parse("sm_80"), [&] {
       set_geometry(kFourWarps);
-      store(result(DType::kBf16, rows, columns, 96), load(counting(rows, columns), own_window()));
+      store(result(DType::kBf16, rows, columns, 96), load(counting(rows, columns), own_coord()));
     });
     return count_of(kernel, OpCode::kLess) + count_of(kernel, OpCode::kMin);
   };

@@ -40,7 +40,7 @@ void add_kernel(const ops::Arguments& arguments, const int& amount) {
 }
 
 void add(Queue& queue, const Tensor& x, int amount = 1) {
-  ops::launch(queue, "add", add_kernel, amount, {{"x", x}});
+  ops::launch(queue, {"add", {{"x", x}}}, add_kernel, amount);
 }
 
 /// Every test must leave as many references as it found.
@@ -125,7 +125,7 @@ TEST_F(Metal, LongKernelsGetCommandBuffersOfTheirOwn) {
   const Bench bench;
   Recording recording(bench.device);
   for (int i = 0; i < 3; ++i)
-    ops::launch(recording, "add", add_kernel, 1, {{"x", bench.x}}, {.work = {.flops = 1e12}});
+    ops::launch(recording, {"add", {{"x", bench.x}}}, add_kernel, 1, {.work = {.flops = 1e12}});
   const int64_t before = counts().command_buffers;
   bench.stream->launch(*bench.device->instantiate(recording, {}));
   EXPECT_EQ(counts().command_buffers - before, 3);

@@ -1,6 +1,7 @@
 // Queues, command buffers and encoders, with the limits of Apple's GPUs.
 #include <algorithm>
 #include <atomic>
+#include <bit>
 #include <deque>
 #include <span>
 
@@ -67,8 +68,11 @@ struct Dispatch {
   }
 
   void run() const {
-    std::vector<std::byte*> pointers(addresses.size());
-    std::ranges::transform(addresses, pointers.begin(), [&](uint64_t at) { return resident(at); });
+    std::vector<std::byte*> pointers;
+    for (const uint64_t word : addresses) {
+      const bool is_pointer = pipeline->kernel.is_pointer.at(pointers.size());
+      pointers.push_back(is_pointer ? resident(word) : std::bit_cast<std::byte*>(word));
+    }
     quark::parallel_for(grid.width * grid.height * grid.depth, [&](uint64_t index) {
       std::vector<std::byte> memory(threadgroup_bytes, std::byte{0xFF});
       const Bindings bindings{pointers.data(),

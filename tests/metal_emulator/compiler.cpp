@@ -93,6 +93,9 @@ Kernel compile(const std::string& source) {
                 .max_threads = std::stoi(between(source, "threads_per_threadgroup(", ")")),
                 .takes_buffer = source.find("[[buffer(0)]]") != std::string::npos,
                 .takes_threadgroup_memory = source.find("[[threadgroup(0)]]") != std::string::npos};
+  std::istringstream fields(kernel.takes_buffer ? between(source, "struct Tensors {\n", "};") : "");
+  for (std::string line; std::getline(fields, line);)
+    kernel.is_pointer.push_back(line.find('*') != std::string::npos);
   const std::string program = with_entry(source, kernel.name);
   const quark::test::TempDir folder;
   const std::string library = (folder / "kernel.so").string();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "emulator_abi.h"
 
@@ -9,6 +10,7 @@ namespace emulator {
 struct Kernel {
   std::string name;
   int max_threads = 0;
+  std::vector<bool> is_pointer;  // For each 8 bytes of its arguments.
   bool takes_buffer = false;
   bool takes_threadgroup_memory = false;
   Entry* entry = nullptr;

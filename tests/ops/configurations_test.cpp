@@ -155,6 +155,9 @@ void check_on_gpu(std::string_view target) {
 TEST(Configurations, MatchHost_sim_sm_80) { check_in_simulator("sm_80"); }
 TEST(Configurations, MatchHost_sim_sm_89) { check_in_simulator("sm_89", "fp8"); }
 TEST(Configurations, MatchHost_sim_sm_90a) { check_in_simulator("sm_90a"); }
+TEST(Configurations, MatchHost_sim_sm_120a) {
+  for (const char* op : {"gemm/int8", "linear/"}) check_in_simulator("sm_120a", op);
+}
 TEST(Configurations, MatchHost_sim_metal) {
   for (const char* op : {"attention/", "conv/", "gemm/", "qkv/", "moe/"})
     check_in_simulator("metal", op);
@@ -168,6 +171,12 @@ TEST(Configurations, MatchHost_cuda) {
 TEST(Configurations, MatchHost_cuda_sm_80) {
   SKIP_WITHOUT_GPU();
   check_on_gpu("sm_80");
+}
+
+TEST(Configurations, MatchHost_cuda_sm_90) {
+  SKIP_WITHOUT_GPU();
+  if (!test::gpu_runs("sm_90")) GTEST_SKIP() << "the card is older";
+  check_on_gpu("sm_90");
 }
 
 class SearchSpaceTest : public testing::Test {
@@ -217,8 +226,8 @@ TEST(KernelLaunch, BuildsOnceForEachTargetLayoutAndOptions) {
     const std::shared_ptr<Device> device = open_offline_device(ir::Target::parse(target));
     const Tensor out = Tensor::empty(*device, dtype, shape).slice(1, 0, 4);
     Recording recording(device);
-    launch(recording, "test_fill", fill_kernel, value, {{"unused", Tensor()}, {"out", out}});
-    const auto& [kernel, arguments, summary, allows_pdl] =
+    launch(recording, {"test_fill", {{"unused", Tensor()}, {"out", out}}}, fill_kernel, value);
+    const auto& [kernel, arguments, summary, allows_pdl, numbers] =
         std::get<Launch>(recording.commands().at(0));
     EXPECT_EQ(arguments.at(0).address(), out.address());
     return kernel;

@@ -101,8 +101,7 @@ Doubles scale_blocks(const Tensor& scales, Doubles& values, int64_t columns) {
   return units;
 }
 
-template <class Op>
-Doubles product(const Op& op) {
+Doubles product(const Gemm& op) {
   const int64_t m = op.a.extent(0);
   const int64_t k = op.a.extent(1);
   const int64_t n = op.weight.extent(0);
@@ -110,11 +109,11 @@ Doubles product(const Op& op) {
   const Doubles units = read(op.a_block_scales);
   for (int64_t i = 0; op.a_block_scales && i < m * k; ++i) a[i] *= units[block_of(i, k)];
   const Doubles weight = read(op.weight);
-  const Doubles weight_scales = by_row(op.weight_scales, 1, n, 1);
+  const Doubles weight_scales = by_row(op.weight_scale, 1, n, 1);
   Doubles y = by_row(op.bias, m, n, 0);
   for (int64_t i = 0; i < m; ++i) {
     const double r = op.a_squares ? inverse_rms(row_total(op.a_squares, i), k) : 1;
-    const double scale = op.a_scales ? read(op.a_scales)[i] : 1;
+    const double scale = op.a_scale ? read(op.a_scale)[i] : 1;
     for (int64_t j = 0; j < n; ++j)
       y[i * n + j] += r * scale * weight_scales[j] * dot(&a[i * k], &weight[j * k], k);
   }
@@ -181,12 +180,12 @@ Expected define(const Qkv& op) {
   const Doubles pages = read(op.pages);
   const double mix = op.value_mix ? read(op.value_mix)[0] : 0;
   const Doubles value_scales = by_row(op.value_scales, 1, kv_width, 1);
-  Doubles y = product(op);
+  Doubles y = product(op.projection);
   Doubles first = read(op.first_values);
   Doubles queries;
   Doubles keys = unwritten(op.keys);
   Doubles values = keys;
-  for (int64_t row = 0; row < op.a.extent(0); ++row) {
+  for (int64_t row = 0; row < op.projection.a.extent(0); ++row) {
     double* q = &y[row * (q_width + 2 * kv_width)];
     for (int64_t column = 0; column < q_width + kv_width; column += d) {
       normalize_and_turn(q + column, d, read(op.token_angles.select(0, row % tokens)),
@@ -208,25 +207,25 @@ Expected define(const Qkv& op) {
 
 /// The rows of one key head, over all the pages that a world sees.
 Doubles visible(const Attention& op, const Tensor& cache, int64_t world, int64_t head) {
-  const Doubles segments = read(op.segments.select(0, world));
+  const Doubles pages = read(op.block_table.select(0, world));
   Doubles rows;
-  for (int i = 1; i <= segments[0]; ++i) {
-    const Doubles page = read(cache.select(0, static_cast<int64_t>(segments[i])).select(0, head));
+  for (int i = 0; i < read(op.lengths)[world]; ++i) {
+    const Doubles page = read(cache.select(0, static_cast<int64_t>(pages[i])).select(1, head));
     rows.insert(rows.end(), page.begin(), page.end());
   }
   return rows;
 }
 
 Expected define(const Attention& op) {
-  const int64_t tokens = op.keys.extent(2);
+  const int64_t tokens = op.keys.extent(1);
   const int64_t d = op.keys.extent(3);
-  const int64_t heads = op.queries.extent(1) / d;
+  const int64_t heads = op.queries.extent(2);
   const Doubles q = read(op.queries);
   const double limit = op.values.stride(3) == 1 ? 40 : 9.5;  // Only fp8 is transposed.
   Doubles out(q.size());
-  for (int64_t task = 0; task < op.segments.extent(0) * heads; ++task) {
+  for (int64_t task = 0; task < op.lengths.extent(0) * heads; ++task) {
     const int64_t world = task / heads;
-    const int64_t key_head = task % heads / (heads / op.keys.extent(1));
+    const int64_t key_head = task % heads / (heads / op.keys.extent(2));
     const Doubles k = visible(op, op.keys, world, key_head);
     const Doubles v = visible(op, op.values, world, key_head);
     for (int64_t token = 0; token < tokens; ++token) {
@@ -234,7 +233,7 @@ Expected define(const Attention& op) {
       double* sums = &out[at];
       double total = 0;
       for (size_t key = 0; key < k.size(); key += d) {
-        const double score = op.scale * dot(&q[at], &k[key], d);
+        const double score = *op.scale * dot(&q[at], &k[key], d);
         if (std::abs(score) > limit) ADD_FAILURE() << "the case has a score of " << score;
         const double weight = std::exp(score);
         const double* value = &v[key];
@@ -491,11 +490,11 @@ TEST(HostGemm, TakesWeightsOfAnyFloatTypeAtAnOddAddress) {
     std::vector<std::byte> file(1 + values.size() * size_of(dtype));
     convert_elements(values.data(), DType::kF32, &file[1], dtype, std::ssize(values));
     const Tensor a = make_tensor(cpu(), DType::kF32, {8, 8}, values);
-    const Gemm op{.a = a,
-                  .weight = Tensor::wrap(cpu().device(), dtype, {8, 8}, &file[1], nullptr),
-                  .out = Tensor::empty(cpu().device(), DType::kF32, {8, 8})};
+    const Linear op{.a = a,
+                    .weight = Tensor::wrap(cpu().device(), dtype, {8, 8}, &file[1], nullptr),
+                    .out = Tensor::empty(cpu().device(), DType::kF32, {8, 8})};
     run(cpu(), op);
-    EXPECT_EQ(read(op.out), product(Gemm{.a = a, .weight = a})) << name_of(dtype);
+    EXPECT_EQ(read(op.out), product({{.a = a, .weight = a}})) << name_of(dtype);
   }
 }
 

@@ -9,9 +9,9 @@
 #include "ops/copy/copy.h"
 #include "ops/gemm/gemm.h"
 #include "ops/noise/noise.h"
-#include "ops/norm/norm.h"
 #include "ops/pixels/pixels.h"
 #include "ops/qkv/qkv.h"
+#include "quark/ops/norm.h"
 #include "runtime/device.h"
 #include "support/errors.h"
 
@@ -41,8 +41,8 @@ class Breaker {
     return test::throws([&] { run(*stream_, op_); }, message);
   }
 
-  template <class Field>
-  testing::AssertionResult refuses(Field Op::* field, const Field& value,
+  template <class Field, class Owner>
+  testing::AssertionResult refuses(Field Owner::* field, const std::type_identity_t<Field>& value,
                                    std::string_view message) const {
     Op broken = op_;
     broken.*field = value;
@@ -58,10 +58,10 @@ TEST(Validation, Gemm) {
   const Breaker<Gemm> op("sim", "gemm/branch_end");
   EXPECT_TRUE(op.refuses(&Gemm::a, {}, "gemm: 'a' is required, but got nothing"));
   EXPECT_TRUE(op.refuses(&Gemm::a, op.empty(kF32, {128, 192}),
-                         "gemm: 'a' must be f16, bf16, e4m3 or i8, but got f32 [128, 192]"));
-  EXPECT_TRUE(op.refuses(&Gemm::a, op->a.slice(0, 0, 0), "'a' must have elements"));
-  EXPECT_TRUE(op.refuses(&Gemm::a, op->a.slice(1, 0, 12), "multiple of 8 along axis 1"));
-  EXPECT_TRUE(op.refuses(&Gemm::a, op->a.slice(1, 1, 9), "an address 2 past one"));
+                         "gemm: 'a' must be f16, bf16 or e4m3, but got f32 [128, 192]"));
+  EXPECT_TRUE(op.refuses(&Gemm::a, op->a.slice(0, 0, 0), "'out' must have the shape [0, 256]"));
+  EXPECT_TRUE(
+      op.refuses(&Gemm::a, op.empty(kBf16, {128, 200}).slice(1, 1, 193), "an address 2 past one"));
   EXPECT_TRUE(op.refuses(&Gemm::a, op->a.permute({1, 0}), "contiguous from axis 1 on"));
   EXPECT_TRUE(op.refuses(&Gemm::a, op.empty(kBf16, {128, 196}).slice(1, 0, 192),
                          "step by a multiple of 16 bytes along axis 0, but got bf16 [128, 192] "
@@ -79,19 +79,19 @@ TEST(Validation, Gemm) {
       op.refuses(&Gemm::bias, op.empty(kF32, {3, 256}), "split 128 rows into equal groups"));
   EXPECT_TRUE(op.refuses(&Gemm::out, op.empty(kI32, {128, 256}), "must be f32, f16, bf16 or e4m3"));
   EXPECT_TRUE(op.refuses(&Gemm::a, op->next_a.slice(1, 0, 192), "'next_a' must not overlap 'a'"));
-  EXPECT_TRUE(op.refuses(&Gemm::next_a, {}, "'next_scale' needs 'next_a'"));
+  EXPECT_TRUE(op.refuses(&Gemm::next_a, {}, "'next_a' is required"));
 
   EXPECT_TRUE(op.refuses(&Gemm::half_sums, true, "'half_sums' needs operands of f16"));
 
   const Breaker<Gemm> int8("sim", "gemm/int8_end");
-  EXPECT_TRUE(int8.refuses(&Gemm::a_block_scales, {}, "'a_block_scales' is required"));
+  EXPECT_TRUE(int8.refuses(&Gemm::a_block_scales, {}, "'a' must be f16, bf16 or e4m3"));
   EXPECT_TRUE(int8.refuses(&Gemm::next_block_scales, {}, "'next_a' must be f32, f16"));
   EXPECT_TRUE(int8.refuses(&Gemm::next_block_scales, int8->a_block_scales, "shape [8, 2, 16]"));
   EXPECT_TRUE(op.refuses(&Gemm::a_block_scales, op.empty(kF32, {8, 3, 16}), "'a' must be i8"));
 
   const Breaker<Gemm> host("cpu", "gemm/one_tile");
-  EXPECT_TRUE(host.refuses(&Gemm::a, host.empty(kBf16, {64, 64}), "'a' must be f32"));
-  EXPECT_TRUE(host.refuses(&Gemm::out, {}, "one of 'out', 'next_a' and 'next_squares'"));
+  EXPECT_TRUE(host.refuses(&Gemm::a, host.empty(kI32, {64, 64}), "'a' must be f32"));
+  EXPECT_TRUE(host.refuses(&Gemm::out, {}, "'out' is required"));
 }
 
 TEST(Validation, Qkv) {
@@ -101,31 +101,39 @@ TEST(Validation, Qkv) {
   EXPECT_TRUE(op.refuses(&Qkv::queries, {}, "'weight' must have the shape [256, 128]"));
   EXPECT_TRUE(op.refuses(&Qkv::values, op->values.slice(0, 0, 2), "'values' must have the shape"));
   EXPECT_TRUE(
-      op.refuses(&Qkv::token_angles, op->world_angles, "shape [128, 32], but got f32 [1, 32]"));
-  EXPECT_TRUE(op.refuses(&Qkv::first_values, {}, "'value_mix' needs 'first_values'"));
+      op.refuses(&Qkv::token_angles, op->world_angles, "shape [128, *], but got f32 [1, 32]"));
+  EXPECT_TRUE(op.refuses(&Qkv::first_values, {}, "'first_values' is required"));
   *op->pages.data<int32_t>() = 3;
   EXPECT_TRUE(op.refuses("qkv: a page must be below 3, but got 3"));
 }
 
 TEST(Validation, Attention) {
   const Breaker<Attention> kernel("sim", "attention/one_segment");
-  EXPECT_TRUE(
-      kernel.refuses(&Attention::keys, kernel->keys.reinterpret(kF16), "'values' must be f16"));
+  EXPECT_TRUE(kernel.refuses(&Attention::values, kernel->values.reinterpret(kF16),
+                             "'values' must be bf16"));
 
   const Breaker<Attention> op("cpu", "attention/one_segment");
-  EXPECT_TRUE(
-      op.refuses(&Attention::queries, op.empty(kF32, {128, 192}), "multiple of 128 along axis 1"));
-  EXPECT_TRUE(op.refuses(&Attention::segments, op.empty(kI32, {1, 1}), "a count and a page"));
-  EXPECT_TRUE(op.refuses(&Attention::scale, HUGE_VAL, "'scale' must be finite, but got inf"));
-  op->segments.data<int32_t>()[1] = 2;
+  EXPECT_TRUE(op.refuses(&Attention::scale, HUGE_VALF, "'scale' must be finite, but got inf"));
+  *op->block_table.data<int32_t>() = 2;
   EXPECT_TRUE(op.refuses("attention: a page must be below 2, but got 2"));
-  op->segments.data<int32_t>()[0] = 0;
+  *op->lengths.data<int32_t>() = 0;
   EXPECT_TRUE(op.refuses("1 to 1 pages, but got 0"));
 
-  const Tensor cache = op.empty(kF32, {1, 1, 8, 48});
-  Recording recording(cache.device().shared_from_this());
-  EXPECT_REFUSED(run(recording, Attention{.keys = cache, .values = cache}),
-                 "head size must be 32, 64 or 128, but got 48");
+  const Breaker<FrameAttention> frames("cpu", "frame_attention/ragged");
+  EXPECT_TRUE(
+      frames.refuses(&FrameAttention::segments, frames.empty(kI32, {2, 1}), "a count and a page"));
+  Recording recording(frames->out.device().shared_from_this());
+  const auto attend = [&](const Shape& rows, const Shape& pages) {
+    const Tensor cache = frames.empty(kF32, pages);
+    run(recording, FrameAttention{frames.empty(kF32, rows),
+                                  cache,
+                                  cache,
+                                  frames->segments,
+                                  {},
+                                  frames.empty(kF32, rows)});
+  };
+  EXPECT_REFUSED(attend({10, 96}, {3, 2, 5, 32}), "multiple of 64 along axis 1");
+  EXPECT_REFUSED(attend({10, 96}, {3, 2, 5, 48}), "head size must be 32, 64 or 128, but got 48");
 }
 
 TEST(Validation, Conv) {

@@ -51,9 +51,9 @@ def test_every_op_is_offered_and_tested():
     root = here.parents[2]
     headers = "".join(path.read_text() for path in root.glob("include/quark/ops/*.h"))
     structs = set(re.findall(r"^void run\(Queue& queue, const (\w+)&", headers, re.M))
-    makers = (root / "python/native/op_makers.cpp").read_text()
-    # `frame_attention` takes the engine's own op, which has fp8 too.
-    assert {name for name in structs if not re.search(rf"\b{name}\b", makers)} == {"FrameAttention"}
+    sources = "".join(path.read_text() for path in root.glob("src/ops/*/*.cpp"))
+    # A list of segments has a maker of its own.
+    assert structs - set(re.findall(r"list\.add<(\w+)>", sources)) == {"ModulateSegments"}
     tests = "".join(path.read_text() for path in here.parent.glob("*.py"))
     assert set(qf.__all__) <= set(re.findall(r'(?:qf\.|call\(\s*")(\w+)', tests))
     docs = (root / "docs/ops.md").read_text() + (root / "docs/python.md").read_text()

@@ -75,7 +75,7 @@ inline ir::Value load_fragment(const Pointer& matrix, int stride, I32 row, I32 c
   return load_values(matrix + own, packed_type(matrix.dtype), 1)[0];
 }
 
-inline ir::Values load_left_operand(const Pointer& matrix, int stride, I32 row, int column) {
+inline ir::Values load_a_operand(const Pointer& matrix, int stride, I32 row, int column) {
   ir::Values fragments;
   for (int i = 0; i < 4; ++i) {
     fragments.push_back(load_fragment(matrix, stride, row + i % 2 * 8,

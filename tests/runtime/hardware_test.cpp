@@ -178,7 +178,7 @@ TEST_P(WarpHardware, Mma) {
     const Argument addend = input(DType::kF32, {16, 8}, counting(128));
     const Argument out = output(DType::kF32, 128);
     launch({}, [&] {
-      ir::Values operands = load_left_operand(left.input(), 16, 0, 0);
+      ir::Values operands = load_a_operand(left.input(), 16, 0, 0);
       for (const int k : {0, 8}) operands.push_back(load_fragment(right.input(), 16, 0, k));
       for (const int row : {0, 8}) {
         for (const F32 c : load_floats(lane_pair(addend.input(), 8, row, 0), 2)) {
@@ -218,6 +218,9 @@ TEST_P(WarpHardware, MmaOfBytesAndIntoHalves) {
 }
 
 TEST_P(ClusterHardware, TmaLoadSwizzlesAndPadsWithZeros) {
+  const auto as_extents = [](const Shape& shape) {
+    return ir::Extents(shape.begin(), shape.end());
+  };
   const Shape extents = {40, 4, 3, 2, 2};
   const Shape strides = {1, 48, 192, 576, 1152};
   const Shape box = {32, 3, 2, 2, 2};
@@ -234,7 +237,8 @@ TEST_P(ClusterHardware, TmaLoadSwizzlesAndPadsWithZeros) {
         const Mbarriers landed(1, 1);
         publish_mbarriers();
         if_then(thread_index() == 0, [&] {
-          const MappedTensor map = mapped(in, {cut(extents), cut(strides), cut(box)});
+          const MappedTensor map =
+              mapped(in, {as_extents(cut(extents)), as_extents(cut(strides)), cut(box)});
           emit(OpCode::kPrefetchTensorMap, {map.map}, {});
           landed[0].arrive_expecting(count * 4);
           copy_box(shared, landed[0], map, std::vector<I32>(corner.begin(), corner.begin() + rank));

@@ -50,7 +50,7 @@ struct WarpgroupHardware : Hardware {
       std::vector<ir::Values> steps;
       for (int k = 0; k < depth; k += depth / 4) {
         steps.push_back(a_in_registers
-                            ? load_left_operand(left.input(), depth, thread_index() / 32 * 16, k)
+                            ? load_a_operand(left.input(), depth, thread_index() / 32 * 16, k)
                             : ir::Values{(shared_a + k).address});
       }
       issue(OpCode::kWgmmaFence);
@@ -132,7 +132,7 @@ TEST_P(WarpgroupHardware, WgmmaTransposedWithAnExtension) {
       copy_box(shared, landed[0], mapped_by_rows(right, 16), {0, 0});
     });
     landed[0].wait(0);
-    const ir::Values fragments = load_left_operand(left.input(), 16, thread_index() / 32 * 16, 0);
+    const ir::Values fragments = load_a_operand(left.input(), 16, thread_index() / 32 * 16, 0);
     issue(OpCode::kWgmmaFence);
     const ir::Values sums = wgmma(fragments, shared, 72, {}, true, 48 * 128);
     issue(OpCode::kWgmmaCommit);

@@ -491,6 +491,20 @@ TEST(WgmmaChecks, Operands) {
     return stored();
   };
   EXPECT_TRUE(faults(kWarpgroup, multiply(fenced_too_early), "without a proxy fence"));
+  const auto copied = [](bool waits_first) {
+    return [=] {
+      const Pointer tile = shared_rows(16);
+      copy_async(tile + thread_index() * 8, in());
+      issue(OpCode::kCopyCommit);
+      if (waits_first) issue(OpCode::kCopyWait);
+      issue(OpCode::kProxyFence);
+      issue(OpCode::kCopyWait);
+      sync_block();
+      return tile;
+    };
+  };
+  EXPECT_NO_THROW(simulate(kWarpgroup, multiply(copied(true))));
+  EXPECT_TRUE(faults(kWarpgroup, multiply(copied(false)), "without a proxy fence"));
 }
 
 TEST(WgmmaChecks, RegistersCanOnlyBeTakenOnceGivenUp) {

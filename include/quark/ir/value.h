@@ -5,6 +5,8 @@
 
 namespace quark::ir {
 
+class Extent;
+
 /// What one thread holds in one register. Wider data is several values.
 enum class Type : uint8_t {
   kBool,

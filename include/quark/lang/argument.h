@@ -21,6 +21,10 @@ struct Argument {
   /// A negative axis counts from the end.
   int extent(int axis) const;
   int64_t stride(int axis) const;
+  /// For quark's own ops, in which an extent or a stride may be dynamic. `shape` or `strides` then
+  /// has a negative entry, and the two functions above throw.
+  ir::Extent size(int axis) const;
+  ir::Extent step(int axis) const;
 
   /// For a tensor that the kernel does not write, or writes only after its last read.
   Pointer input() const;

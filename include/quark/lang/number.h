@@ -40,11 +40,14 @@ enum class Operator : uint8_t {
 };
 
 ir::Value constant(ir::Type type, double value, Location where);
+ir::Value value_of(const ir::Extent& extent, Location where);
 ir::Value apply(Operator op, std::vector<ir::Value> operands, ir::Type result, Location where);
 
 template <class L, ir::Type T>
 concept LiteralOf = (T == ir::Type::kBool) == std::same_as<L, bool> &&
                     (std::integral<L> || (std::floating_point<L> && T == ir::Type::kF32));
+template <class E, ir::Type T>
+concept ExtentOf = std::same_as<E, ir::Extent> && T == ir::Type::kI32;
 }  // namespace detail
 
 /// One number in each thread. Host numbers convert to it.
@@ -61,6 +64,8 @@ class Scalar {
     Operand(Scalar scalar, Location at = Location::current()) : value(scalar.ir()), where(at) {}
     template <detail::LiteralOf<T> L>
     Operand(L literal, Location at = Location::current()) : Operand(Scalar(literal, at), at) {}
+    template <detail::ExtentOf<T> E>
+    Operand(const E& extent, Location at = Location::current()) : Operand(Scalar(extent, at), at) {}
 
     ir::Value value;
     Location where;
@@ -71,6 +76,9 @@ class Scalar {
   template <detail::LiteralOf<T> L>
   Scalar(L literal, Location where = Location::current())
       : value_(detail::constant(T, static_cast<double>(literal), where)) {}
+  template <detail::ExtentOf<T> E>
+  Scalar(const E& extent, Location where = Location::current())
+      : value_(detail::value_of(extent, where)) {}
 
   ir::Value ir() const { return value_; }
   void add_slots(Slots& slots) { slots.push_back(&value_); }

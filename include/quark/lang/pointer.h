@@ -15,6 +15,8 @@ struct Pointer {
 
   /// `index * stride` elements further on, computed in 64 bits.
   Pointer advanced(I32 index, int64_t stride, Location where = Location::current()) const;
+  /// In 32 bits, if the stride is dynamic.
+  Pointer advanced(I32 index, const ir::Extent& stride, Location where = Location::current()) const;
   Pointer as(DType other) const { return {address, other, is_input}; }
 
   friend Pointer operator+(const Pointer& pointer, I32::Operand elements) {

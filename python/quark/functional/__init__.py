@@ -3,6 +3,9 @@
 Tensors may have any strides: one that a kernel cannot take is copied first.
 """
 
+from typing import TYPE_CHECKING
+
+from quark.functional import _derived
 from quark.functional.elementwise import (
     add,
     copy,
@@ -49,7 +52,6 @@ from quark.functional.probabilities import (
     cross_entropy,
     cross_entropy_backward,
     cross_entropy_with_log_sums,
-    softmax,
     softmax_backward,
 )
 from quark.functional.quantized import (
@@ -76,6 +78,13 @@ from quark.functional.video import (
     video_to_tokens,
 )
 
+if TYPE_CHECKING:
+    from quark.runtime.tensor import QuarkTensor
+
+    def softmax(x: QuarkTensor, *, out: QuarkTensor | None = None) -> QuarkTensor: ...
+
+
+globals().update(_derived.FUNCTIONS)
 owl_attn = frame_attention
 
 __all__ = [
@@ -145,3 +154,4 @@ __all__ = [
     "value_residual",
     "video_to_tokens",
 ]
+__all__ += sorted(set(_derived.FUNCTIONS) - set(__all__))

@@ -60,13 +60,13 @@ def frame_attention(
     else:
         values = call.input(values)
     call.run(
-        "attention",
+        "frame_attention",
         queries=call.input(queries),
         keys=call.input(keys),
         values=values,
         segments=_segments(call, pages, len(keys)),
-        scale=max(1, keys.shape[3]) ** -0.5 if scale is None else scale,
-        keeps_maximum=not bounded,
+        scale=scale,
+        bounded=bounded,
         out=call.output(out),
     )
     return out

@@ -74,8 +74,8 @@ def gemm(
     operands: dict[str, object] = {
         "a": call.input(_padded(as_rows(a), m, deep)),
         "weight": call.input(_padded(b, wide, deep)),
-        "a_scales": None if a_scales is None else call.input(a_scales.reshape(-1), "f32"),
-        "weight_scales": table("b_scales", b_scales),
+        "a_scale": None if a_scales is None else call.input(a_scales.reshape(-1), "f32"),
+        "weight_scale": table("b_scales", b_scales),
         "bias": table("bias", bias),
         "gate": table("gate", gate),
         "half_sums": half_sums,

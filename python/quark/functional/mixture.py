@@ -44,7 +44,7 @@ def moe_router(
     mode = _routing(call, routing, top_k)
     experts, weights = (call.new((*logits.shape[:-1], top_k), dtype) for dtype in ("i32", "f32"))
     call.run(
-        "route",
+        "moe_router",
         logits=call.rows(logits),
         routing=mode,
         normalizes=normalize,
@@ -59,7 +59,7 @@ def moe_groups(experts: QuarkTensor, count: int) -> QuarkTensor:
     call = RowCall("moe_groups", experts=experts)
     call.check(count > 0, f"'count' must be positive, but is {count}")
     groups = call.new(_native.groups_shape(experts.size, count), "i32")
-    call.run("group_by_expert", experts=_table(call, experts), count=count, groups=groups)
+    call.run("moe_groups", experts=_table(call, experts), count=count, groups=groups)
     return groups
 
 
@@ -137,7 +137,7 @@ def moe_reduce(
     rows = call.rows(terms)
     out = call.new((*weights.shape[:-1], rows.shape[1]), terms.dtype)
     call.run(
-        "mix_experts",
+        "moe_reduce",
         terms=rows,
         weights=call.rows(weights.astype("f32")),
         gate=call.groups(gate),

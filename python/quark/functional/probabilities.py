@@ -1,17 +1,9 @@
-"""Softmax and cross-entropy over the last axis."""
+"""Cross-entropy, and the gradient of softmax, over the last axis."""
 
 from __future__ import annotations
 
 from quark.functional._rows import RowCall
 from quark.runtime.tensor import QuarkTensor
-
-
-def softmax(x: QuarkTensor, *, out: QuarkTensor | None = None) -> QuarkTensor:
-    call = RowCall("softmax", x=x, out=out)
-    result = call.result(x.shape, x.dtype, out)
-    rows = call.rows(x)
-    call.run("softmax", x=rows, out=call.written(result, [rows]))
-    return result
 
 
 def softmax_backward(out_gradient: QuarkTensor, out: QuarkTensor) -> QuarkTensor:

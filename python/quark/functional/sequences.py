@@ -34,7 +34,7 @@ def attention(
         call.axes(key, tensor, 4)
     out = call.new(queries.shape, queries.dtype)
     call.run(
-        "sequence_attention",
+        "attention",
         **{key: call.dense(tensor) for key, tensor in operands.items()},
         block_table=None if block_table is None else block_table.contiguous(),
         lengths=lengths,

@@ -5,6 +5,9 @@ signatures. They run on torch's current stream and memory, under `torch.compile(
 in CUDA graphs. `rmsnorm`, `layernorm`, `softmax` and `cross_entropy` have gradients.
 """
 
+from quark.torch._derived import OPS as _DERIVED
 from quark.torch.modules import Fp8Mlp as Fp8Mlp
 from quark.torch.ops import *  # noqa: F403
 from quark.torch.reductions import *  # noqa: F403
+
+globals().update(_DERIVED)

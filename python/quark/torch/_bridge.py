@@ -17,7 +17,7 @@ from quark.runtime.dtypes import dtype_name
 from quark.runtime.tensor import QuarkTensor
 from quark.torch._no_gradient import refuse_gradients, refusing_gradients
 
-_TYPES = {
+TYPES = {
     "f32": torch.float32,
     "f16": torch.float16,
     "bf16": torch.bfloat16,
@@ -50,7 +50,7 @@ class _Visit(Device):
         return self.runtime.wrap(tensor.data_ptr(), dtype, tensor.shape, strides)
 
     def empty(self, dtype: str, shape: Sequence[int]) -> _native.Tensor:
-        self.made.append(torch.empty(tuple(shape), dtype=_TYPES[dtype], device=self.place))
+        self.made.append(torch.empty(tuple(shape), dtype=TYPES[dtype], device=self.place))
         return self.view(self.made[-1])
 
     def number(self, value: float) -> _native.Tensor:
@@ -80,7 +80,7 @@ class _Visit(Device):
         if value is None:
             return None
         if value.size == 0:
-            return torch.empty(value.shape, dtype=_TYPES[value.dtype], device=self.place)
+            return torch.empty(value.shape, dtype=TYPES[value.dtype], device=self.place)
         whole = next(each for each in self.made if each.data_ptr() == value.data_ptr())
         return whole if whole.shape == value.shape else whole.view(value.shape).detach()
 

@@ -10,6 +10,7 @@ from quark.errors import InputError
 from quark.functional.norms import EPSILON
 from quark.runtime.tensor import QuarkTensor
 from quark.torch._bridge import op
+from quark.torch._derived import OPS
 from quark.torch._no_gradient import no_gradient
 from quark.torch.ops import result_like
 
@@ -70,9 +71,7 @@ def _differentiate_norm(norm: Any, centered: bool) -> None:
     norm.register_autograd(backward, setup_context=remember)
 
 
-@op(qf.softmax)
-def softmax(x: Tensor) -> Tensor:
-    return x.new_empty(x.shape)
+softmax = OPS["softmax"]
 
 
 @op(qf.softmax_backward)

@@ -83,7 +83,11 @@ std::string load_parameters(Writer& out, const ir::Kernel& kernel) {
   std::string fields;
   for (size_t i = 0; i < kernel.parameters.size(); ++i) {
     const std::string name = fmt::format("{}_{}", kernel.parameters[i].name, i);
-    fields += fmt::format("  device uchar* {};\n", name);
+    // Each takes 8 bytes.
+    fields += kernel.parameters[i].number
+                  ? fmt::format("  {0} {1}, {1}_unused;\n",
+                                type_name(kernel.body.arguments[i].type), name)
+                  : fmt::format("  device uchar* {};\n", name);
     out.define(kernel.body.arguments[i], "tensors.{}", name);
   }
   return fields.empty() ? "" : "\nstruct Tensors {\n" + fields + "};\n";

@@ -114,6 +114,9 @@ std::string load_parameters(Writer& out, const ir::Kernel& kernel) {
       list += fmt::format("    .param .align 64 .b8 {}[128]", name);
       out.line("mov.b64 {}, {}", value, name);
       out.line("cvta.param.u64 {0}, {0}", value);
+    } else if (kernel.parameters[i].number) {
+      list += fmt::format("    .param .b32 {}", name);
+      out.line("ld.param.b32 {}, [{}]", value, name);
     } else {
       list += fmt::format("    .param .u64 {}", name);
       out.line("ld.param.u64 {}, [{}]", value, name);

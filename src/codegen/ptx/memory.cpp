@@ -67,15 +67,18 @@ std::string cache_policy(Writer& out, bool is_wanted, std::string_view priority)
 }
 
 void lower_async_copy(Writer& out, const ir::Op& op) {
+  const bool is_narrow = op.attributes[1] != 0;
+  const int size = is_narrow ? 4 : 16;
   std::string source_bytes;
   if (out.constant(op.operands[2]) != 1U) {
     const std::string bytes = out.temporary(Type::kU32);
-    out.line("selp.b32 {}, 16, 0, {}", bytes, out.source_register(op.operands[2]));
+    out.line("selp.b32 {}, {}, 0, {}", bytes, size, out.source_register(op.operands[2]));
     source_bytes = ", " + bytes;
   }
   const std::string policy = cache_policy(out, op.attributes[0] != 0, "evict_last");
-  out.line("cp.async.cg.shared.global{} {}, {}, 16{}{}", policy.empty() ? "" : ".L2::cache_hint",
-           out.address(op.operands[0]), out.address(op.operands[1]), source_bytes, policy);
+  out.line("cp.async.{}.shared.global{} {}, {}, {}{}{}", is_narrow ? "ca" : "cg",
+           policy.empty() ? "" : ".L2::cache_hint", out.address(op.operands[0]),
+           out.address(op.operands[1]), size, source_bytes, policy);
 }
 
 void lower_tma_load(Writer& out, const ir::Op& op) {

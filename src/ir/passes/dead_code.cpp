@@ -32,6 +32,11 @@ void sweep(Region& region, std::vector<bool>& needed) {
 void remove_dead_code(Kernel& kernel) {
   std::vector<bool> needed(kernel.value_count);
   sweep(kernel.body, needed);
+  for (auto i = std::ssize(kernel.parameters) - 1; i >= 0; --i) {
+    if (!kernel.parameters[i].number || needed[kernel.body.arguments[i].id]) continue;
+    kernel.parameters.erase(kernel.parameters.begin() + i);
+    kernel.body.arguments.erase(kernel.body.arguments.begin() + i);
+  }
 }
 
 }  // namespace quark::ir

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <bit>
 #include <utility>
 
@@ -9,7 +10,15 @@ namespace {
 
 class Folder {
  public:
-  explicit Folder(Kernel& kernel) : kernel_(kernel), facts_(kernel.value_count) {}
+  explicit Folder(Kernel& kernel) : kernel_(kernel), facts_(kernel.value_count) {
+    for (size_t i = 0; i < kernel.parameters.size(); ++i) {
+      const std::optional<Extent>& number = kernel.parameters[i].number;
+      const Value& value = kernel.body.arguments[i];
+      if (!number || value.type != Type::kI32) continue;
+      Range& range = facts_[value.id].range;
+      range = {std::max(range.low, number->least()), std::min(range.high, number->most())};
+    }
+  }
 
   void fold(Region& region) {
     std::vector<Op> ops = std::exchange(region.ops, {});

@@ -6,14 +6,14 @@ namespace quark::kernels {
 
 constexpr int kRows = Epilogue::kRows;
 
-lang::Window narrowed(const lang::Window& window, int narrowing) {
-  return {window.row, window.column / narrowing, window.rows, window.columns / narrowing};
+lang::TileCoord narrowed(const lang::TileCoord& coord, int narrowing) {
+  return {coord.row, coord.column / narrowing, coord.rows, coord.columns / narrowing};
 }
 
 Epilogue operator|(const Epilogue& first, const Epilogue& second) {
-  const auto prepare = [=](const lang::Window& window) -> Epilogue::Finish {
-    return [before = first.prepare(window),
-            after = second.prepare(narrowed(window, first.narrowing))](const lang::Tile& x) {
+  const auto prepare = [=](const lang::TileCoord& coord) -> Epilogue::Finish {
+    return [before = first.prepare(coord),
+            after = second.prepare(narrowed(coord, first.narrowing))](const lang::Tile& x) {
       return after(before(x));
     };
   };
@@ -22,16 +22,16 @@ Epilogue operator|(const Epilogue& first, const Epilogue& second) {
           first.narrowing * second.narrowing, second.columns};
 }
 
-EpilogueSweep::EpilogueSweep(const Epilogue& epilogue, const lang::Window& window)
+EpilogueSweep::EpilogueSweep(const Epilogue& epilogue, const lang::TileCoord& coord)
     : epilogue_(epilogue),
-      window_(window),
-      parts_(window.rows / kRows * window.columns / epilogue.columns) {}
+      coord_(coord),
+      parts_(coord.rows / kRows * coord.columns / epilogue.columns) {}
 
 int EpilogueSweep::row_of(int part) const {
-  return part * epilogue_.columns / window_.columns * kRows;
+  return part * epilogue_.columns / coord_.columns * kRows;
 }
 
-int EpilogueSweep::column_of(int part) const { return part * epilogue_.columns % window_.columns; }
+int EpilogueSweep::column_of(int part) const { return part * epilogue_.columns % coord_.columns; }
 
 int EpilogueSweep::parts_within(int registers) const {
   const int each = epilogue_.registers +
@@ -42,7 +42,7 @@ int EpilogueSweep::parts_within(int registers) const {
 void EpilogueSweep::prepare_until(int parts) {
   for (int part = static_cast<int>(prepared_.size()); part < std::min(parts, parts_); ++part) {
     prepared_.push_back(epilogue_.prepare(
-        {window_.row + row_of(part), window_.column + column_of(part), kRows, epilogue_.columns}));
+        {coord_.row + row_of(part), coord_.column + column_of(part), kRows, epilogue_.columns}));
   }
 }
 

@@ -9,29 +9,29 @@
 namespace quark::kernels {
 
 /// A step, or a chain of them. It has two phases, so that a main loop can hide the latency of its
-/// loads: `prepare` starts them for a window, and returns what finishes that window's tile.
+/// loads: `prepare` starts them for a tile, and returns what finishes that tile.
 struct Epilogue {
   using Finish = std::function<lang::Tile(const lang::Tile&)>;
-  static constexpr int kRows = 16;  // Of each window.
+  static constexpr int kRows = 16;  // Of each tile.
 
-  std::function<Finish(const lang::Window&)> prepare = [](const lang::Window&) {
+  std::function<Finish(const lang::TileCoord&)> prepare = [](const lang::TileCoord&) {
     return std::identity();
   };
-  // Roughly what a prepared window holds: these, and these more for every 8 columns.
+  // Roughly what a prepared tile holds: these, and these more for every 8 columns.
   int registers = 0;
   int registers_per_fragment = 0;
   int narrowing = 1;  // How many columns make one of its result.
-  int columns = 0;    // Of each window. `gemm` sets it.
+  int columns = 0;    // Of each tile. `gemm` sets it.
 };
 
 Epilogue operator|(const Epilogue& first, const Epilogue& second);
 
-lang::Window narrowed(const lang::Window& window, int narrowing);
+lang::TileCoord narrowed(const lang::TileCoord& coord, int narrowing);
 
-/// Takes an epilogue across a warp's window, in parts.
+/// Takes an epilogue across a warp's tile, in parts.
 class EpilogueSweep {
  public:
-  EpilogueSweep(const Epilogue& epilogue, const lang::Window& window);
+  EpilogueSweep(const Epilogue& epilogue, const lang::TileCoord& coord);
 
   /// How many prepared parts so many registers hold.
   int parts_within(int registers) const;
@@ -44,7 +44,7 @@ class EpilogueSweep {
   int column_of(int part) const;
 
   const Epilogue& epilogue_;
-  lang::Window window_;
+  lang::TileCoord coord_;
   int parts_;
   std::vector<Epilogue::Finish> prepared_;
 };

@@ -1,35 +1,83 @@
 #include "kernels/gemm/gemm.h"
 
+#include <optional>
+
+#include "kernels/gemm/mma.h"
+#include "lang/kernel.h"
+
 namespace quark::kernels {
 
-bool loads_boxes(const GemmProblem& problem, const ir::Target& target) {
-  // Only the loop on `mma.sync` accumulates in f16 or integers.
-  return target.has(ir::Capability::kWgmma) && problem.has_boxes && !problem.half_sums &&
-         problem.dtype != DType::kI8;
+using namespace lang;
+
+namespace {
+
+/// This block's share of the sums of all the blocks that divide K.
+Tile sum_over_splits(const Tile& partial, const TileCoord& share, const ClusterSum& exchange) {
+  std::vector<std::vector<F32>> shares;
+  for (int first = 0; first < partial.coord().columns; first += share.columns) {
+    shares.push_back(partial.column_range(first, share.columns).registers());
+  }
+  return Tile::from_registers(share, exchange.reduce(shares));
 }
 
-GemmPlan GemmPlan::choose(const GemmProblem& problem, const ir::Target& target) {
-  const int columns = problem.epilogue_columns;
-  if (loads_boxes(problem, target)) return {WgmmaLoop::choose(problem, target), columns};
-  if (target.has(ir::Capability::kSimdgroupMatrix))
-    return {SimdgroupLoop::choose(problem, target), columns};
-  return {MmaSyncLoop::choose(problem, target), columns};
+Tile interleave_halves(const Tile& sum) {
+  constexpr int kRun = kGluRun / kFragmentSize;
+  const int half = sum.coord().column_fragments() / 2;
+  return {sum.coord(), [&](int row, int column) {
+            return sum.fragment(
+                row, column / kRun % 2 * half + column / (2 * kRun) * kRun + column % kRun);
+          }};
 }
 
-int GemmPlan::row_alignment() const {
-  const auto* wgmma = std::get_if<WgmmaLoop>(&loop);
-  return std::visit([](const auto& any) { return any.tile_rows; }, loop) *
-         (wgmma != nullptr ? wgmma->multicast : 1);
-}
-
-int GemmPlan::warp_columns() const {
-  return std::visit([](const auto& any) { return any.warp_columns(); }, loop);
-}
+}  // namespace
 
 void gemm(const GemmPlan& plan, const OperandA& a, const OperandB& b, const Epilogue& epilogue) {
-  Epilogue whole = epilogue;
-  whole.columns = plan.epilogue_columns;
-  std::visit([&](const auto& loop) { loop.build(a, b, whole); }, plan.loop);
+  const auto tiles = plan.stage_tiles();
+  std::optional<Boxes> boxes;
+  if (plan.loader == kTma && plan.problem.has_boxes)
+    boxes = a.boxes(tiles[kA].rows, plan.problem.taps);
+  const Scheduler scheduler(
+      plan, a.rows, b, boxes ? boxes->iterations : ceil_div(b.matrix.extent(1), tiles[kB].columns));
+  const std::unique_ptr<Loader> loader =
+      Loader::make(plan, scheduler, a, boxes ? &*boxes : nullptr, b);
+  const SlicedK slicing = plan.slicing();
+  std::optional<ClusterSum> exchange;
+  if (plan.split_k > 1)
+    exchange.emplace(scheduler.split(), slicing.warps() * ir::kWarpSize,
+                     slicing.rows * plan.share_columns() / ir::kWarpSize);
+  if (exchange || plan.loader == kTma) publish_mbarriers();
+  let_next_kernel_start();
+
+  // `wgmma`'s loop hides the loads of the rows' factors. `mma.sync`'s starts them ahead.
+  const bool has_early_factors = plan.mma == MmaKind::kMmaSync && a.row_factors;
+  Epilogue whole = has_early_factors ? epilogue : multiply({a.row_factors}) | epilogue;
+  whole.columns = plan.problem.epilogue_columns;
+  const auto multiply_tile = plan.mma == MmaKind::kWgmma     ? multiply_by_wgmma
+                             : plan.mma == MmaKind::kMmaSync ? multiply_by_mma_sync
+                                                             : multiply_by_simdgroup;
+  loader->run([&](I32 warp) {
+    const I32 row = warp % plan.row_warps * slicing.rows;
+    const I32 column = warp % slicing.members / plan.row_warps * slicing.columns;
+    scheduler.for_each_job([&](const Job& job) {
+      const TileCoord coord{job.row + row, job.column + column, slicing.rows, slicing.columns};
+      const TileCoord share = slicing.share_of(coord).column_range(
+          scheduler.split().index() * plan.share_columns(), plan.share_columns());
+      loader->begin(job);
+      const Tile factors = has_early_factors ? a.row_factors(share) : Tile(share, 1);
+      EpilogueSweep sweep(whole, share);
+      Tile sum = multiply_tile({plan, *loader, scheduler.iterations(), coord, row, column, sweep});
+      loader->end();
+      if (b.rows.is_glu && plan.loader == kTma) sum = interleave_halves(sum);
+      slicing.add_up(sum, loader->room(), [&](const Tile& own) {
+        const Tile total = exchange ? sum_over_splits(own, share, *exchange) : own;
+        const int beside_sums =
+            kRegistersBesideEpilogue - static_cast<int>(total.registers().size());
+        sweep.finish(total * factors, plan.mma == MmaKind::kWgmma ? plan.spare_registers()
+                                      : plan.loader == kCpAsync   ? beside_sums
+                                                                  : 0);
+      });
+    });
+  });
 }
 
 }  // namespace quark::kernels

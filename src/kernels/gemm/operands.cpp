@@ -1,6 +1,7 @@
 #include "kernels/gemm/operands.h"
 
 #include "kernels/gemm/problem.h"
+#include "kernels/nvfp4.h"
 
 namespace quark::kernels {
 
@@ -15,10 +16,10 @@ OperandA dense(const Argument& matrix) {
             [=](I32 row, I32 iteration, const auto& load) { load({map, {iteration * k, row}}); },
             [=](I32 iteration, int /*tap*/) { return iteration * k; }};
   };
-  return {matrix.extent(0), [=] { return gather_from(input_matrix(matrix)); }, boxes};
+  return {matrix.size(0), [=] { return gather_from(input_matrix(matrix)); }, boxes};
 }
 
-OperandA gathered(const Argument& matrix, int rows, const std::function<I32(I32)>& row_of,
+OperandA gathered(const Argument& matrix, const Extent& rows, const std::function<I32(I32)>& row_of,
                   const std::function<Bool(I32)>& exists) {
   const auto chunks = [=]() -> Gather {
     return [=](I32 row, I32 column) {
@@ -34,6 +35,14 @@ OperandA gathered(const Argument& matrix, int rows, const std::function<I32(I32)
     return moved;
   };
   return {rows, chunks, boxes};
+}
+
+Gather nvfp4_scales(const Argument& scales, const Argument& codes) {
+  const int blocks = 2 * codes.extent(1) / kNvfp4Block;
+  return [=](I32 row, I32 block) {
+    return Chunk{scales.input() + scale_index(scales.shape.size() == 1, row, block, blocks),
+                 (row < codes.size(0)) & (block < blocks)};
+  };
 }
 
 Gather OperandB::chunks(I32 tile_row) const {

@@ -1,4 +1,4 @@
-// Where a GEMM's operands lie. Each main loop takes the form that its loader can use.
+// Where a GEMM's operands lie. Each loader takes the form that it can use.
 #pragma once
 
 #include <functional>
@@ -29,21 +29,24 @@ struct Boxes {
 
 /// Only one of its two forms is made, since making one declares the kernel's parameters.
 struct OperandA {
-  int rows = 0;
+  lang::Extent rows;
   std::function<lang::Gather()> chunks;  // For threads that fetch their own.
   std::function<Boxes(int box_rows, int taps)> boxes;
-  lang::Argument block_scales;  // If it is i8.
-  /// Optional: what to multiply a window's rows by. It takes few registers.
-  std::function<lang::Tile(const lang::Window&)> row_factors;
+  lang::Gather scales;  // Of its blocks, if it is i8 or NVFP4.
+  /// Optional: what to multiply a tile's rows by. It takes few registers.
+  std::function<lang::Tile(const lang::TileCoord&)> row_factors;
 };
 
 OperandA dense(const lang::Argument& matrix);
 
 /// Each of its `rows` is some row of the matrix. Those that do not exist may read as anything.
 /// Where `GemmProblem::has_boxes`, each `GemmPlan::row_alignment` of them must be consecutive.
-OperandA gathered(const lang::Argument& matrix, int rows,
+OperandA gathered(const lang::Argument& matrix, const lang::Extent& rows,
                   const std::function<lang::I32(lang::I32 row)>& row_of,
                   const std::function<lang::Bool(lang::I32 row)>& exists);
+
+/// The scales of a matrix of NVFP4 codes.
+lang::Gather nvfp4_scales(const lang::Argument& scales, const lang::Argument& codes);
 
 struct OperandB {
   lang::Argument matrix;
@@ -51,6 +54,7 @@ struct OperandB {
   WeightRows rows;
   bool skips_tiles = false;  // Those whose `rows.matrix_of` is negative.
   lang::Argument upcoming;   // Optional: the next GEMM's, to bring into the L2 cache.
+  lang::Gather scales;       // Of its blocks, if it is NVFP4.
 
   int columns() const { return rows.columns(matrix.extent(0)); }
   /// With a row for each column of the result, in the tile that begins at `tile_row`.

@@ -23,19 +23,25 @@ struct GemmProblem {
   int m = 0;
   int n = 0;
   int k = 0;
-  int epilogue_columns = 0;  // Of each window that the epilogue gets.
+  int epilogue_columns = 0;  // Of each tile that the epilogue gets.
   DType dtype = DType::kBf16;
   bool half_sums = false;  // Accumulates in f16.
   bool fast_accum = false;
   bool streams_weights = true;  // If they are few and stay in the cache, multicast only costs.
   bool gathers = false;         // Whether each row of A needs its own position, as a patch does.
   bool has_boxes = true;        // Whether TMA could load A.
-  /// MMAs in each K iteration, on one box of A, each `tap_rows` further down it: a window's column.
+  /// MMAs in each K iteration, on one box of A, each `tap_rows` further down it: a filter's column.
   int taps = 1;
   int tap_rows = 0;
   int group_rows = 0;  // If its rows are gathered by a table of groups, a tile must be one group.
 
-  int iterations() const { return ceil_div(k / taps, kIterationBytes / size_of(dtype)); }
+  bool is_nvfp4 = false;  // B is, and so is A if `dtype` is u8.
+
+  bool operator==(const GemmProblem&) const = default;
+
+  int iterations() const {
+    return ceil_div(k / taps, is_nvfp4 ? 2 * kIterationBytes : kIterationBytes / size_of(dtype));
+  }
 
   /// Whether sums of fp8 leave the tensor cores after each K iteration.
   bool promotes() const { return dtype == DType::kE4m3 && !fast_accum; }
@@ -46,12 +52,13 @@ struct GemmProblem {
   std::string name() const {
     return std::string(op) + " " + std::to_string(m) + "x" + std::to_string(n) + "x" +
            std::to_string(k) + std::string(label_of(dtype, half_sums)) +
-           (promotes() ? " promoted" : "");
+           (dtype == DType::kU8 ? " packed" : "") + (promotes() ? " promoted" : "");
   }
 
   Summary summary(double bytes) const {
     return {name(),
-            {2.0 * m * n * k, bytes, dtype == DType::kF16 && !half_sums ? DType::kBf16 : dtype}};
+            {2.0 * m * n * k, bytes,
+             (dtype == DType::kF16 && !half_sums) || is_nvfp4 ? DType::kBf16 : dtype}};
   }
 };
 

@@ -13,24 +13,25 @@ namespace {
 Epilogue combine(const Source& source,
                  const std::function<Tile(const Tile&, const Tile&)>& function) {
   if (!source.load) return {};
-  const auto prepare = [=](const Window& window) -> Epilogue::Finish {
-    return [=, operand = source.load(window)](const Tile& x) { return function(x, operand); };
+  const auto prepare = [=](const TileCoord& coord) -> Epilogue::Finish {
+    return [=, operand = source.load(coord)](const Tile& x) { return function(x, operand); };
   };
   return {.prepare = prepare, .registers_per_fragment = source.registers_per_fragment};
 }
 
 }  // namespace
 
-Source grouped(const Argument& matrix, int rows) {
+Source grouped(const Argument& matrix, const Extent& rows) {
   if (!matrix) return {};
-  if (matrix.extent(0) > 1 && rows / matrix.extent(0) % Epilogue::kRows != 0) {
-    return {[=](const Window& window) { return load(grouped_matrix(matrix, rows), window); },
+  const Extent each = rows / matrix.size(0);
+  if (matrix.size(0) != 1 && (!each.is_static() || each.most() % Epilogue::kRows != 0)) {
+    return {[=](const TileCoord& coord) { return load(grouped_matrix(matrix, rows), coord); },
             kAllRows};
   }
-  const auto load_one_row = [=](const Window& window) {
+  const auto load_one_row = [=](const TileCoord& coord) {
     const Matrix all = grouped_matrix(matrix, rows);
-    const Pointer start = all.start_of(min(window.row, rows - 1));
-    return load({rows, all.columns, [&](I32) { return start; }}, window);
+    const Pointer start = all.start_of(min(coord.row, rows - 1));
+    return load({rows, all.columns, [&](I32) { return start; }}, coord);
   };
   return {load_one_row, kOneRow};
 }
@@ -39,12 +40,12 @@ Epilogue multiply(const Source& factors) {
   return combine(factors, [](const Tile& x, const Tile& y) { return x * y; });
 }
 
-Epilogue add(const Source& terms, float factor) {
+Epilogue add(const Source& terms, F32 factor) {
   return combine(terms, [=](const Tile& x, const Tile& y) { return x + y * factor; });
 }
 
 Epilogue apply(const Epilogue::Finish& function) {
-  return {.prepare = [=](const Window&) { return function; }};
+  return {.prepare = [=](const TileCoord&) { return function; }};
 }
 
 Epilogue store(const Argument& matrix) {
@@ -56,8 +57,8 @@ Epilogue store(const Argument& matrix) {
 }
 
 Epilogue scatter(const std::function<Matrix()>& matrix) {
-  return {.prepare = [=](const Window& window) -> Epilogue::Finish {
-    return [to = Destination(matrix(), window)](const Tile& x) {
+  return {.prepare = [=](const TileCoord& coord) -> Epilogue::Finish {
+    return [to = Destination(matrix(), coord)](const Tile& x) {
       to.store(x);
       return x;
     };
@@ -65,13 +66,14 @@ Epilogue scatter(const std::function<Matrix()>& matrix) {
 }
 
 Epilogue glu(const Epilogue& first_half, const Epilogue& second_half) {
-  const auto prepare = [=](const Window& both) -> Epilogue::Finish {
-    const Window window = narrowed(both, 2);
-    return
-        [first = first_half.prepare(window), second = second_half.prepare(window)](const Tile& x) {
-          const Tile gate = first(x.column_range(0, kGluRun));
-          return gate * second(x.column_range(kGluRun, kGluRun));
-        };
+  const auto prepare = [=](const TileCoord& both) -> Epilogue::Finish {
+    const TileCoord coord = narrowed(both, 2);
+    return [coord, first = first_half.prepare(coord),
+            second = second_half.prepare(coord)](const Tile& x) {
+      const Tile gate = first(x.column_range(0, kGluRun));
+      const Tile gated = gate * second(x.column_range(kGluRun, kGluRun));
+      return Tile::from_registers(coord, gated.registers());
+    };
   };
   return {.prepare = prepare,
           .registers = std::max(first_half.registers, second_half.registers),

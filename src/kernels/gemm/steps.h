@@ -8,22 +8,22 @@
 
 namespace quark::kernels {
 
-/// An operand of a step, a window at a time.
+/// An operand of a step, a tile at a time.
 struct Source {
-  std::function<lang::Tile(const lang::Window&)> load;  // Null if it is absent.
-  int registers_per_fragment = 0;                       // As in `Epilogue`.
+  std::function<lang::Tile(const lang::TileCoord&)> load;  // Null if it is absent.
+  int registers_per_fragment = 0;                          // As in `Epilogue`.
 };
 
-/// What a loaded window takes, if all its rows are one, and if they differ.
+/// What a loaded tile takes, if all its rows are one, and if they differ.
 inline constexpr int kOneRow = 2;
 inline constexpr int kAllRows = 4;
 
 /// A matrix with a row for each equal group of the result's `rows`: from one in all to one for
 /// each.
-Source grouped(const lang::Argument& matrix, int rows);
+Source grouped(const lang::Argument& matrix, const lang::Extent& rows);
 
 Epilogue multiply(const Source& factors);
-Epilogue add(const Source& terms, float factor = 1);
+Epilogue add(const Source& terms, lang::F32 factor = 1);
 /// A step that loads nothing.
 Epilogue apply(const Epilogue::Finish& function);
 

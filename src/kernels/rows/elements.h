@@ -48,14 +48,17 @@ inline lang::F32 sum_of(const Elements& x) {
 }
 
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
+inline constexpr float kLowest = std::numeric_limits<float>::lowest();
 inline constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
 
 inline lang::Bool is_finite(lang::F32 x) { return lang::abs(x) < kInfinity; }
 
-inline lang::Bool is_index(lang::I32 index, int extent) { return (index >= 0) & (index < extent); }
+inline lang::Bool is_index(lang::I32 index, lang::I32 extent) {
+  return (index >= 0) & (index < extent);
+}
 
 /// What an RMS norm multiplies by. Squares that overflow give NaN, since zeros would look right.
-inline lang::F32 inverse_rms(lang::F32 mean_square, float epsilon) {
+inline lang::F32 inverse_rms(lang::F32 mean_square, lang::F32 epsilon) {
   return select(is_finite(mean_square), lang::rsqrt(max(mean_square, 0) + epsilon), kNan);
 }
 

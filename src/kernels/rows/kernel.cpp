@@ -10,16 +10,15 @@ using namespace lang;
 
 namespace {
 
-void start_kernel(const RowLayout& layout, int blocks) {
-  set_geometry({.blocks = {blocks, 1, 1},
-                .threads = layout.block_threads(),
-                .cluster = layout.is_cluster ? layout.blocks : 1,
-                .min_resident = layout.resident});
+void start_kernel(const RowLayout& layout, const Extent& blocks) {
+  set_geometry(blocks, {.threads = layout.block_threads(),
+                        .cluster = layout.is_cluster ? layout.blocks : 1,
+                        .min_resident = layout.resident});
   let_next_kernel_start();
   wait_for_previous_kernel();
 }
 
-I32 only_segment(const RowLayout& layout, int rows) {
+I32 only_segment(const RowLayout& layout, const Extent& rows) {
   start_kernel(layout, layout.grid(rows));
   return block_index();
 }
@@ -97,25 +96,25 @@ Bool RowPart::is_inside(int run) const {
          (kernel_.column_of(first_run_ + run) < kernel_.columns_);
 }
 
-void for_each_segment(const RowLayout& layout, const std::vector<int>& rows,
+void for_each_segment(const RowLayout& layout, const ir::Extents& rows,
                       const std::function<void(int, I32)>& body) {
-  std::vector<int> firsts = {0};
-  for (const int count : rows) firsts.push_back(firsts.back() + layout.grid(count));
+  ir::Extents firsts = {0};
+  for (const Extent& count : rows) firsts.push_back(firsts.back() + layout.grid(count));
   start_kernel(layout, firsts.back());
   for (int segment = 0; segment < std::ssize(rows); ++segment) {
     const I32 block = block_index() - firsts[segment];
-    const int last = layout.grid(rows[segment]) - 1;
+    const Extent last = layout.grid(rows[segment]) - 1;
     // Clamping tells the passes its range.
     if_then((block >= 0) & (block <= last), [&] { body(segment, min(max(block, 0), last)); });
   }
 }
 
 RowKernel::RowKernel(const RowLayout& layout, const std::vector<Argument>& inputs)
-    : RowKernel(layout, inputs, only_segment(layout, inputs.front().extent(0))) {}
+    : RowKernel(layout, inputs, only_segment(layout, inputs.front().size(0))) {}
 
 RowKernel::RowKernel(const RowLayout& layout, const std::vector<Argument>& inputs, I32 block)
     : layout_(layout),
-      rows_(inputs.front().extent(0)),
+      rows_(inputs.front().size(0)),
       columns_(inputs.front().extent(1)),
       team_(block / layout.blocks * layout.teams_per_block() + thread_index() / layout.threads),
       first_column_((block % layout.blocks * (layout.runs * layout.threads) +
@@ -128,8 +127,8 @@ RowKernel::RowKernel(const RowLayout& layout, const std::vector<Argument>& input
 
 void RowKernel::keep(const Argument& input) {
   if (!input || layout_.stages == 0 || !is_whole_chunks(input.dtype, layout_.run)) return;
-  const bool is_common = input.extent(0) != rows_;
-  if (is_common && (input.extent(0) > 1 || layout_.turns == 1)) return;
+  const bool is_common = input.size(0) != rows_;
+  if (is_common && (input.size(0) != 1 || layout_.turns == 1)) return;
   const int64_t numbers = int64_t{layout_.block_threads()} * layout_.runs * layout_.run;
   kept_[input.name] = {
       input, shared_buffer(input.dtype, numbers * (is_common ? 1 : layout_.stages)), is_common};
@@ -275,8 +274,8 @@ I32 RowKernel::column_of(I32 run) const {
 }
 
 Pointer RowKernel::start_of(const Argument& input, I32 row) const {
-  if (input.extent(0) == 1) return input.input();
-  return input.input().advanced(row / (rows_ / input.extent(0)), input.stride(0));
+  if (input.size(0) == 1) return input.input();
+  return input.input().advanced(row / (rows_ / input.size(0)), input.stride(0));
 }
 
 }  // namespace quark::kernels

@@ -52,7 +52,7 @@ class RowPart {
 };
 
 /// Launches blocks for several matrices, and runs `body` with each block's number in its own.
-void for_each_segment(const RowLayout& layout, const std::vector<int>& rows,
+void for_each_segment(const RowLayout& layout, const ir::Extents& rows,
                       const std::function<void(int segment, lang::I32 block)>& body);
 
 class RowKernel {
@@ -111,7 +111,7 @@ class RowKernel {
   lang::Pointer start_of(const lang::Argument& input, lang::I32 row) const;
 
   RowLayout layout_;
-  int rows_;
+  lang::Extent rows_;
   int columns_;
   lang::I32 team_;
   lang::I32 first_column_;  // This thread's.

@@ -104,7 +104,9 @@ class Candidate {
 
  private:
   double waves() const {
-    return 1.0 * layout_.grid(problem_.rows) / (layout_.resident * target_.multiprocessors);
+    const int teams = ceil_div(problem_.rows, layout_.turns);
+    return 1.0 * ceil_div(teams, layout_.teams_per_block()) * layout_.blocks /
+           (layout_.resident * target_.multiprocessors);
   }
 
   double cost_of_shape() const {

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "ir/extent.h"
 #include "ir/target.h"
 #include "quark/runtime/tensor.h"
 
@@ -62,8 +63,10 @@ struct RowLayout {
 
   int teams_per_block() const;
   int block_threads() const { return teams_per_block() * threads; }
-  int teams(int rows) const { return ceil_div(rows, turns); }
-  int grid(int rows) const { return ceil_div(teams(rows), teams_per_block()) * blocks; }
+  ir::Extent teams(const ir::Extent& rows) const { return divide_up(rows, turns); }
+  ir::Extent grid(const ir::Extent& rows) const {
+    return divide_up(teams(rows), teams_per_block()) * blocks;
+  }
   /// How many runs a thread loads before it uses any.
   int batch() const { return stages > 0 ? 2 : 4; }
 };

@@ -9,9 +9,9 @@
 #include "ops/gemm/gemm.h"
 #include "ops/moe/moe.h"
 #include "ops/norm/begin_norm.h"
-#include "ops/norm/norm.h"
 #include "ops/pages/pages.h"
 #include "ops/qkv/qkv.h"
+#include "quark/ops/norm.h"
 
 namespace quark::waypoint {
 namespace {
@@ -94,28 +94,22 @@ class Passes {
 
   /// The controls are the same in every pass, and reach a layer only as a bias for each frame.
   void embed_controls() {
-    product({.a = inputs_.controls,
-             .weight = weights_.control_fc1,
-             .activation = Activation::kSilu,
-             .out = act_.control_hidden});
-    product({.a = act_.control_hidden,
-             .weight = weights_.control_fc2,
-             .next_a = act_.control,
-             .next_squares = act_.control_squares});
-    product({.a = act_.control,
-             .weight = weights_.control_biases,
-             .a_squares = act_.control_squares,
-             .out = act_.control_biases});
+    gemm({{.a = inputs_.controls,
+           .weight = weights_.control_fc1,
+           .activation = Activation::kSilu,
+           .out = act_.control_hidden}});
+    gemm({{.a = act_.control_hidden, .weight = weights_.control_fc2},
+          {.next_a = act_.control, .next_squares = act_.control_squares}});
+    gemm({{.a = act_.control, .weight = weights_.control_biases, .out = act_.control_biases},
+          {.a_squares = act_.control_squares}});
   }
 
   /// Only keys and values outlive a commit, so this is all of one.
   void run_to_last_keys(const Tensor& last_queries) {
-    product({.a = act_.patches_half,
-             .weight = weights_.patchify,
-             .out = act_.x,
-             .next_scale = this_pass(weights_.layers.front().attention.scale),
-             .next_a = act_.scaled_half,
-             .next_squares = squares()});
+    gemm({{.a = act_.patches_half, .weight = weights_.patchify, .out = act_.x},
+          {.next_scale = this_pass(weights_.layers.front().attention.scale),
+           .next_a = act_.scaled_half,
+           .next_squares = squares()}});
     for (int64_t index = 0; index + 1 < config_.n_layers; ++index) {
       project_qkv(index, act_.queries);
       finish_layer(index);
@@ -134,27 +128,28 @@ class Passes {
     const Linear& in = layer.attention.in;
     const int64_t first = queries ? 0 : config_.d_model;
     const int64_t end = in.matrix.extent(0);
-    ops::run(queue_,
-             ops::Qkv{.a = in.scales ? act_.scaled : act_.scaled_half,
-                      .weight = in.matrix.slice(0, first, end),
-                      .a_squares = squares(),
-                      .a_scales = in.scales ? act_.row_scales : Tensor(),
-                      .a_block_scales = in.scales ? act_.block_scales : Tensor(),
-                      .weight_scales = in.scales ? in.scales.slice(1, first, end) : Tensor(),
-                      .bias = this_pass(layer.attention.bias).slice(1, first, end),
-                      .token_angles = weights_.token_rotations,
-                      .world_angles = inputs_.time_rotations,
-                      .pages = pages(index).written,
-                      .query_scale = static_cast<float>(scaling_.queries),
-                      .key_scale = static_cast<float>(scaling_.keys),
-                      .half_sums = sums_in_halves(in),
-                      .fast_accum = kFastAccum,
-                      .first_values = act_.first_values,
-                      .value_mix = layer.value_mix,
-                      .value_scales = layer.attention.inner_scales,
-                      .queries = queries,
-                      .keys = workspace_.cache[index].keys,
-                      .values = workspace_.cache[index].values});
+    const ops::Gemm projection{
+        {.a = in.scales ? act_.scaled : act_.scaled_half,
+         .weight = in.matrix.slice(0, first, end),
+         .a_scale = in.scales ? act_.row_scales : Tensor(),
+         .weight_scale = in.scales ? in.scales.slice(1, first, end) : Tensor(),
+         .bias = this_pass(layer.attention.bias).slice(1, first, end),
+         .fast_accum = kFastAccum},
+        {.a_squares = squares(),
+         .a_block_scales = in.scales ? act_.block_scales : Tensor(),
+         .half_sums = sums_in_halves(in)}};
+    ops::run(queue_, ops::Qkv{.projection = projection,
+                              .token_angles = weights_.token_rotations,
+                              .world_angles = inputs_.time_rotations,
+                              .pages = pages(index).written,
+                              .query_scale = static_cast<float>(scaling_.queries),
+                              .key_scale = static_cast<float>(scaling_.keys),
+                              .first_values = act_.first_values,
+                              .value_mix = layer.value_mix,
+                              .value_scales = layer.attention.inner_scales,
+                              .queries = queries,
+                              .keys = workspace_.cache[index].keys,
+                              .values = workspace_.cache[index].values});
   }
 
   void finish_layer(int64_t index) {
@@ -183,7 +178,7 @@ class Passes {
                                .epsilon = ops::kRmsEpsilon,
                                .out = act_.scaled_half});
     Arena room(act_.expert_room);
-    QueueWithScratch within_room(queue_, std::bind_front(&Arena::take, &room));
+    QueueAdapter within_room(queue_, {.scratch = std::bind_front(&Arena::take, &room)});
     ops::run(within_room, ops::Moe{{.x = act_.scaled_half,
                                     .x_scale = branch.input_unit,
                                     .up_weight = branch.in.matrix,
@@ -212,16 +207,18 @@ class Passes {
                convert(cache.values, segments, workspace_.converted.values)};
       fresh_pages = 0;
     }
-    ops::run(queue_, ops::Attention{.queries = act_.queries,
-                                    .keys = cache.keys,
-                                    .values = cache.values,
-                                    .segments = segments,
-                                    .scale = scaling_.scores,
-                                    .out = act_.attended.values,
-                                    .out_block_scales = act_.attended.block_scales,
-                                    .out_squares = act_.attended.squares,
-                                    .fresh_pages = fresh_pages,
-                                    .upcoming = upcoming(weights_.layers[index].attention.out)});
+    ops::Attention op = ops::over_frames(queue_, {.queries = act_.queries,
+                                                  .keys = cache.keys,
+                                                  .values = cache.values,
+                                                  .segments = segments,
+                                                  .scale = static_cast<float>(scaling_.scores),
+                                                  .out = act_.attended.values,
+                                                  .bounded = true});
+    op.out_block_scales = act_.attended.block_scales;
+    op.out_squares = act_.attended.squares;
+    op.fresh_pages = fresh_pages;
+    op.upcoming = upcoming(weights_.layers[index].attention.out);
+    ops::run(queue_, op);
   }
 
   Tensor convert(const Tensor& from, const Tensor& segments, const Tensor& room) {
@@ -230,34 +227,33 @@ class Passes {
     return to;
   }
 
-  /// The first product of an MLP.
+  /// The first GEMM of an MLP.
   void open(const Branch& branch, const Tensor& bias, const Inner& inner) {
-    product({.a = act_.scaled,
-             .weight = branch.in.matrix,
-             .a_squares = squares(),
-             .a_scales = act_.row_scales,
-             .a_block_scales = act_.block_scales,
-             .weight_scales = branch.in.scales,
-             .bias = bias,
-             .activation = Activation::kSilu,
-             .next_scale = branch.inner_scales,
-             .next_a = inner.values,
-             .next_block_scales = inner.block_scales,
-             .next_squares = inner.squares,
-             .half_sums = sums_in_halves(branch.in),
-             .upcoming = upcoming(branch.out)});
+    gemm({{.a = act_.scaled,
+           .weight = branch.in.matrix,
+           .a_scale = act_.row_scales,
+           .weight_scale = branch.in.scales,
+           .bias = bias,
+           .activation = Activation::kSilu},
+          {.a_squares = squares(),
+           .a_block_scales = act_.block_scales,
+           .next_scale = branch.inner_scales,
+           .next_a = inner.values,
+           .next_block_scales = inner.block_scales,
+           .next_squares = inner.squares,
+           .half_sums = sums_in_halves(branch.in),
+           .upcoming = upcoming(branch.out)}});
   }
 
   /// Adds a branch's result to x, and readies the input of the next branch, if there is one.
   void close(const Branch& branch, const Inner& inner, const Branch* next) {
-    ops::Gemm op{.a = inner.values,
-                 .weight = branch.out.matrix,
-                 .a_block_scales = inner.block_scales,
-                 .weight_scales = branch.out.scales,
-                 .gate = this_pass(branch.gate),
-                 .residual = act_.x,
-                 .out = act_.x,
-                 .half_sums = sums_in_halves(branch.out)};
+    ops::Gemm op{{.a = inner.values,
+                  .weight = branch.out.matrix,
+                  .weight_scale = branch.out.scales,
+                  .gate = this_pass(branch.gate),
+                  .residual = act_.x,
+                  .out = act_.x},
+                 {.a_block_scales = inner.block_scales, .half_sums = sums_in_halves(branch.out)}};
     if (next != nullptr) {
       if (branch.growth)
         op.next_rows = {squares(), inner.squares, this_pass(branch.growth), act_.row_scales};
@@ -268,10 +264,10 @@ class Passes {
       op.next_squares = squares();
       op.upcoming = upcoming(next->in);
     }
-    product(op);
+    gemm(op);
   }
 
-  /// The output head, with Euler's step as its product's gate and residual.
+  /// The output head, with Euler's step as its GEMM's gate and residual.
   void step_along_velocity() {
     ops::run(queue_, ops::Norm{.x = act_.x,
                                .weight = this_pass(weights_.head_scale),
@@ -279,16 +275,16 @@ class Passes {
                                .epsilon = ops::kRmsEpsilon,
                                .activation = Activation::kSilu,
                                .out = act_.scaled_half});
-    product({.a = act_.scaled_half,
-             .weight = weights_.unpatchify,
-             .bias = weights_.unpatchify_bias,
-             .gate = this_pass(weights_.euler_steps),
-             .residual = act_.patches,
-             .out = act_.patches,
-             .next_a = act_.patches_half});
+    gemm({{.a = act_.scaled_half,
+           .weight = weights_.unpatchify,
+           .bias = weights_.unpatchify_bias,
+           .gate = this_pass(weights_.euler_steps),
+           .residual = act_.patches,
+           .out = act_.patches},
+          {.next_a = act_.patches_half}});
   }
 
-  void product(ops::Gemm op) {
+  void gemm(ops::Gemm op) {
     op.constant_weight = true;
     op.fast_accum = kFastAccum;
     ops::run(queue_, op);

@@ -1,55 +1,126 @@
 #include "ops/attention/attention.h"
 
-#include <cmath>
+#include <bit>
 
 #include "kernels/block_scales.h"
-#include "ops/dispatch.h"
-#include "ops/validate.h"
+#include "ops/define.h"
 
 namespace quark::ops {
+namespace {
 
-using namespace kernels;
+Signature signature_of(const SequenceAttention& op) {
+  return {"attention",
+          {{"queries", op.queries, "any [B, S, H, D]"},
+           {"keys", op.keys, op.block_table ? "any [P, T, Hkv, D]" : "any [B, T, Hkv, D]"},
+           {"values", op.values,
+            op.block_table ? "any strided [P, T, Hkv, D]" : "any strided [B, T, Hkv, D]"},
+           {"block_table", op.block_table, "optional i32 [B, *]"},
+           {"lengths", op.lengths, "optional i32 [B]"},
+           {"causal", op.causal},
+           {"window", op.window},
+           {"scale", op.scale, "finite"},
+           {"out", op.out, "out any [B, S, H, D]"}}};
+}
+
+Signature signature_of(const FrameAttention& op) {
+  return {"frame_attention",
+          {{"queries", op.queries, "mma aligned [M, C]"},
+           {"keys", op.keys, "mma aligned [P, Hkv, T, D]"},
+           {"values", op.values, "mma strided [P, Hkv, T, D]"},
+           {"segments", op.segments, "i32 [W, *]"},
+           {"scale", op.scale, "finite"},
+           {"bounded", op.bounded},
+           {"out", op.out, "out mma aligned [M, C]"}}};
+}
+
+void check_bounded(const Validator& check, const Attention& op) {
+  const DType dtype = op.keys.dtype();
+  const DType half = op.values.dtype() == DType::kF16 ? DType::kF16 : DType::kBf16;
+  check("queries").type(dtype);
+  check("values").type(dtype == DType::kI8 ? half : dtype);
+  if (dtype == DType::kE4m3) {
+    check.that(suits_fp8_attention(check["T"], check["D"]),
+               "e4m3 needs heads of 64 and a multiple of 16 tokens, but got {} and {}", check["D"],
+               check["T"]);
+    check.that(is_transposed(op.values), "'values' of e4m3 must be transposed");
+  }
+  const Tensor rows = op.out.reshape({check["B"] * check["S"], check["H"] * check["D"]});
+  check("out_block_scales").block_scales_of("out", rows);
+  if (op.out.dtype() == DType::kI8) check.required("out_block_scales");
+  if (op.out_block_scales) check("keys").extent_multiple(3, kernels::kColumnsPerBlockScale);
+  check("out_squares").square_sums_of(rows.extent(0), rows.extent(1));
+  check("upcoming").aligned();
+}
+
+void check_online(const Validator& check, const Attention& op) {
+  check.that(!op.out_block_scales && !op.out_squares, "only bounded scores write more than 'out'");
+  for (const char* name : {"queries", "keys", "values", "out"}) {
+    check(name).any_float().contiguous(3);
+    if (check.runs_kernels()) check(name).aligned(3);
+  }
+  if (!check.runs_kernels()) return;
+  check("queries").half();
+  check("keys").type(op.queries.dtype());
+  check("values").type(op.queries.dtype());
+  const int64_t size = check["D"];
+  check.that(size >= 32 && size <= 512 && std::has_single_bit(static_cast<uint64_t>(size)),
+             "the head size must be a power of two from 32 to 512, but got {}", size);
+}
+
+}  // namespace
 
 void run(Queue& queue, const Attention& op) {
-  const Validator check("attention", queue.device());
-  check.required("keys", op.keys).product_type().shape({kAny, kAny, kAny, kAny}).aligned();
-  const DType dtype = op.keys.dtype();
-  const bool has_f16_values = op.values && op.values.dtype() == DType::kF16;
-  const DType half = has_f16_values ? DType::kF16 : DType::kBf16;
-  check.required("values", op.values)
-      .type(dtype == DType::kI8 ? half : dtype)
-      .shape(op.keys.shape())
-      .pages();
-  check.head_size(op.keys.extent(3));
-  if (dtype == DType::kE4m3) {
-    check.that(suits_fp8_attention(op.keys.extent(2), op.keys.extent(3)),
-               "e4m3 needs heads of 64 and a multiple of 16 tokens, but got {}",
-               to_string(op.keys));
-    check.that(is_transposed(op.values), "'values' of e4m3 must be transposed, but got {}",
-               describe_layout(op.values));
-  }
-  check.required("segments", op.segments).type(DType::kI32).shape({kAny, kAny}).contiguous(1);
-  check.that(op.segments.extent(1) >= 2,
-             "a row of 'segments' must hold a count and a page, but got one number");
-  check.required("queries", op.queries)
-      .type(dtype)
-      .shape({op.segments.extent(0) * op.keys.extent(2), kAny})
-      .extent_multiple(1, op.keys.extent(1) * op.keys.extent(3))
-      .aligned();
-  check.required("out", op.out).product_type().shape(op.queries.shape()).aligned();
-  check.optional("out_block_scales", op.out_block_scales).block_scales_of("out", op.out);
-  if (op.out.dtype() == DType::kI8) check.required("out_block_scales", op.out_block_scales);
-  if (op.out_block_scales)
-    check.required("keys", op.keys).extent_multiple(3, kColumnsPerBlockScale);
-  check.optional("out_squares", op.out_squares).square_sums_of(op.out.extent(0), op.out.extent(1));
-  check.optional("upcoming", op.upcoming).aligned();
-  if (op.keeps_maximum) {
-    check.required("keys", op.keys).type(queue.device().activation_type(DType::kBf16));
-    check.that(!op.out_block_scales && !op.out_squares, "'keeps_maximum' writes nothing but 'out'");
-  }
-  check.that(std::isfinite(op.scale), "'scale' must be finite, but got {}", op.scale);
+  const Validator check(
+      queue, signature_of(op).with({{"out_block_scales", op.out_block_scales, "optional out"},
+                                    {"out_squares", op.out_squares, "optional out"},
+                                    {"upcoming", op.upcoming, "optional any"}}));
+  check.that(check["Hkv"] > 0 && check["H"] % check["Hkv"] == 0,
+             "the {} key heads must divide the {} query heads", check["Hkv"], check["H"]);
+  check.that(op.window == 0 || (op.window > 0 && op.causal),
+             "a window must be positive and needs 'causal', but got {}", op.window);
+  check.that(op.capacity() < 1 << 30, "a sequence must have under 2^30 keys, but got {}",
+             op.capacity());
+  op.is_bounded ? check_bounded(check, op) : check_online(check, op);
+  if (check.has_work()) dispatch(queue, op, detail::compute_on_host, detail::launch_kernel);
+}
 
-  dispatch(queue, op, detail::compute_on_host, detail::launch_kernel);
+Attention over_frames(const Queue& queue, const FrameAttention& op) {
+  const Validator check(queue, signature_of(op));
+  check.head_size(check["D"]);
+  check("values").pages();
+  check.that(op.segments.extent(1) >= 2,
+             "a row of 'segments' must hold a count and a page, but got {}",
+             to_string(op.segments));
+  check.that(check["Hkv"] > 0 && (check["P"] > 0 || !check.has_work()),
+             "'keys' must have pages and heads, but got {}", to_string(op.keys));
+  check("queries")
+      .shape({check["W"] * check["T"], kAny})
+      .extent_multiple(1, check["Hkv"] * check["D"]);
+  const Shape heads = {check["W"], check["T"], check["C"] / check["D"], check["D"]};
+  return {{.queries = op.queries.reshape(heads),
+           .keys = op.keys.permute({0, 2, 1, 3}),
+           .values = op.values.permute({0, 2, 1, 3}),
+           .block_table = op.segments.slice(1, 1, op.segments.extent(1)),
+           .lengths = op.segments.select(1, 0),
+           .scale = op.scale,
+           .out = op.out.reshape(heads)},
+          /*has_frames=*/true,
+          op.bounded};
+}
+
+void run(Queue& queue, const SequenceAttention& op) { run(queue, Attention{op}); }
+
+void run(Queue& queue, const FrameAttention& op) {
+  // The kernels for f16 and i8 make promises of their operands that only a model can keep.
+  const Validator check(queue, signature_of(op));
+  if (op.queries.dtype() != DType::kE4m3)
+    check("queries").type(queue.device().activation_type(DType::kBf16));
+  run(queue, over_frames(queue, op));
+}
+
+void add_attention_ops(OpList& list) {
+  list.add<SequenceAttention>(signature_of);
+  list.add<FrameAttention>(signature_of);
 }
 
 }  // namespace quark::ops

@@ -82,26 +82,22 @@ struct AttentionSpec {
   Attention build(Operands& make) const {
     const Shape rows = {worlds() * tokens, heads * head_size};
     const Shape cache = {1 + pages_seen(), key_heads, tokens, head_size};
-    Attention op{.values = values(make, cache),
-                 .segments = segments(make),
-                 .scale = highest_score() / static_cast<double>(head_size),
-                 .out = make.output("out", out, rows),
-                 .fresh_pages = fresh_pages};
-    if (out == kE4m3)
-      op.out_squares = make.square_sums("out_squares", kF32, square_sums_shape(rows[0], rows[1]));
-    if (out == kI8)
-      op.out_block_scales = make.output("block_scales", kF32, block_scales_shape(rows[0], rows[1]));
+    FrameAttention op{.values = values(make, cache),
+                      .segments = segments(make),
+                      .out = make.output("out", out, rows),
+                      .bounded = true};
+    double scale = highest_score() / static_cast<double>(head_size);
     if (scores == Scores::kUsual) {
-      op.scale = std::numbers::ln2;
-      if (type == kI8) op.scale = 1 / std::sqrt(head_size);
+      scale = std::numbers::ln2;
+      if (type == kI8) scale = 1 / std::sqrt(head_size);
       const double deviation = type == kBf16 ? 2 : type == kE4m3 ? 1.5 : 1;
-      op.queries = make.random(type, rows, bell(0, deviation / (op.scale * std::sqrt(head_size))));
+      op.queries = make.random(type, rows, bell(0, deviation / (scale * std::sqrt(head_size))));
       op.keys = make.history(type, cache, bell(0, 1));
     } else if (scores == Scores::kPeaked) {
       const Distribution signs = [](float sample) { return std::copysign(1.0F, sample); };
       op.queries = make.random(type, rows, signs);
       op.keys = make.history(type, cache, signs);
-      if (type == kE4m3) op.scale *= 1.5;
+      if (type == kE4m3) scale *= 1.5;
     } else {
       op.queries = make.random(type, rows, bell(scores == Scores::kLowest ? -1 : 1, 0.04));
       op.keys = make.floats(type, cache, [&](int64_t index, float sample) {
@@ -109,14 +105,27 @@ struct AttentionSpec {
         return (opposed ? -1.0F : 1.0F) + 0.04F * sample;
       });
     }
-    if (type == kI8) op.scale /= Operands::kI8Gain * Operands::kI8Gain;
-    return op;
+    if (type == kI8) scale /= Operands::kI8Gain * Operands::kI8Gain;
+    op.scale = scale;
+    Attention whole = over_frames(make.queue(), op);
+    whole.fresh_pages = fresh_pages;
+    if (out == kE4m3)
+      whole.out_squares =
+          make.square_sums("out_squares", kF32, square_sums_shape(rows[0], rows[1]));
+    if (out == kI8)
+      whole.out_block_scales =
+          make.output("block_scales", kF32, block_scales_shape(rows[0], rows[1]));
+    return whole;
   }
 };
 
 }  // namespace
 
+void add_sequence_cases(CaseList& list);
+
 void add_attention_cases(CaseList& list) {
+  add_sequence_cases(list);
+  list.has_static_shapes = true;
   using enum Scores;
   const auto fp8 = [](AttentionSpec spec) {
     spec.type = spec.out = kE4m3;
@@ -149,6 +158,7 @@ void add_attention_cases(CaseList& list) {
   add_production("mixed_ages_8_worlds",
                  {.ages = {17, 16, 5, 17, 9, 17, 12, 16}, .tokens = waypoint::k360p.tokens()});
 
+  list.has_static_shapes = false;
   const auto add = [&](std::string_view name, const AttentionSpec& spec) {
     list.add(kSmall, name, spec);
   };

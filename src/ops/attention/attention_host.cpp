@@ -15,26 +15,12 @@ namespace {
 constexpr int64_t kBlockTokens = 64;
 constexpr int64_t kBlockKeys = 128;
 
-std::span<const int32_t> pages_of(const Attention& op, int64_t world) {
-  const int32_t* row = op.segments.data<int32_t>() + world * op.segments.stride(0);
-  const int64_t most = op.segments.extent(1) - 1;
-  require(row[0] >= 1 && row[0] <= most, "attention: a world must have 1 to {} pages, but got {}",
-          most, row[0]);
-  const std::span<const int32_t> pages(row + 1, row[0]);
-  for (const int32_t page : pages) {
-    require(page >= 0 && page < op.keys.extent(0), "attention: a page must be below {}, but got {}",
-            op.keys.extent(0), page);
-  }
-  return pages;
-}
-
 /// softmax(q k^T) v for some queries, over keys that arrive a block at a time. Where scores are
 /// bounded, the blocks' numerators and denominators simply add.
 class Softmax {
  public:
-  void reset(int64_t rows, int64_t head_size, bool keeps_maximum) {
-    largest_.assign(keeps_maximum ? rows : 0, std::numeric_limits<float>::lowest());
-    rows_ = rows;
+  void reset(int64_t rows, int64_t head_size, bool is_bounded) {
+    largest_.assign(is_bounded ? 0 : rows, std::numeric_limits<float>::lowest());
     head_size_ = head_size;
     queries_.resize(rows * head_size);
     numerators_.assign(rows * head_size, 0.0F);
@@ -43,40 +29,43 @@ class Softmax {
 
   std::span<float> queries() { return queries_; }
 
-  /// `keys` and `values` are [count, head size].
-  void attend(const Tensor& keys, const Tensor& values) {
+  /// For so many rows from `first` on. `keys` and `values` are [count, head size].
+  void attend(int64_t first, int64_t rows, const Tensor& keys, const Tensor& values) {
     const int64_t count = keys.extent(0);
-    scores_.assign(rows_ * count, 0.0F);
+    scores_.assign(rows * count, 0.0F);
     panels_.resize(head_size_, count);
-    panels_.set_transposed(0, head_size_, keys.address(), DType::kF32, head_size_);
-    panels_.multiply_into({scores_.data(), count}, {queries_.data(), head_size_}, rows_);
-    for (int64_t row = 0; row < rows_; ++row) {
+    panels_.set_transposed(0, head_size_, keys.address(), keys.dtype(), keys.stride(0));
+    panels_.multiply_into({scores_.data(), count}, {&queries_[first * head_size_], head_size_},
+                          rows);
+    for (int64_t row = 0; row < rows; ++row) {
       const std::span<float> scores = std::span(scores_).subspan(row * count, count);
       if (largest_.empty()) {
-        denominators_[row] += host::exponentiate(scores);
+        denominators_[first + row] += host::exponentiate(scores);
       } else {
-        weigh_below_largest(scores, row);
+        exponentiate_below_largest(scores, first + row);
       }
     }
     panels_.resize(count, head_size_);
-    if (values.stride(1) == 1) {
-      panels_.set({values.data<float>(), head_size_});
+    if (values.stride(1) != 1 && head_size_ > 1) {
+      panels_.set_transposed(0, count, values.address(), values.dtype(), values.stride(1));
     } else {
-      panels_.set_transposed(0, count, values.address(), DType::kF32, values.stride(1));
+      values_.resize(count * head_size_);
+      for (int64_t key = 0; key < count; ++key)
+        host::load({&values_[key * head_size_], static_cast<size_t>(head_size_)}, values, key);
+      panels_.set({values_.data(), head_size_});
     }
-    panels_.multiply_into({numerators_.data(), head_size_}, {scores_.data(), count}, rows_);
+    panels_.multiply_into({&numerators_[first * head_size_], head_size_}, {scores_.data(), count},
+                          rows);
   }
 
-  std::span<float> finish() {
-    for (int64_t row = 0; row < rows_; ++row) {
-      host::scale(std::span(numerators_).subspan(row * head_size_, head_size_),
-                  1 / denominators_[row]);
-    }
-    return numerators_;
+  std::span<float> finish(int64_t row, bool sees_keys) {
+    const std::span<float> out = std::span(numerators_).subspan(row * head_size_, head_size_);
+    if (sees_keys) host::scale(out, 1 / denominators_[row]);
+    return out;
   }
 
  private:
-  void weigh_below_largest(std::span<float> scores, int64_t row) {
+  void exponentiate_below_largest(std::span<float> scores, int64_t row) {
     const float largest = std::max(largest_[row], std::ranges::max(scores));
     const float shrinkage = std::exp(largest_[row] - largest);
     largest_[row] = largest;
@@ -86,58 +75,103 @@ class Softmax {
     denominators_[row] = denominators_[row] * shrinkage + total;
   }
 
-  int64_t rows_ = 0;
   int64_t head_size_ = 0;
   std::vector<float> queries_;
   std::vector<float> scores_;
+  std::vector<float> values_;
   std::vector<float> numerators_;
   std::vector<float> denominators_;
   std::vector<float> largest_;
   host::Panels panels_;
 };
 
+int64_t length_of(const Attention& op, int64_t sequence) {
+  if (!op.lengths) return op.capacity();
+  const int32_t given = op.lengths.data<int32_t>()[sequence * op.lengths.stride(0)];
+  if (!op.has_frames) return std::clamp<int64_t>(given, 0, op.capacity());
+  require(given >= 1 && given <= op.block_table.extent(1),
+          "attention: a world must have 1 to {} pages, but got {}", op.block_table.extent(1),
+          given);
+  return given * op.keys.extent(1);
+}
+
+int64_t page_of(const Attention& op, int64_t sequence, int64_t key) {
+  if (!op.block_table) return sequence;
+  const int32_t page =
+      op.block_table.data<int32_t>()[sequence * op.block_table.stride(0) + key / op.keys.extent(1)];
+  require(page >= 0 && page < op.keys.extent(0), "attention: a {} must be below {}, but got {}",
+          op.has_frames ? "page" : "block", op.keys.extent(0), page);
+  return page;
+}
+
+/// For the queries of some tokens that share a key head.
+void attend(const Attention& op, int64_t sequence, int64_t key_head, int64_t first_token,
+            int64_t tokens) {
+  const int64_t size = op.queries.extent(3);
+  const int64_t group = op.queries.extent(2) / op.keys.extent(2);
+  const int64_t length = length_of(op, sequence);
+  const auto end_for = [&](int64_t i) {
+    return op.causal ? std::max<int64_t>(length - op.queries.extent(1) + first_token + i + 1, 0)
+                     : length;
+  };
+  const auto first_for = [&](int64_t i) {
+    return op.window > 0 ? std::max<int64_t>(end_for(i) - op.window, 0) : 0;
+  };
+  const auto heads_of = [&](const Tensor& tensor, int64_t i) {
+    return tensor.select(0, sequence).select(0, first_token + i);
+  };
+
+  thread_local Softmax softmax;
+  softmax.reset(tokens * group, size, op.is_bounded);
+  for (int64_t i = 0; i < tokens; ++i) {
+    const Tensor heads = heads_of(op.queries, i);
+    for (int64_t j = 0; j < group; ++j)
+      host::load(softmax.queries().subspan((i * group + j) * size, size), heads,
+                 key_head * group + j);
+  }
+  host::scale(softmax.queries(), op.scale_or_default());
+
+  const auto attend_to = [&](int64_t i, int64_t count, int64_t first, int64_t end) {
+    for (int64_t key = first; key < end;) {
+      const int64_t within = key % op.keys.extent(1);
+      const int64_t keys = std::min({kBlockKeys, end - key, op.keys.extent(1) - within});
+      const auto block_of = [&](const Tensor& cache) {
+        return cache.select(0, page_of(op, sequence, key))
+            .select(1, key_head)
+            .slice(0, within, within + keys);
+      };
+      softmax.attend(i * group, count * group, block_of(op.keys), block_of(op.values));
+      key += keys;
+    }
+  };
+  // The keys that all see go together. A query never touches one that it does not see.
+  const int64_t first_common = first_for(tokens - 1);
+  const int64_t end_common = std::max(end_for(0), first_common);
+  attend_to(0, tokens, first_common, end_common);
+  for (int64_t i = 0; i < tokens; ++i) {
+    attend_to(i, 1, first_for(i), std::min(first_common, end_for(i)));
+    attend_to(i, 1, end_common, end_for(i));
+    const Tensor heads = heads_of(op.out, i);
+    const int64_t row = sequence * op.queries.extent(1) + first_token + i;
+    for (int64_t head = key_head * group; head < (key_head + 1) * group; ++head) {
+      const std::span<float> out = softmax.finish(i * group + head % group, end_for(i) > 0);
+      if (op.out_squares) host::store_square_sums(out, op.out_squares, row, head * size);
+      if (op.out_block_scales) host::scale_blocks(out, op.out_block_scales, row, head * size);
+      host::store(out, heads, head);
+    }
+  }
+}
+
 }  // namespace
 
 void compute_on_host(const Attention& op) {
-  const int64_t key_heads = op.keys.extent(1);
-  const int64_t tokens = op.keys.extent(2);
-  const int64_t head_size = op.keys.extent(3);
-  const int64_t width = op.queries.extent(1) / key_heads;  // Of the heads that share a key head.
+  const int64_t tokens = op.queries.extent(1);
+  const int64_t key_heads = op.keys.extent(2);
   const int64_t blocks = ceil_div(tokens, kBlockTokens);
-
-  parallel_for(op.segments.extent(0) * key_heads * blocks, [&](int64_t index) {
-    const int64_t world = index / blocks / key_heads;
-    const int64_t head = index / blocks % key_heads;
-    const int64_t first_token = index % blocks * kBlockTokens;
-    const int64_t first_row = world * tokens + first_token;
-    const int64_t rows = std::min(kBlockTokens, tokens - first_token);
-
-    thread_local Softmax softmax;
-    softmax.reset(rows * width / head_size, head_size, op.keeps_maximum);
-    for (int64_t i = 0; i < rows; ++i) {
-      host::load(softmax.queries().subspan(i * width, width), op.queries, first_row + i,
-                 head * width);
-    }
-    host::scale(softmax.queries(), static_cast<float>(op.scale));
-
-    for (const int32_t page : pages_of(op, world)) {
-      for (int64_t key = 0; key < tokens; key += kBlockKeys) {
-        const auto block_of = [&](const Tensor& cache) {
-          return cache.select(0, page).select(0, head).slice(0, key,
-                                                             std::min(tokens, key + kBlockKeys));
-        };
-        softmax.attend(block_of(op.keys), block_of(op.values));
-      }
-    }
-
-    const std::span<float> out = softmax.finish();
-    for (int64_t i = 0; i < rows; ++i) {
-      const std::span<float> row = out.subspan(i * width, width);
-      if (op.out_squares) host::store_square_sums(row, op.out_squares, first_row + i, head * width);
-      if (op.out_block_scales)
-        host::scale_blocks(row, op.out_block_scales, first_row + i, head * width);
-      host::store(row, op.out, first_row + i, head * width);
-    }
+  parallel_for(op.queries.extent(0) * key_heads * blocks, [&](int64_t index) {
+    const int64_t first = index % blocks * kBlockTokens;
+    attend(op, index / blocks / key_heads, index / blocks % key_heads, first,
+           std::min(kBlockTokens, tokens - first));
   });
 }
 

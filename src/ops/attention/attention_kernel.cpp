@@ -1,58 +1,107 @@
-#include "ops/attention/kernels.h"
-#include "quark/lang/threads.h"
-#include "quark/ops/sequence_attention.h"
+#include <bit>
+#include <numbers>
+
+#include "kernels/attention/attention.h"
+#include "ops/attention/attention.h"
+#include "ops/launch.h"
 
 namespace quark::ops {
+
+using namespace kernels;
+
 namespace {
 
-auto* form_for(const attention::Problem& problem, const ir::Target& target) {
-  if (target.has(ir::Capability::kSimdgroupMatrix)) return attention::launch_simd_kernel;
-  const bool suits_wgmma = target.has(ir::Capability::kWgmma) && problem.head_size == 64 &&
-                           (problem.keys == DType::kBf16 || problem.fp8());
-  return suits_wgmma ? attention::launch_warpgroup_kernel : attention::launch_warp_kernel;
+AttentionOperands operands_of(const Arguments& arguments) {
+  return {arguments["queries"],          arguments["keys"],        arguments["values"],
+          arguments["block_table"],      arguments["lengths"],     arguments.scalar("log2_scale"),
+          arguments.integer("window"),   arguments["upcoming"],    arguments["out"],
+          arguments["out_block_scales"], arguments["out_squares"], arguments["parts"],
+          arguments["statistics"]};
 }
 
-void key_counts_kernel(const Arguments& arguments, const int& tokens) {
-  const lang::Argument segments = arguments["segments"];
-  lang::for_each_item(segments.extent(0), [&](lang::I32 world) {
-    const lang::I32 pages = load_int(segments.input().advanced(world, segments.stride(0)));
-    store_int(arguments["counts"].output() + world,
-              min(max(pages, 0), segments.extent(1) - 1) * tokens);
-  });
+void attention_kernel(const Arguments& arguments, const AttentionPlan& plan) {
+  attention(plan, operands_of(arguments));
 }
 
-/// A world is a sequence, and its pages are blocks.
-void attend_as_sequences(Queue& queue, const Attention& op, const attention::Problem& problem) {
-  const Tensor lengths = queue.scratch(DType::kI32, {problem.worlds});
-  launch(queue, "key_counts", key_counts_kernel, problem.tokens,
-         {{"segments", op.segments}, {"counts", lengths}});
-  const Shape heads = {problem.worlds, problem.tokens, problem.key_heads * problem.group,
-                       problem.head_size};
-  run(queue, SequenceAttention{.queries = op.queries.reshape(heads),
-                               .keys = op.keys.permute({0, 2, 1, 3}),
-                               .values = op.values.permute({0, 2, 1, 3}),
-                               .block_table = op.segments.slice(1, 1, op.segments.extent(1)),
-                               .lengths = lengths,
-                               .scale = static_cast<float>(op.scale),
-                               .out = op.out.reshape(heads)});
+void merge_kernel(const Arguments& arguments, const int& most_parts) {
+  merge_parts({.log2_scale = arguments.scalar("log2_scale"),
+               .out = arguments["out"],
+               .parts = arguments["parts"],
+               .statistics = arguments["statistics"]},
+              most_parts);
+}
+
+AttentionProblem problem_of(const Attention& op) {
+  const auto narrow = [](int64_t extent) { return static_cast<int>(extent); };
+  const int capacity = narrow(op.capacity());
+  const float scale = op.scale_or_default();
+  AttentionProblem problem{
+      {narrow(op.queries.extent(0)), narrow(op.queries.extent(1)), capacity, op.window}};
+  problem.heads = narrow(op.queries.extent(2));
+  problem.key_heads = narrow(op.keys.extent(2));
+  problem.size = narrow(op.queries.extent(3));
+  problem.page = op.block_table ? narrow(op.keys.extent(1)) : 0;
+  problem.source = op.is_bounded    ? KeySource::kFrames
+                   : op.block_table ? KeySource::kPages
+                                    : KeySource::kDense;
+  problem.counts_pages = op.has_frames;
+  problem.causal = op.causal;
+  problem.has_window = op.window > 0 && op.window < capacity;
+  problem.has_boxes = op.is_bounded || (!op.block_table && !op.lengths &&
+                                        (!problem.has_window || problem.tokens >= capacity));
+  problem.is_bounded = op.is_bounded;
+  problem.scale_sign = scale > 0 ? 1 : scale < 0 ? -1 : 0;
+  problem.keys = op.keys.dtype();
+  problem.values = op.values.dtype();
+  problem.fresh_pages = op.fresh_pages;
+  problem.scales_blocks = static_cast<bool>(op.out_block_scales);
+  return problem;
 }
 
 }  // namespace
 
 void detail::launch_kernel(Queue& queue, const Attention& op) {
-  const auto problem = attention::Problem::of(op);
-  if (op.keeps_maximum && target_of(queue).has(ir::Capability::kMmaSync))
-    return attend_as_sequences(queue, op, problem);
-  const auto launch_form = form_for(problem, target_of(queue));
-  launch_form(queue, problem,
-              {{"queries", op.queries},
-               {"keys", op.keys},
-               {"values", op.values},
-               {"segments", op.segments},
-               {"out", op.out},
-               {"out_block_scales", op.out_block_scales},
-               {"out_squares", op.out_squares},
-               {"upcoming", op.upcoming}});
+  const AttentionProblem problem = problem_of(op);
+  AttentionProblem typical = problem;
+  if (!op.is_bounded) {
+    typical.tokens = size_class(queue, problem.tokens);
+    typical.capacity = size_class(queue, problem.capacity);
+  }
+  int count = 1;
+  const AttentionPlan plan = AttentionPlan::choose(typical, target_of(queue), count);
+  const int64_t rows = int64_t{problem.sequences} * problem.tokens * problem.heads;
+  const Tensor parts =
+      count > 1 ? queue.scratch(DType::kF32, {count, rows, problem.size}) : Tensor();
+  const Tensor statistics = count > 1 ? queue.scratch(DType::kF32, {rows, count, 2}) : Tensor();
+  const float log2_scale =
+      problem.scale_sign == 0
+          ? 1
+          : static_cast<float>(std::abs(op.scale_or_default()) / std::numbers::ln2);
+
+  // "M" marks what is dynamic: all but a pool's size and the heads.
+  const Signature results{"merge_attention",
+                          {{"log2_scale", log2_scale},
+                           {"out", op.out, "[M, M]"},
+                           {"parts", parts, "[M, M]"},
+                           {"statistics", statistics, "[M, M]"}}};
+  const std::string_view cache = op.block_table ? "" : "[M, M]";
+  launch(queue,
+         Signature(results)
+             .named("attention")
+             .with({{"queries", op.queries, "[M, M]"},
+                    {"keys", op.keys, cache},
+                    {"values", op.values, cache},
+                    {"block_table", op.block_table, "[M, M]"},
+                    {"lengths", op.lengths, "[M]"},
+                    {"window", op.window},
+                    {"out_block_scales", op.out_block_scales},
+                    {"out_squares", op.out_squares},
+                    {"upcoming", op.upcoming}}),
+         attention_kernel, plan, problem.summary());
+  // Two kernels for each doubling of the parts.
+  const auto step =
+      static_cast<int>(std::max(1U, std::bit_floor(static_cast<unsigned>(count)) / 2));
+  if (count > 1) launch(queue, results, merge_kernel, round_up(count, step));
 }
 
 }  // namespace quark::ops

@@ -12,7 +12,7 @@
 #include "ir/target.h"
 #include "kernels/gemm/types.h"
 #include "ops/cases/operands.h"
-#include "runtime/stream.h"
+#include "runtime/device.h"
 
 namespace quark::ops {
 
@@ -74,9 +74,15 @@ class CaseList {
   template <class Build>
   void add(CaseSize size, std::string name, const Work& work, double error, const Build& build) {
     using Op = decltype(build(std::declval<Operands&>()));
-    cases_.push_back({std::move(name), size, work, error, build,
-                      launcher_for<Op>([](Queue& queue, const Op& op) { run(queue, op); })});
+    const auto submit = [is_dynamic = !has_static_shapes](Queue& queue, const Op& op) {
+      QueueAdapter adapted(queue, {.has_dynamic_shapes = is_dynamic});
+      run(adapted, op);
+    };
+    cases_.push_back({std::move(name), size, work, error, build, launcher_for<Op>(submit)});
   }
+
+  /// Whether the family's next cases run as in the engine.
+  bool has_static_shapes = false;
 
   std::vector<Case> take() && { return std::move(cases_); }
 

@@ -36,6 +36,8 @@ class Operands {
 
   Operands(Stream& stream, uint64_t seed) : stream_(stream), random_state_(seed) {}
 
+  const Queue& queue() const { return stream_; }
+
   Tensor random(DType dtype, const Shape& shape, const Distribution& distribution = bell(0, 1));
   Tensor floats(DType dtype, const Shape& shape,
                 const std::function<float(int64_t index, float sample)>& element);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ops/activation.h"
-#include "runtime/stream.h"
+#include "ops/signature.h"
 
 namespace quark::ops {
 
@@ -32,6 +32,7 @@ void run(Queue& queue, const Conv& op);
 int64_t window_positions(const Conv& op, int axis);
 
 namespace detail {
+Signature signature_of(const Conv& op);
 void compute_on_host(const Conv& op);
 void launch_kernel(Queue& queue, const Conv& op);
 }  // namespace detail

@@ -140,6 +140,7 @@ void add_encoder(const Layers& layers) {
 }  // namespace
 
 void add_conv_cases(CaseList& list) {
+  list.has_static_shapes = true;
   for (const waypoint::Preset& preset : waypoint::kPresets) {
     for (const bool half_sums : {false, true}) add_decoder({list, preset, half_sums});
   }

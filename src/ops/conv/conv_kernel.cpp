@@ -20,8 +20,6 @@ constexpr int kStripPeriod = 8;  // The rows of the tallest tile.
 struct Options {
   GemmPlan plan;
   Grid grid;
-  bool spread;
-  Activation activation;
 
   bool operator==(const Options&) const = default;
 };
@@ -39,25 +37,25 @@ Matrix as_matrix(const Argument& images, const Pointer& base, const Grid& grid,
           [=](I32 row) { return conv::has_pixel(images, move(grid.place_of(row))); }};
 }
 
-Destination spread_destination(const Argument& out, const Grid& grid, const Window& window) {
+Destination spread_destination(const Argument& out, const Grid& grid, const TileCoord& coord) {
   const int channels = out.extent(4);
   const int frames = out.extent(1) / grid.frames;
-  const I32 part = window.column / channels;
+  const I32 part = coord.column / channels;
   const auto move = [=](const Grid::Place& place) {
     return Grid::Place{place.world, place.frame * frames + part / 4, place.y * 2 + part / 2 % 2 - 1,
                        place.x * 2 + part % 2 - 1};
   };
   // A block's last tile may reach past the last part.
-  const I32 column = select(part < 4 * frames, window.column % channels, channels);
-  return {as_matrix(out, out.output(), grid, move), window.at_column(column)};
+  const I32 column = select(part < 4 * frames, coord.column % channels, channels);
+  return {as_matrix(out, out.output(), grid, move), coord.at_column(column)};
 }
 
 /// It waits in its own type, which takes half the registers.
 Epilogue add_residual(const Argument& residual, const Grid& grid) {
   if (!residual) return {};
-  const auto prepare = [=](const Window& window) -> Epilogue::Finish {
-    return [=, packed = load_packed(as_matrix(residual, residual.input(), grid), window)](
-               const Tile& x) { return x + unpack(packed, window); };
+  const auto prepare = [=](const TileCoord& coord) -> Epilogue::Finish {
+    return [=, packed = load_packed(as_matrix(residual, residual.input(), grid), coord)](
+               const Tile& x) { return x + unpack(packed, coord); };
   };
   return {.prepare = prepare, .registers_per_fragment = kAllRows / 2};
 }
@@ -66,10 +64,10 @@ void conv_kernel(const Arguments& arguments, const Options& options) {
   const Grid& grid = options.grid;
   const Argument out = arguments["out"];
   const Epilogue activate_and_store = kernels::apply([&](const Tile& x) {
-    const Destination to = options.spread
-                               ? spread_destination(out, grid, x.window())
-                               : Destination(as_matrix(out, out.output(), grid), x.window());
-    to.store(activate(x, options.activation));
+    const Destination to = arguments.option<bool>("spread")
+                               ? spread_destination(out, grid, x.coord())
+                               : Destination(as_matrix(out, out.output(), grid), x.coord());
+    to.store(activate(x, arguments.option<Activation>("activation")));
     return x;
   });
   gemm(options.plan, conv::patches(arguments, grid),
@@ -109,9 +107,9 @@ Options choose_options(const Conv& op, const ir::Target& target) {
     problem.tap_rows = kStripWidth;
   }
   GemmPlan plan = GemmPlan::choose(problem, target);
-  plan.epilogue_columns =
-      std::gcd(std::min(32, plan.warp_columns()), op.spread ? narrow(op.out.extent(4)) : 0);
-  return {plan, grid, op.spread, op.activation};
+  plan.problem.epilogue_columns =
+      std::gcd(std::min(32, plan.share_columns()), op.spread ? narrow(op.out.extent(4)) : 0);
+  return {plan, grid};
 }
 
 }  // namespace
@@ -125,14 +123,10 @@ void detail::launch_kernel(Queue& queue, const Conv& op) {
                              .n = static_cast<int>(channels),
                              .k = static_cast<int>(op.weight.element_count() / channels),
                              .half_sums = op.half_sums};
-  launch(queue, "conv", conv_kernel, options,
-         {{"input", op.input},
-          {"second_input", op.second_input},
-          {"weight", op.weight.reshape({channels, op.weight.element_count() / channels})},
-          {"bias", op.bias ? op.bias.reshape({1, channels}) : Tensor()},
-          {"residual", op.residual},
-          {"out", op.out}},
-         unpadded.summary(/*bytes=*/0));
+  launch(queue,
+         signature_of(op).with({{"weight", op.weight.reshape({channels, unpadded.k})},
+                                {"bias", op.bias ? op.bias.reshape({1, channels}) : Tensor()}}),
+         conv_kernel, options, unpadded.summary(/*bytes=*/0));
 }
 
 }  // namespace quark::ops

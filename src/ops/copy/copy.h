@@ -18,9 +18,6 @@ namespace detail {
 void compute_on_host(const Copy& op);
 void compute_on_host(const Combine& op);
 void compute_on_host(const CopyRows& op);
-void launch_kernel(Queue& queue, const Copy& op);
-void launch_kernel(Queue& queue, const Combine& op);
-void launch_kernel(Queue& queue, const CopyRows& op);
 }  // namespace detail
 
 }  // namespace quark::ops

@@ -1,40 +1,45 @@
-// The engine fuses these into its products. Alone, they are other ops on views.
+// The engine fuses these into its GEMMs. Alone, they are other ops on views.
 #include "quark/ops/frames.h"
 
-#include <cmath>
-
-#include "ops/attention/attention.h"
-#include "ops/rows/validate.h"
+#include "ops/define.h"
 #include "quark/ops/copy.h"
 #include "quark/ops/modulate.h"
-#include "runtime/device.h"
 
 namespace quark::ops {
+namespace {
 
-void run(Queue& queue, const FrameAttention& op) {
-  const Validator check("frame_attention", queue.device(), /*allows_empty=*/true);
-  check.required("queries", op.queries).type(queue.device().activation_type(DType::kBf16));
-  check.required("keys", op.keys).shape({kAny, kAny, kAny, kAny});
-  check.required("out", op.out).shape(op.queries.shape());
-  if (op.out.element_count() == 0) return;
-  run(queue, Attention{.queries = op.queries,
-                       .keys = op.keys,
-                       .values = op.values,
-                       .segments = op.segments,
-                       .scale = op.scale.value_or(1 / std::sqrt(op.keys.extent(3))),
-                       .out = op.out,
-                       .keeps_maximum = !op.bounded});
+Signature signature_of(const KvCacheUpdate& op) {
+  return {"kv_cache_update",
+          {{"keys", op.keys, "strided [M, N]"},
+           {"values", op.values, "strided [M, N]"},
+           {"pages", op.pages, "i32 [W]"},
+           {"key_cache", op.key_cache, "out aligned_rows [P, Hkv, T, D]"},
+           {"value_cache", op.value_cache, "out aligned_rows [P, Hkv, T, D]"}}};
 }
 
+Signature signature_of(const ValueResidual& op) {
+  return {"value_residual",
+          {{"values", op.values, "[M, N]"},
+           {"first_values", op.first_values, "[M, N]"},
+           {"mix", op.mix, "[1]"},
+           {"out", op.out, "out [M, N]"}}};
+}
+
+Signature signature_of(const EulerStep& op) {
+  return {"euler_step",
+          {{"x", op.x, "[M, N]"},
+           {"velocity", op.velocity, "[M, N]"},
+           {"step", op.step, "[groups of M]"},
+           {"out", op.out, "out [M, N]"}}};
+}
+
+}  // namespace
+
 void run(Queue& queue, const KvCacheUpdate& op) {
-  const Validator check("kv_cache_update", queue.device(), /*allows_empty=*/true);
-  check.required("pages", op.pages).type(DType::kI32).shape({kAny});
-  check.required("key_cache", op.key_cache).any_float().shape({kAny, kAny, kAny, kAny}).aligned(1);
+  const Validator check(queue, signature_of(op));
   const Shape& cache = op.key_cache.shape();
-  check.required("value_cache", op.value_cache).any_float().shape(cache).aligned(1);
-  const int64_t worlds = op.pages.extent(0);
-  check.required("keys", op.keys).any_float().shape({worlds * cache[2], cache[1] * cache[3]});
-  check.required("values", op.values).any_float().shape(op.keys.shape());
+  const int64_t worlds = check["W"];
+  check("keys").shape({worlds * cache[2], cache[1] * cache[3]});
   if (op.keys.element_count() == 0) return;
 
   const auto write = [&](const Tensor& rows, const Tensor& to) {
@@ -49,26 +54,24 @@ void run(Queue& queue, const KvCacheUpdate& op) {
 }
 
 void run(Queue& queue, const ValueResidual& op) {
-  const RowValidator check("value_residual", queue.device(), "values", op.values);
-  check.matrix("first_values", op.first_values);
-  check.required("mix", op.mix).any_float().shape({1});
-  check.matrix("out", op.out);
-
+  const Validator check(queue, signature_of(op));
   const Tensor difference = queue.scratch(DType::kF32, op.values.shape());
   run(queue, Combine{op.first_values, Operator::kSubtract, op.values, difference});
   run(queue, EulerStep{op.values, difference, op.mix, op.out});
 }
 
 void run(Queue& queue, const EulerStep& op) {
-  const RowValidator check("euler_step", queue.device(), "x", op.x);
-  check.matrix("velocity", op.velocity);
-  check.required("step", op.step).any_float().shape({kAny}).divides_rows(check.rows);
-  check.matrix("out", op.out);
-
+  const Validator check(queue, signature_of(op));
   run(queue, Modulate{.x = op.velocity,
                       .gate = op.step.reshape({op.step.extent(0), 1}),
                       .residual = op.x,
                       .out = op.out});
+}
+
+void add_frames_ops(OpList& list) {
+  list.add<KvCacheUpdate>(signature_of);
+  list.add<ValueResidual>(signature_of);
+  list.add<EulerStep>(signature_of);
 }
 
 }  // namespace quark::ops

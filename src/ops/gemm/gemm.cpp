@@ -1,59 +1,107 @@
 #include "ops/gemm/gemm.h"
 
-#include "ops/dispatch.h"
-#include "ops/validate.h"
+#include "ops/define.h"
 
 namespace quark::ops {
 
-namespace {
-
-void check_row_scaling(const Validator& check, const Gemm& op) {
-  const auto& [residual_squares, input_squares, growth, scales] = op.next_rows;
-  const int64_t m = op.a.extent(0);
-  check.required("next_a", op.next_a);
-  check.required("next_rows.residual_squares", residual_squares)
-      .square_sums_of(m, op.weight.extent(0))
-      .apart_from("next_squares", op.next_squares);
-  check.required("next_rows.input_squares", input_squares)
-      .square_sums_of(m, op.a.extent(1))
-      .apart_from("next_squares", op.next_squares);
-  check.required("next_rows.growth", growth).type(DType::kF32).shape({kAny, 1});
-  check.that(m % growth.extent(0) == 0, "'next_rows.growth' must split {} rows into equal groups",
-             m);
-  check.required("next_rows.scales", scales)
-      .type(DType::kF32)
-      .shape({m})
-      .contiguous()
-      .apart_from("a_scales", op.a_scales);
+Signature detail::signature_of(const Linear& op, bool is_routed) {
+  const bool is_stack = op.weight.rank() == 3;
+  const bool is_plain = !is_stack && !op.glu;
+  return {.op = "linear",
+          .fields = {{"a", op.a, is_routed ? "any [R, K]" : "any [M, K]"},
+                     {"weight", op.weight, is_stack ? "any [B, W, K]" : "any [W, K]"},
+                     {"out", op.out, op.glu ? "out [M, N]" : "out [M, W]"},
+                     {"alpha", op.alpha},
+                     {"a_scale", op.a_scale,
+                      is_routed ? "optional f32 [R or 1]" : "optional f32 [M or 1]"},
+                     {"weight_scale", op.weight_scale,
+                      is_stack ? "optional f32 [B or 1, W or 1]" : "optional f32 [1, W or 1]"},
+                     {"bias", op.bias,
+                      is_plain   ? "optional [groups of M, W]"
+                      : is_stack ? "optional [B or 1, W]"
+                                 : "optional [1, W]"},
+                     {"activation", op.activation},
+                     {"glu", op.glu},
+                     {"gate", op.gate,
+                      op.glu ? "optional [groups of M, N]" : "optional [groups of M, W]"},
+                     {"residual", op.residual, op.glu ? "optional [M, N]" : "optional [M, W]"},
+                     {"beta", op.beta},
+                     {"out_scale", op.out_scale, "optional f32 [1]"},
+                     {"constant_weight", op.constant_weight},
+                     {"fast_accum", op.fast_accum}},
+          .dynamic = "M R G"};
 }
 
-}  // namespace
+Signature detail::signature_of(const Gemm& op) {
+  const bool scales_rows = static_cast<bool>(op.next_rows.scales);
+  Signature all =
+      signature_of(op, static_cast<bool>(op.groups))
+          .named(op.name)
+          .with({{"groups", op.groups, "optional i32 [G, *]"},
+                 {"a_squares", op.a_squares, "optional"},
+                 {"a_block_scales", op.a_block_scales, "optional any [G, *, *]"},
+                 {"next_scale", op.next_scale, "optional aligned_rows [groups of M, W]"},
+                 {"next_a", op.next_a,
+                  scales_rows || op.next_scale ? "out any aligned_rows [M, W]"
+                                               : "optional out any aligned_rows [M, W]"},
+                 {"next_block_scales", op.next_block_scales, "optional out"},
+                 {"next_squares", op.next_squares, "optional out"},
+                 {"residual_squares", op.next_rows.residual_squares, scales_rows ? "" : "optional"},
+                 {"input_squares", op.next_rows.input_squares, scales_rows ? "" : "optional"},
+                 {"growth", op.next_rows.growth,
+                  scales_rows ? "f32 strided [groups of M, 1]" : "optional"},
+                 {"next_row_scales", op.next_rows.scales, "optional out f32 contiguous [M]"},
+                 {"half_sums", op.half_sums},
+                 {"upcoming", op.upcoming, "optional any"}});
+  if (op.out || !(op.next_a || op.next_squares)) return all;
+  return std::move(all).with({{"out", op.out, "optional"}});
+}
 
-void run(Queue& queue, const Gemm& op) {
-  const Validator check("gemm", queue.device());
-  check.product(op);
-  const int64_t m = op.a.extent(0);
-  const int64_t n = op.weight.extent(0);
-  check.optional("gate", op.gate).row_groups(m, n);
-  check.optional("residual", op.residual).any_float().shape({m, n}).aligned_rows();
+void detail::check_gemm(const Validator& check, const Gemm& op) {
+  const int64_t m = check["M"];
+  const int64_t k = check["K"];
+  const int64_t w = check["W"];
+  op.a_block_scales ? check("a").mma() : check("a").narrow_float();
+  check.that(k > 0, "'a' must have columns, but got {}", to_string(op.a));
+  check.that(op.matrices() <= 1 || op.weight.stride(0) == w * op.weight.stride(1),
+             "the matrices of 'weight' must follow each other, but got {}",
+             describe_layout(op.weight));
+  check("weight").extent_multiple(op.weight.rank() - 2,
+                                  (op.glu ? 2 : 1) * (check.runs_kernels() ? 8 : 1));
+  if (op.glu) check("out").shape({m, w / 2});
+  if (!op.groups && op.weight.rank() == 3) check("weight").divides_rows(m);
+  check("out").apart_from("a", op.a);
+  if (check.runs_kernels()) {
+    check("weight").type(op.a.dtype()).aligned(op.weight.rank() - 1);
+    for (const char* name : {"a", "out", "bias", "gate", "residual"}) check(name).aligned_rows();
+    if (op.weight_scale && op.weight_scale.extent(1) > 1) check("weight_scale").aligned_rows();
+  } else {
+    check("weight").any_float();
+  }
 
-  check.optional("out", op.out).any_float().shape({m, n}).aligned_rows().apart_from("a", op.a);
-  check.optional("next_scale", op.next_scale).row_groups(m, n);
-  check.optional("next_a", op.next_a).shape({m, n}).aligned_rows().apart_from("a", op.a);
-  if (!op.next_block_scales) check.optional("next_a", op.next_a).any_float();
-  check.optional("next_block_scales", op.next_block_scales)
+  check("a_squares").square_sums_of(m, k);
+  check("a_block_scales").block_scales_of("a", op.a);
+  check.half_sums(op.half_sums, op.a);
+  check("next_a").apart_from("a", op.a);
+  if (!op.next_block_scales) check("next_a").any_float();
+  check("next_block_scales")
       .block_scales_of("next_a", op.next_a)
       .apart_from("a_block_scales", op.a_block_scales);
-  check.optional("next_squares", op.next_squares)
-      .square_sums_of(m, n)
-      .apart_from("a_squares", op.a_squares);
-  check.that(op.out || op.next_a || op.next_squares,
-             "one of 'out', 'next_a' and 'next_squares' is required, but got none");
-  check.that(op.next_a || !op.next_scale, "'next_scale' needs 'next_a', but got nothing");
-  check.optional("upcoming", op.upcoming).aligned();
-  if (op.next_rows.scales) check_row_scaling(check, op);
-
-  dispatch(queue, op, detail::compute_on_host, detail::launch_kernel);
+  check("next_squares").square_sums_of(m, w).apart_from("a_squares", op.a_squares);
+  check("residual_squares").square_sums_of(m, w).apart_from("next_squares", op.next_squares);
+  check("input_squares").square_sums_of(m, k).apart_from("next_squares", op.next_squares);
+  check("next_row_scales").apart_from("a_scale", op.a_scale);
+  check("upcoming").aligned();
 }
+
+void run(Queue& queue, const Gemm& op) {
+  const Validator check(queue, detail::signature_of(op));
+  detail::check_gemm(check, op);
+  Gemm needed = op;
+  if (op.beta == 0) needed.residual = {};
+  if (check.has_work()) dispatch(queue, needed, detail::compute_on_host, detail::launch_kernel);
+}
+
+void add_gemm_ops(OpList& list) { list.add<Gemm>(detail::signature_of); }
 
 }  // namespace quark::ops

@@ -59,15 +59,14 @@ struct GemmSpec {
       return present ? trim(make.random(kF32, {groups, n + gap}, bell(mean, 0.5))) : Tensor();
     };
 
-    Gemm op{.a = trim(make.random(type, {m, k + gap})),
-            .weight = trim(make.weight(type, {n, k + gap})),
-            .bias = by_group(bias, 0),
-            .activation = activation,
-            .gate = by_group(gate, 0.5),
-            .next_scale = by_group(next_scale, 1),
-            .half_sums = half_sums,
-            .fast_accum = true,  // As in the engine.
-            .constant_weight = constant_weight};
+    Gemm op{{.a = trim(make.random(type, {m, k + gap})),
+             .weight = trim(make.weight(type, {n, k + gap})),
+             .bias = by_group(bias, 0),
+             .activation = activation,
+             .gate = by_group(gate, 0.5),
+             .constant_weight = constant_weight,
+             .fast_accum = true},  // As in the engine.
+            {.next_scale = by_group(next_scale, 1), .half_sums = half_sums}};
     if (a_squares) op.a_squares = make.random(kF32, square_sums_shape(m, k), bell(20, 5));
     if (residual == Residual::kSeparate) op.residual = trim(make.random(type, padded));
     if (out && residual == Residual::kInPlace) {
@@ -80,7 +79,7 @@ struct GemmSpec {
       op.next_squares =
           make.output("next_squares", out ? kF32 : squares_type(), square_sums_shape(m, n));
     }
-    if (is_bounded() || type == kI8) op.weight_scales = make.weight_scales(type, {n, k});
+    if (is_bounded() || type == kI8) op.weight_scale = make.weight_scales(type, {n, k});
     if (is_bounded()) add_row_scales(make, op);
     if (type == kI8) {
       op.a_block_scales = make.block_scales(m, k);
@@ -93,7 +92,7 @@ struct GemmSpec {
   DType squares_type() const { return is_bounded() ? kBf16 : kF32; }
 
   void add_row_scales(Operands& make, Gemm& op) const {
-    if (a_squares) op.a_scales = make.random(kF32, {m}, bell(1, 0.1));
+    if (a_squares) op.a_scale = make.random(kF32, {m}, bell(1, 0.1));
     if (residual == Residual::kAbsent) return;
     const Distribution sums = bell(32, 5);
     op.next_rows = {.residual_squares = make.random(kF32, square_sums_shape(m, n), sums),
@@ -103,7 +102,7 @@ struct GemmSpec {
   }
 };
 
-/// The first product of a branch, which finishes the norm before it.
+/// The first GEMM of a branch, which finishes the norm before it.
 GemmSpec branch_start(GemmSpec spec) {
   spec.a_squares = spec.bias = true;
   spec.activation = kSilu;
@@ -115,7 +114,7 @@ GemmSpec branch_start(GemmSpec spec) {
   return spec;
 }
 
-/// A product that writes the residual stream, and begins the next norm.
+/// A GEMM that writes the residual stream, and begins the next norm.
 GemmSpec stream_start(GemmSpec spec) {
   spec.out = kF32;
   spec.next_scale = spec.next_a = spec.next_squares = true;
@@ -178,7 +177,9 @@ void add_production(CaseList& list) {
 }  // namespace
 
 void add_gemm_cases(CaseList& list) {
+  list.has_static_shapes = true;
   add_production(list);
+  list.has_static_shapes = false;
   const auto add = [&](std::string_view name, const GemmSpec& spec) {
     list.add(kSmall, name, spec);
   };

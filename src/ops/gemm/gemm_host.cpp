@@ -3,7 +3,7 @@
 
 #include "core/fp8.h"
 #include "ops/gemm/gemm.h"
-#include "ops/host/product.h"
+#include "ops/host/projection.h"
 #include "ops/host/rows.h"
 #include "ops/host/simd.h"
 
@@ -28,14 +28,27 @@ float row_scale(const RowScaling& scaling, int64_t row) {
 }  // namespace
 
 void compute_on_host(const Gemm& op) {
-  const int64_t m = op.a.extent(0);
+  const int64_t m = op.rows();
+  Tensor second_half;
+  if (op.glu) {
+    second_half = Tensor::empty(op.a.device(), DType::kF32, {m, op.columns()});
+    host::project(op, 1, kPieceWidth, [&](int64_t row, int64_t column, std::span<float> h) {
+      host::store(h, second_half, row, column);
+    });
+  }
   const auto epilogue = [&](int64_t row, int64_t column, std::span<float> y) {
     host::activate(y, op.activation);
-    if (op.gate) host::multiply(y, host::group_at(op.gate, row, m, column));
+    host::combine(host::multiply, y, second_half, row, m, column);
+    host::combine(host::multiply, y, op.gate, row, m, column);
     if (op.residual) {
-      std::array<float, kPieceWidth> residual;
-      host::load({residual.data(), y.size()}, op.residual, row, column);
+      std::array<float, kPieceWidth> all;
+      const std::span<float> residual(all.data(), y.size());
+      host::load(residual, op.residual, row, column);
+      host::scale(residual, op.beta);
       host::add(y, residual.data());
+    }
+    if (op.out_scale) {
+      for (float& value : y) value /= *op.out_scale.data<float>();
     }
     if (op.out) host::store(y, op.out, row, column);
     if (op.next_squares) host::store_square_sums(y, op.next_squares, row, column);
@@ -44,11 +57,11 @@ void compute_on_host(const Gemm& op) {
       host::scale(y, 1 / scale);
       if (column == 0) op.next_rows.scales.data<float>()[row] = scale;
     }
-    if (op.next_scale) host::multiply(y, host::group_at(op.next_scale, row, m, column));
+    host::combine(host::multiply, y, op.next_scale, row, m, column);
     if (op.next_block_scales) host::scale_blocks(y, op.next_block_scales, row, column);
     if (op.next_a) host::store(y, op.next_a, row, column);
   };
-  host::compute(host::Product::of(op), kPieceWidth, epilogue);
+  host::project(op, 0, kPieceWidth, epilogue);
 }
 
 }  // namespace quark::ops::detail

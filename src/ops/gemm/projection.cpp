@@ -1,9 +1,9 @@
 #include "ops/gemm/projection.h"
 
+#include <cmath>
+
+#include "kernels/block_scales_kernel.h"
 #include "kernels/rows/elements.h"
-#include "kernels/square_sums_kernel.h"
-#include "ops/activation.h"
-#include "quark/lang/math.h"
 
 namespace quark::ops {
 
@@ -12,32 +12,159 @@ using namespace lang;
 
 namespace {
 
-/// What an RMS norm would have multiplied each row of `a` by, times the row's scale.
-Tile row_factors(const Arguments& arguments, const Window& window) {
-  const Argument a = arguments["a"];
-  const Argument squares = arguments["a_squares"];
-  const Argument scales = arguments["a_scales"];
-  Tile factors = Tile::by_row(window, [&](I32 row) {
-    return scales ? load_float(scales.input() + min(row, a.extent(0) - 1)) : 1;
-  });
-  if (!squares) return factors;
-  return factors * map(totals_of_squares(squares, window, a.extent(0)) * (1.0 / a.extent(1)),
-                       [](F32 mean) { return inverse_rms(mean, kRmsEpsilon); });
+/// The rows that are likely to be multiplied, with their padding.
+int busy_rows(const Gemm& op) {
+  const int64_t rows = op.rows();
+  const int64_t matrices = op.matrices();
+  if (!op.groups)
+    return static_cast<int>(matrices > 1 ? matrices * round_up(rows / matrices, 64) : rows);
+  const int64_t tile = op.groups.extent(1) - 1;
+  const double each = static_cast<double>(rows) / static_cast<double>(matrices);
+  const double tiles =
+      std::max(1 - std::exp(-each), each / static_cast<double>(tile) + 0.5 * (each > 1));
+  return static_cast<int>(std::ceil(tiles * static_cast<double>(matrices)) *
+                          static_cast<double>(tile));
 }
 
 }  // namespace
 
-void project(const Arguments& arguments, const GemmPlan& plan, bool constant_weight,
-             const Epilogue& epilogue) {
-  OperandA a = dense(arguments["a"]);
-  a.block_scales = arguments["a_block_scales"];
-  a.row_factors = [&](const Window& window) { return row_factors(arguments, window); };
-  gemm(plan, a,
-       {.matrix = arguments["weight"],
-        .is_constant = constant_weight,
-        .upcoming = arguments["upcoming"]},
-       multiply(grouped(arguments["weight_scales"], a.rows)) |
-           add(grouped(arguments["bias"], a.rows)) | epilogue);
+GemmProblem problem_of(const Gemm& op, int epilogue_columns) {
+  const bool is_nvfp4 = static_cast<bool>(op.weight_block_scales);
+  return {.op = is_nvfp4    ? "nvfp4_gemm"
+                : op.groups ? (op.glu ? "expert_glu" : "expert_gemm")
+                            : (op.glu ? "glu" : "gemm"),
+          .m = busy_rows(op),
+          .n = static_cast<int>(op.weight.extent(-2)),
+          .k = static_cast<int>(op.weight.extent(-1) * (is_nvfp4 ? 2 : 1)),
+          .epilogue_columns = epilogue_columns,
+          .dtype = op.a.dtype(),
+          .half_sums = op.half_sums,
+          .fast_accum = op.fast_accum,
+          .gathers = static_cast<bool>(op.groups),
+          .has_boxes = !op.groups,
+          .group_rows = op.groups ? static_cast<int>(op.groups.extent(1) - 1) : 0,
+          .is_nvfp4 = is_nvfp4};
+}
+
+void launch_gemm(Queue& queue, const Gemm& op, Signature signature,
+                 void (*body)(const Arguments&, const GemmPlan&), const GemmProblem& problem,
+                 double bytes) {
+  GemmProblem typical = problem;
+  typical.m = size_class(queue, problem.m);
+  launch(queue,
+         std::move(signature).with(
+             {{"weight", op.weight.reshape({op.matrices() * problem.n, op.weight.extent(-1)})},
+              {"weight_block_scales", op.weight_block_scales}}),
+         body, GemmPlan::choose(typical, target_of(queue)), problem.summary(bytes));
+}
+
+Projection::Projection(const Arguments& arguments, const GemmPlan& plan)
+    : arguments_(arguments),
+      plan_(plan),
+      a_(arguments["a"]),
+      groups_(arguments["groups"]),
+      matrices_(arguments["weight"].extent(0) / plan.problem.n),
+      columns_(arguments["out"] ? arguments["out"].extent(1) : plan.problem.n),
+      is_glu_(arguments.option<bool>("glu")),
+      is_plain_(!groups_ && matrices_ == 1),
+      rows_((groups_ ? arguments["out"] : a_).size(0)),
+      own_(groups_ ? groups_.extent(1) - 1 : rows_ / matrices_),
+      padded_(is_plain_ ? own_ : divide_up(own_, plan.row_alignment()) * plan.row_alignment()) {}
+
+void Projection::build(const Epilogue& epilogue) const {
+  OperandA a = is_plain_ ? dense(a_)
+                         : gathered(a_, count(), std::bind_front(&Projection::a_row, this),
+                                    std::bind_front(&Projection::exists, this));
+  OperandB b{.matrix = arguments_["weight"],
+             .is_constant = arguments_.option<bool>("constant_weight") && !groups_,
+             .rows = {(is_glu_ ? 2 : 1) * columns_, std::bind_front(&Projection::matrix_of, this),
+                      is_glu_},
+             .skips_tiles = static_cast<bool>(groups_),
+             .upcoming = arguments_["upcoming"]};
+  a.row_factors = std::bind_front(&Projection::row_factors, this);
+  if (const Argument scales = arguments_["a_block_scales"])
+    a.scales =
+        plan_.problem.is_nvfp4 ? nvfp4_scales(scales, a_) : gather_from(block_scale_rows(scales));
+  if (plan_.problem.is_nvfp4) b.scales = nvfp4_scales(arguments_["weight_block_scales"], b.matrix);
+  gemm(plan_, a, b, epilogue);
+}
+
+/// All that is the same along a row: its scale, alpha, a weight's one scale, and an RMS norm's
+/// factor.
+Tile Projection::row_factors(const TileCoord& coord) const {
+  const Argument a_scale = arguments_["a_scale"];
+  const Argument weight_scale = arguments_["weight_scale"];
+  F32 common = arguments_.scalar("alpha");
+  if (weight_scale && weight_scale.extent(1) == 1)
+    common = common * load_float(of_matrix(weight_scale, coord.row));
+  Tile factors = Tile::by_row(coord, [&](I32 row) {
+    if (!a_scale) return common;
+    return common * load_float(a_scale.input().advanced(a_scale.size(0) != 1 ? a_row(row) : 0,
+                                                        a_scale.stride(0)));
+  });
+  const Argument squares = arguments_["a_squares"];
+  if (!squares) return factors;
+  return factors * map(totals_of_squares(squares, coord, rows_) * (1.0 / a_.extent(1)),
+                       [](F32 mean) { return inverse_rms(mean, kRmsEpsilon); });
+}
+
+Epilogue Projection::scale_and_bias(int half) const {
+  const auto by_column = [&](const Argument& tensor) -> Source {
+    if (!tensor || (tensor.name == "weight_scale" && tensor.extent(1) == 1)) return {};
+    if (is_plain_ && !is_glu_) return grouped(tensor, rows_);
+    const auto load_tile = [=, this](const TileCoord& coord) {
+      const Pointer start = of_matrix(tensor, coord.row) + half * columns_;
+      return load({count(), columns_, [&](I32) { return start; }}, coord);
+    };
+    return {load_tile, kOneRow};
+  };
+  return multiply(by_column(arguments_["weight_scale"])) | add(by_column(arguments_["bias"]));
+}
+
+Source Projection::operand(std::string_view name) const {
+  const Argument tensor = arguments_[name];
+  if (is_plain_ || !tensor) return grouped(tensor, rows_);
+  return {
+      [=, this](const TileCoord& coord) { return load(beside_out(tensor, tensor.input()), coord); },
+      kAllRows};
+}
+
+Epilogue Projection::store(std::string_view name) const {
+  const Argument tensor = arguments_[name];
+  return is_plain_ ? kernels::store(tensor)
+                   : scatter([=, this] { return beside_out(tensor, tensor.output()); });
+}
+
+I32 Projection::matrix_of(I32 row) const {
+  if (!groups_) return is_plain_ ? 0 : min(row / padded_, matrices_ - 1);
+  return select(entry(row, 0) < matrices_, entry(row, 0), -1);
+}
+
+Bool Projection::exists(I32 row) const {
+  return groups_ ? (within(row) < own_) & (assignment(row) >= 0) : within(row) < own_;
+}
+
+I32 Projection::out_row(I32 row) const {
+  return groups_ ? max(assignment(row), 0) : matrix_of(row) * own_ + min(within(row), own_ - 1);
+}
+
+I32 Projection::entry(I32 row, I32 column) const {
+  return load_int(groups_.input().advanced(row / padded_, groups_.stride(0)) + column);
+}
+
+I32 Projection::assignment(I32 row) const { return entry(row, min(within(row), own_ - 1) + 1); }
+
+Matrix Projection::beside_out(const Argument& tensor, const Pointer& start) const {
+  return {count(), tensor.extent(1),
+          [=, this](I32 row) {
+            return start.advanced(group_of(out_row(row), rows_, tensor.size(0)), tensor.stride(0));
+          },
+          [this](I32 row) { return exists(row); }};
+}
+
+/// Of a tensor that has a row for each matrix, or one for all.
+Pointer Projection::of_matrix(const Argument& tensor, I32 row) const {
+  return tensor.input().advanced(tensor.extent(0) > 1 ? matrix_of(row) : 0, tensor.stride(0));
 }
 
 }  // namespace quark::ops

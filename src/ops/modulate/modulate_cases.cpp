@@ -1,5 +1,5 @@
-#include "ops/modulate/modulate.h"
 #include "ops/rows/cases.h"
+#include "quark/ops/modulate.h"
 
 namespace quark::ops {
 namespace {

@@ -1,4 +1,6 @@
 // To the order of the experts, and back to that of the tokens.
+#include <bit>
+
 #include "kernels/rows/kernel.h"
 #include "lang/kernel.h"
 #include "ops/launch.h"
@@ -34,15 +36,25 @@ Scan scan_over_block(I32 own) {
   return scan;
 }
 
+constexpr int kInFlight = 8;
+
+struct GroupOptions {
+  int count;
+  int threads;
+  bool has_one_round;
+
+  bool operator==(const GroupOptions&) const = default;
+};
+
 /// A block takes an expert, and each thread a stretch of the assignments, which keeps their order.
-void group_kernel(const Arguments& arguments, const int& count) {
-  constexpr int kInFlight = 8;
+void group_kernel(const Arguments& arguments, const GroupOptions& options) {
+  const int count = options.count;
+  const int threads = options.threads;
   const Argument experts = arguments["experts"];
   const Argument groups = arguments["groups"];
-  const int assignments = experts.extent(0) * experts.extent(1);
+  const Extent assignments = experts.size(0) * experts.extent(1);
   const int rows = groups.extent(1) - 1;
-  const int threads = std::clamp(round_up(assignments / kInFlight, ir::kWarpSize), 64, 512);
-  const int rounds = ceil_div(assignments, threads * kInFlight);
+  const Extent rounds = options.has_one_round ? 1 : divide_up(assignments, threads * kInFlight);
   set_grid({count, 1, 1}, threads);
   let_next_kernel_start();
   wait_for_previous_kernel();
@@ -71,7 +83,7 @@ void group_kernel(const Arguments& arguments, const int& count) {
   auto [place, taken] = scan_over_block(own);
 
   const I32 first = detail::first_group(expert, before, rows);
-  const I32 end = select(expert == count - 1, groups.extent(0),
+  const I32 end = select(expert == count - 1, groups.size(0),
                          detail::first_group(expert + 1, before + taken, rows));
   const auto start_of = [&](I32 index) {
     return groups.output().advanced(first + index / rows, rows + 1);
@@ -89,14 +101,8 @@ void group_kernel(const Arguments& arguments, const int& count) {
   });
 }
 
-struct MixOptions {
-  RowLayout layout;
-  std::optional<int> count;
-
-  bool operator==(const MixOptions&) const = default;
-};
-
-void mix_kernel(const Arguments& arguments, const MixOptions& options) {
+void mix_kernel(const Arguments& arguments,
+                const std::pair<RowLayout, std::optional<int>>& options) {
   const Argument terms = arguments["terms"];
   const Argument weights = arguments["weights"];
   const Argument experts = arguments["experts"];
@@ -104,10 +110,10 @@ void mix_kernel(const Arguments& arguments, const MixOptions& options) {
   const Argument residual = arguments["residual"];
   const Argument out = arguments["out"];
   const int k = weights.extent(1);
-  RowKernel kernel(options.layout, {out});
+  RowKernel kernel(options.first, {out});
   kernel.for_each_row([&](I32 token) {
     const auto own = [&](const Argument& table) {
-      return table.input().advanced(min(token, out.extent(0) - 1), table.stride(0));
+      return table.input().advanced(min(token, out.size(0) - 1), table.stride(0));
     };
     kernel.last_sweep([&](const RowPart& part) {
       Elements sum;
@@ -116,7 +122,7 @@ void mix_kernel(const Arguments& arguments, const MixOptions& options) {
         if (experts) {
           const I32 expert = load_int(own(experts) + rank);
           weight = select((expert < 0) & (abs(weight) <= kInfinity), 0, weight);
-          if (options.count) weight = select(expert < *options.count, weight, kNan);
+          if (options.second) weight = select(expert < *options.second, weight, kNan);
         }
         const Pointer start = terms.input().advanced(token * k + rank, terms.stride(0));
         const Elements term =
@@ -132,20 +138,17 @@ void mix_kernel(const Arguments& arguments, const MixOptions& options) {
 }  // namespace
 
 void detail::launch_kernel(Queue& queue, const GroupByExpert& op) {
-  launch(queue, "group_by_expert", group_kernel, op.count,
-         {{"experts", op.experts}, {"groups", op.groups}});
+  const auto assignments = static_cast<uint64_t>(op.experts.element_count());
+  const auto threads =
+      std::clamp<uint64_t>(std::bit_ceil(ceil_div(assignments, kInFlight)), 64, 512);
+  launch(queue, {"group_by_expert", {{"experts", op.experts, "[M]"}, {"groups", op.groups, "[M]"}}},
+         group_kernel, {op.count, static_cast<int>(threads), assignments <= threads * kInFlight});
 }
 
 void detail::launch_kernel(Queue& queue, const MixExperts& op) {
   RowProblem problem("mix_experts", {op.out, op.gate, op.residual}, {op.terms});
   problem.row_inputs += static_cast<int>(op.weights.extent(1));
-  launch(queue, "mix_experts", mix_kernel, {RowLayout::elementwise(problem), op.count},
-         {{"terms", op.terms},
-          {"weights", op.weights},
-          {"experts", op.experts},
-          {"gate", op.gate},
-          {"residual", op.residual},
-          {"out", op.out}});
+  launch(queue, signature_of(op), mix_kernel, {RowLayout::elementwise(problem), op.count});
 }
 
 }  // namespace quark::ops

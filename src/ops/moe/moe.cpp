@@ -1,15 +1,47 @@
 #include "ops/moe/moe.h"
 
-#include "ops/dispatch.h"
+#include "ops/define.h"
+#include "ops/gemm/gemm.h"
 #include "ops/linear/linear.h"
 #include "ops/rows/reduce.h"
-#include "ops/rows/validate.h"
 #include "quark/ops/softmax.h"
 
 namespace quark::ops {
 namespace {
 
 using enum DType;
+
+Signature signature_of(const Route& op) {
+  return {"moe_router",
+          {{"logits", op.logits, "[M, E]"},
+           {"routing", op.routing},
+           {"normalizes", op.normalizes},
+           {"experts", op.experts, "out i32 contiguous [M, k]"},
+           {"weights", op.weights, "out f32 contiguous [M, k]"}}};
+}
+
+Signature signature_of(const GroupByExpert& op) {
+  return {"moe_groups",
+          {{"experts", op.experts, "i32 contiguous [M, k]"},
+           {"count", op.count},
+           {"groups", op.groups, "out i32 contiguous [*, *]"}}};
+}
+
+Signature signature_of(const ExpertLinear& op) {
+  return detail::signature_of(op, /*is_routed=*/true)
+      .named("expert_linear")
+      .with({{"groups", op.groups, "i32 contiguous [*, *]"}});
+}
+
+Signature signature_of(const Experts& op) {
+  return detail::signature_of(op).named("experts").with(
+      {{"experts", op.experts, "i32 [M, k]"}, {"weights", op.weights, "f32 [M, k]"}});
+}
+
+Signature signature_of(const Moe& op) {
+  return detail::signature_of(op).named("moe").with(
+      {{"router", op.router, "[E, K]"}, {"top_k", op.top_k}, {"routing", op.routing}});
+}
 
 void check_counts(const Validator& check, int64_t top_k, int64_t experts) {
   check.that(top_k >= 1 && top_k <= experts && experts <= kMostExperts,
@@ -28,18 +60,16 @@ Tensor summed_probabilities(Queue& queue, const Tensor& logits) {
 }  // namespace
 
 void run(Queue& queue, const Route& op) {
-  const RowValidator check("moe_router", queue.device(), "logits", op.logits);
-  check.required("experts", op.experts).type(kI32).shape({check.rows, kAny}).contiguous();
-  check.required("weights", op.weights).type(kF32).shape(op.experts.shape()).contiguous();
-  check_counts(check, op.experts.extent(1), check.columns);
-  if (check.is_empty()) return;
+  const Validator check(queue, signature_of(op));
+  check_counts(check, check["k"], check["E"]);
+  if (!check.has_work()) return;
 
   const bool is_shared = op.routing == Routing::kSharedExperts;
   dispatch(queue,
            detail::TopExperts{op, is_shared ? summed_probabilities(queue, op.logits) : op.logits},
            detail::compute_on_host, detail::launch_kernel);
   if (const detail::Rebalance again{op};
-      op.routing == Routing::kBalanced && again.capacity() < check.rows)
+      op.routing == Routing::kBalanced && again.capacity() < check["M"])
     dispatch(queue, again, detail::compute_on_host, detail::launch_kernel);
 }
 
@@ -51,54 +81,46 @@ Shape GroupByExpert::groups_shape(int64_t assignments, int count) {
 }
 
 void run(Queue& queue, const GroupByExpert& op) {
-  const Validator check("moe_groups", queue.device(), /*allows_empty=*/true);
-  check.required("experts", op.experts).type(kI32).shape({kAny, kAny}).contiguous();
-  check_counts(check, op.experts.extent(1), op.count);
-  check.required("groups", op.groups)
-      .type(kI32)
-      .shape(GroupByExpert::groups_shape(op.experts.element_count(), op.count))
-      .contiguous();
-
-  if (op.experts.extent(0) > 0) dispatch(queue, op, detail::compute_on_host, detail::launch_kernel);
+  const Validator check(queue, signature_of(op));
+  check_counts(check, check["k"], op.count);
+  check("groups").shape(GroupByExpert::groups_shape(op.experts.element_count(), op.count));
+  if (check["M"] > 0) dispatch(queue, op, detail::compute_on_host, detail::launch_kernel);
 }
 
 void run(Queue& queue, const ExpertLinear& op) {
-  const Validator check("expert_linear", queue.device(), /*allows_empty=*/true);
-  check.required("weight", op.weight).shape({kAny, kAny, kAny});
-  check.required("out", op.out).shape({kAny, kAny});
-  check.required("a", op.a).shape({kAny, kAny}).divides_rows(op.out.extent(0));
-  check.required("groups", op.groups)
-      .type(kI32)
-      .shape(GroupByExpert::groups_shape(op.out.extent(0), static_cast<int>(op.weight.extent(0))))
-      .contiguous();
-  detail::run_linear(queue, "expert_linear", {op, op.groups});
+  const Validator check(queue, signature_of(op));
+  check("weight").shape({kAny, kAny, kAny});
+  check("a").divides_rows(check["M"]).narrow_float();
+  check("groups").shape(GroupByExpert::groups_shape(check["M"], static_cast<int>(check["B"])));
+  run(queue, Gemm{op, {.name = "expert_linear", .groups = op.groups}});
+}
+
+Signature detail::signature_of(const MixExperts& op) {
+  return {.op = "moe_reduce",
+          .fields = {{"out", op.out, "out [M, N]"},
+                     {"terms", op.terms, "[A, N]"},
+                     {"weights", op.weights, "f32 [M, k]"},
+                     {"experts", op.experts, "optional i32 [M, k]"},
+                     {"gate", op.gate, "optional [groups of M, N]"},
+                     {"residual", op.residual, "optional [M, N]"},
+                     {"count", op.count}},
+          .dynamic = "M A"};
 }
 
 void run(Queue& queue, const MixExperts& op) {
-  const RowValidator check("moe_reduce", queue.device(), "out", op.out);
-  check.required("weights", op.weights).type(kF32).shape({check.rows, kAny}).contiguous(1);
-  check.that(op.weights.extent(1) > 0, "'weights' must have columns, but got {}",
-             to_string(op.weights));
-  check.required("terms", op.terms)
-      .any_float()
-      .shape({op.weights.element_count(), check.columns})
-      .contiguous(1);
-  check.optional("experts", op.experts).type(kI32).shape(op.weights.shape()).contiguous(1);
-  check.groups("gate", op.gate);
-  check.optional_matrix("residual", op.residual);
-
-  if (!check.is_empty()) dispatch(queue, op, detail::compute_on_host, detail::launch_kernel);
+  const Validator check(queue, detail::signature_of(op));
+  check.that(check["k"] > 0, "'weights' must have columns, but got {}", to_string(op.weights));
+  check("terms").shape({op.weights.element_count(), kAny});
+  if (check.has_work()) dispatch(queue, op, detail::compute_on_host, detail::launch_kernel);
 }
 
 void run(Queue& queue, const Experts& op) {
-  const RowValidator check("experts", queue.device(), "x", op.x);
-  check.required("experts", op.experts).type(kI32).shape({check.rows, kAny});
-  check.required("weights", op.weights).type(kF32).shape(op.experts.shape());
-  check.required("up_weight", op.up_weight).shape({kAny, kAny, check.columns});
-  check.required("down_weight", op.down_weight).shape({op.up_weight.extent(0), kAny, kAny});
+  const Validator check(queue, signature_of(op));
+  check("up_weight").shape({kAny, kAny, check["K"]});
+  check("down_weight").shape({op.up_weight.extent(0), kAny, kAny});
   const int64_t assignments = op.experts.element_count();
   const int count = static_cast<int>(op.up_weight.extent(0));
-  auto [up, down] = detail::MlpProducts(queue, "experts", op, assignments);
+  auto [up, down] = detail::MlpGemms(queue, check, op, assignments);
   const DType half = op.x.dtype() == kF16 ? kF16 : kBf16;
   down.out =
       queue.scratch(queue.device().activation_type(half), {assignments, op.down_weight.extent(1)});
@@ -111,29 +133,39 @@ void run(Queue& queue, const Experts& op) {
 }
 
 void run(Queue& queue, const Moe& op) {
-  const RowValidator check("moe", queue.device(), "x", op.x);
-  check.required("up_weight", op.up_weight).shape({kAny, kAny, check.columns});
+  const Validator check(queue, signature_of(op));
+  const int64_t tokens = check["M"];
+  check("up_weight").shape({kAny, kAny, check["K"]});
   const int64_t count = op.up_weight.extent(0);
-  check.required("router", op.router).shape({count, check.columns}).weight_for(op.x);
-  check.required("x", op.x).narrow_float().aligned_rows();
+  check("router").shape({count, check["K"]}).weight_for(op.x);
+  check("x").narrow_float().aligned_rows();
   check_counts(check, op.top_k, count);
-  if (check.is_empty()) return;
+  if (op.x.element_count() == 0) return;
 
   // A kernel makes columns in eights, and takes the rows that its weight lacks for zeros.
   const Tensor logits =
-      queue.scratch(kF32, {check.rows, queue.device().info().target ? round_up(count, 8) : count});
+      queue.scratch(kF32, {tokens, check.runs_kernels() ? round_up(count, 8) : count});
   const Route route{.logits = logits.slice(1, 0, count),
                     .routing = op.routing,
-                    .experts = queue.scratch(kI32, {check.rows, op.top_k}),
-                    .weights = queue.scratch(kF32, {check.rows, op.top_k})};
+                    .experts = queue.scratch(kI32, {tokens, op.top_k}),
+                    .weights = queue.scratch(kF32, {tokens, op.top_k})};
   const Linear scoring{.a = op.x,
                        .weight = op.router,
                        .a_scale = op.x.dtype() == kE4m3 ? op.x_scale : Tensor(),
                        .constant_weight = op.constant_weights,
                        .out = logits};
-  dispatch(queue, detail::RoutedLinear{scoring}, detail::compute_on_host, detail::launch_kernel);
+  dispatch(queue, Gemm{scoring}, detail::compute_on_host, detail::launch_kernel);
   run(queue, route);
   run(queue, Experts{op, route.experts, route.weights});
+}
+
+void add_moe_ops(OpList& list) {
+  list.add<Route>(signature_of);
+  list.add<GroupByExpert>(signature_of);
+  list.add<ExpertLinear>(signature_of);
+  list.add<MixExperts>(detail::signature_of);
+  list.add<Experts>(signature_of);
+  list.add<Moe>(signature_of);
 }
 
 int64_t moe_scratch_bytes(const Device& device, int64_t tokens, int64_t width, int64_t hidden,

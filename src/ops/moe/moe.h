@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <concepts>
 
+#include "ops/signature.h"
 #include "quark/ops/moe.h"
 
 namespace quark::ops {
@@ -39,6 +40,7 @@ Index first_group(Index expert, Index assignments_before, int group_rows) {
   }
 }
 
+Signature signature_of(const MixExperts& op);
 void compute_on_host(const TopExperts& op);
 void compute_on_host(const Rebalance& op);
 void compute_on_host(const GroupByExpert& op);

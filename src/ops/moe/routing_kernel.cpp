@@ -1,6 +1,5 @@
 // A warp takes a token, and lane l holds its scores of the experts l, l + 32 and so on.
 #include <bit>
-#include <limits>
 #include <numbers>
 
 #include "kernels/rows/elements.h"
@@ -17,14 +16,13 @@ using namespace lang;
 
 namespace {
 
-constexpr float kLowest = std::numeric_limits<float>::lowest();
 /// The score of an expert that cannot be had. No logit is as low.
-constexpr float kClosed = -std::numeric_limits<float>::infinity();
+constexpr float kClosed = -kInfinity;
 
 I32 expert_at(size_t slot) { return lane_index() + static_cast<int>(slot) * ir::kWarpSize; }
 
 Pointer row_of(const Argument& logits, I32 token) {
-  return logits.input().advanced(min(token, logits.extent(0) - 1), logits.stride(0));
+  return logits.input().advanced(min(token, logits.size(0) - 1), logits.stride(0));
 }
 
 Elements load_logits(const Argument& logits, I32 token, const std::function<F32(F32)>& score_of) {
@@ -80,12 +78,12 @@ std::vector<I32> take_top(Elements& scores, int k) {
   return top;
 }
 
-void top_experts_kernel(const Arguments& arguments, const bool& normalizes) {
+void top_experts_kernel(const Arguments& arguments) {
   constexpr int kWarps = 4;
   const Argument logits = arguments["logits"];
-  const int tokens = logits.extent(0);
+  const Extent tokens = logits.size(0);
   const int k = arguments["experts"].extent(1);
-  set_grid({ceil_div(tokens, kWarps), 1, 1}, kWarps * ir::kWarpSize);
+  set_geometry(divide_up(tokens, kWarps), {.threads = kWarps * ir::kWarpSize});
   let_next_kernel_start();
   wait_for_previous_kernel();
 
@@ -100,7 +98,7 @@ void top_experts_kernel(const Arguments& arguments, const bool& normalizes) {
     weights.push_back(select(expert >= 0, max(logit, kLowest), kClosed));
     largest = max(largest, weights.back());
   }
-  if (normalizes) {
+  if (arguments.option<bool>("normalizes")) {
     const int lanes =
         static_cast<int>(std::bit_ceil(static_cast<unsigned>(std::min(k, ir::kWarpSize))));
     weights = map((weights - max_over_lanes(largest, lanes)) * std::numbers::log2e,
@@ -118,9 +116,10 @@ void top_experts_kernel(const Arguments& arguments, const bool& normalizes) {
 
 /// The rule goes token by token, but what is open changes only when an expert fills. So each round
 /// routes a token in every warp, and keeps the results up to the first that fills an expert.
-void rebalance_kernel(const Arguments& arguments, const int& capacity) {
+void rebalance_kernel(const Arguments& arguments) {
+  const F32 capacity = arguments.scalar("capacity");
   const Argument logits = arguments["logits"];
-  const int tokens = logits.extent(0);
+  const Extent tokens = logits.size(0);
   const int k = arguments["experts"].extent(1);
   const int slots = ceil_div(logits.extent(1), ir::kWarpSize);
   const int warps = slots > 2 ? 8 : 16;
@@ -177,19 +176,25 @@ void rebalance_kernel(const Arguments& arguments, const int& capacity) {
       });
 }
 
+Signature signature_for(std::string_view name, const Route& op) {
+  return {name,
+          {{"logits", op.logits, "[M]"},
+           {"normalizes", op.normalizes},
+           {"experts", op.experts, "[M]"},
+           {"weights", op.weights, "[M]"}}};
+}
+
 }  // namespace
 
 void detail::launch_kernel(Queue& queue, const TopExperts& op) {
-  launch(queue, "top_experts", top_experts_kernel, op.normalizes,
-         {{"logits", op.logits},
-          {"ranking", op.ranking},
-          {"experts", op.experts},
-          {"weights", op.weights}});
+  launch(queue, signature_for("top_experts", op).with({{"ranking", op.ranking, "[M]"}}),
+         top_experts_kernel);
 }
 
 void detail::launch_kernel(Queue& queue, const Rebalance& op) {
-  launch(queue, "rebalance", rebalance_kernel, op.capacity(),
-         {{"logits", op.logits}, {"experts", op.experts}, {"weights", op.weights}});
+  launch(queue,
+         signature_for("rebalance", op).with({{"capacity", static_cast<float>(op.capacity())}}),
+         rebalance_kernel);
 }
 
 }  // namespace quark::ops

@@ -3,10 +3,8 @@
 #include "kernels/square_sums_kernel.h"
 #include "lang/matrix.h"
 #include "lang/sync.h"
-#include "ops/dispatch.h"
-#include "ops/launch.h"
+#include "ops/define.h"
 #include "ops/rows/on_host.h"
-#include "ops/validate.h"
 
 namespace quark::ops {
 
@@ -15,30 +13,36 @@ using namespace lang;
 
 namespace {
 
-void begin_norm_kernel(const Arguments& arguments, const NoOptions& /*options*/) {
+Signature signature_of(const BeginNorm& op) {
+  return {.op = "begin_norm",
+          .fields = {{"x", op.x, "aligned_rows [M, N]"},
+                     {"next_scale", op.next_scale, "f32 aligned_rows [groups of M, N]"},
+                     {"next_a", op.next_a, "out aligned_rows [M, N]"},
+                     {"next_squares", op.next_squares, "out"}},
+          .dynamic = "",
+          .allows_empty = false};
+}
+
+void begin_norm_kernel(const Arguments& arguments) {
   constexpr int kWarps = 4;
   const Matrix x = input_matrix(arguments["x"]);
-  set_grid({ceil_div(x.rows, kRowsPerSquareBlock),
+  set_grid({ceil_div(arguments["x"].extent(0), kRowsPerSquareBlock),
             ceil_div(x.columns, kWarps * kColumnsPerSquareSum), 1},
            kWarps * ir::kWarpSize);
   let_next_kernel_start();
   wait_for_previous_kernel();
 
-  const Window window{block_index(0) * kRowsPerSquareBlock,
-                      (block_index(1) * kWarps + warp_index()) * kColumnsPerSquareSum,
-                      kRowsPerSquareBlock, kColumnsPerSquareSum};
-  const Tile values = load(x, window);
+  const TileCoord coord{block_index(0) * kRowsPerSquareBlock,
+                        (block_index(1) * kWarps + warp_index()) * kColumnsPerSquareSum,
+                        kRowsPerSquareBlock, kColumnsPerSquareSum};
+  const Tile values = load(x, coord);
   store(output_matrix(arguments["next_a"]),
-        values * load(grouped_matrix(arguments["next_scale"], x.rows), window));
+        values * load(grouped_matrix(arguments["next_scale"], x.rows), coord));
   store_square_sums(arguments["next_squares"], values, x.rows);
 }
 
 void launch_kernel(Queue& queue, const BeginNorm& op) {
-  launch(queue, "begin_norm", begin_norm_kernel, {},
-         {{"x", op.x},
-          {"next_scale", op.next_scale},
-          {"next_a", op.next_a},
-          {"next_squares", op.next_squares}});
+  launch(queue, signature_of(op), begin_norm_kernel);
 }
 
 void compute_on_host(const BeginNorm& op) {
@@ -52,12 +56,9 @@ void compute_on_host(const BeginNorm& op) {
 }  // namespace
 
 void run(Queue& queue, const BeginNorm& op) {
-  const Validator check("begin_norm", queue.device());
-  check.required("x", op.x).any_float().shape({kAny, kAny}).extent_multiple(1, 8).aligned_rows();
-  check.required("next_scale", op.next_scale).row_groups(op.x.extent(0), op.x.extent(1));
-  check.required("next_a", op.next_a).any_float().shape(op.x.shape()).aligned_rows();
-  check.required("next_squares", op.next_squares).square_sums_of(op.x.extent(0), op.x.extent(1));
-
+  const Validator check(queue, signature_of(op));
+  check("x").extent_multiple(1, 8);
+  check("next_squares").square_sums_of(check["M"], check["N"]);
   dispatch(queue, op, compute_on_host, launch_kernel);
 }
 

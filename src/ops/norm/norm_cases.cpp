@@ -2,8 +2,8 @@
 #include "ops/activation.h"
 #include "ops/cases/presets.h"
 #include "ops/norm/begin_norm.h"
-#include "ops/norm/norm.h"
 #include "ops/rows/cases.h"
+#include "quark/ops/norm.h"
 
 namespace quark::ops {
 

@@ -1,10 +1,8 @@
-#include "kernels/rows/elements.h"
-#include "lang/memory.h"
+#include "kernels/nvfp4_kernel.h"
+#include "lang/kernel.h"
 #include "ops/activation_kernel.h"
 #include "ops/launch.h"
-#include "ops/nvfp4/bits.h"
 #include "ops/nvfp4/nvfp4.h"
-#include "quark/lang/threads.h"
 
 namespace quark::ops {
 
@@ -15,6 +13,7 @@ using namespace detail;
 namespace {
 
 constexpr int kCodesPerWord = 8;
+constexpr std::string_view kRows = "[M]";
 
 Pointer row_of(const Argument& matrix, const Pointer& start, I32 row) {
   return start.advanced(row, matrix.stride(0));
@@ -25,11 +24,11 @@ U32 load_byte(const Pointer& from, Bool guard = true) {
 }
 
 /// Runs `body` for each place in `scales`, its gaps included, and stores the bits that it returns.
-void fill_scales(const Argument& scales, int rows, int blocks,
+void fill_scales(const Argument& scales, const Extent& rows, int blocks,
                  const std::function<U32(I32 row, I32 block, Bool exists)>& body) {
   const bool is_swizzled = scales.shape.size() == 1;
   const int across = is_swizzled ? round_up(blocks, kSwizzleBlocks) : blocks;
-  for_each_item(element_count(scales.shape), [&](I32 item) {
+  for_each_item(is_swizzled ? scales.size(0) : rows * blocks, [&](I32 item) {
     const I32 row = item / across;
     const I32 block = item % across;
     const U32 bits = body(row, block, (row < rows) & (block < blocks));
@@ -38,12 +37,12 @@ void fill_scales(const Argument& scales, int rows, int blocks,
   });
 }
 
-void quantize_kernel(const Arguments& arguments, const NoOptions& /*options*/) {
+void quantize_kernel(const Arguments& arguments) {
   const Argument x = arguments["x"];
   const Argument up = arguments["up"];
   const Argument codes = arguments["codes"];
   fill_scales(
-      arguments["scales"], x.extent(0), x.extent(1) / kNvfp4Block,
+      arguments["scales"], x.size(0), x.extent(1) / kNvfp4Block,
       [&](I32 row, I32 block, Bool exists) {
         const auto load = [&](const Argument& from) -> Elements {
           return load_floats(row_of(from, from.input(), row) + block * kNvfp4Block, kNvfp4Block,
@@ -72,12 +71,12 @@ void quantize_kernel(const Arguments& arguments, const NoOptions& /*options*/) {
       });
 }
 
-void dequantize_kernel(const Arguments& arguments, const NoOptions& /*options*/) {
+void dequantize_kernel(const Arguments& arguments) {
   const Argument codes = arguments["codes"];
   const Argument scales = arguments["scales"];
   const Argument out = arguments["out"];
   const int words = out.extent(1) / kCodesPerWord;
-  for_each_item(int64_t{out.extent(0)} * words, [&](I32 item) {
+  for_each_item(out.size(0) * words, [&](I32 item) {
     const I32 row = item / words;
     const I32 index = item % words;
     const U32 word(load_values(row_of(codes, codes.input(), row) + index * 4, U32::kType, 1)[0]);
@@ -91,10 +90,10 @@ void dequantize_kernel(const Arguments& arguments, const NoOptions& /*options*/)
   });
 }
 
-void swizzle_kernel(const Arguments& arguments, const NoOptions& /*options*/) {
+void swizzle_kernel(const Arguments& arguments) {
   const Argument scales = arguments["scales"];
   fill_scales(
-      arguments["out"], scales.extent(0), scales.extent(1), [&](I32 row, I32 block, Bool exists) {
+      arguments["out"], scales.size(0), scales.extent(1), [&](I32 row, I32 block, Bool exists) {
         return load_byte(scales.input() + scale_index(false, row, block, scales.extent(1)), exists);
       });
 }
@@ -102,25 +101,31 @@ void swizzle_kernel(const Arguments& arguments, const NoOptions& /*options*/) {
 }  // namespace
 
 void detail::launch_kernel(Queue& queue, const QuantizeNvfp4& op) {
-  launch(queue, "quantize_nvfp4", quantize_kernel, {},
-         {{"x", op.x},
-          {"up", op.up},
-          {"codes", op.out.codes},
-          {"scales", bits_of(op.out.scales)},
-          {"global_scale", op.out.global_scale}});
+  launch(queue,
+         {"quantize_nvfp4",
+          {{"x", op.x, kRows},
+           {"up", op.up, kRows},
+           {"codes", op.out.codes, kRows},
+           {"scales", bits_of(op.out.scales), kRows},
+           {"global_scale", op.out.global_scale}}},
+         quantize_kernel);
 }
 
 void detail::launch_kernel(Queue& queue, const DequantizeNvfp4& op) {
-  launch(queue, "dequantize_nvfp4", dequantize_kernel, {},
-         {{"codes", op.x.codes},
-          {"scales", bits_of(op.x.scales)},
-          {"global_scale", op.x.global_scale},
-          {"out", op.out}});
+  launch(queue,
+         {"dequantize_nvfp4",
+          {{"codes", op.x.codes, kRows},
+           {"scales", bits_of(op.x.scales), kRows},
+           {"global_scale", op.x.global_scale},
+           {"out", op.out, kRows}}},
+         dequantize_kernel);
 }
 
 void detail::launch_kernel(Queue& queue, const SwizzleNvfp4Scales& op) {
-  launch(queue, "swizzle_nvfp4_scales", swizzle_kernel, {},
-         {{"scales", bits_of(op.scales)}, {"out", bits_of(op.out)}});
+  launch(queue,
+         {"swizzle_nvfp4_scales",
+          {{"scales", bits_of(op.scales), kRows}, {"out", bits_of(op.out), kRows}}},
+         swizzle_kernel);
 }
 
 }  // namespace quark::ops

@@ -1,34 +1,91 @@
 #include "ops/pages/pages.h"
 
-#include "core/check.h"
+#include "kernels/rows/elements.h"
+#include "lang/kernel.h"
+#include "lang/matrix.h"
+#include "lang/sync.h"
 #include "ops/copy/copy.h"
-#include "ops/dispatch.h"
-#include "ops/validate.h"
+#include "ops/define.h"
+#include "quark/lang/control.h"
 
 namespace quark::ops {
 
-void run(Queue& queue, const ConvertPages& op) {
-  const Validator check("convert_pages", queue.device());
-  check.required("from", op.from)
-      .product_type()
-      .any_float()
-      .shape({kAny, kAny, kAny, kAny})
-      .aligned();
-  check.head_size(op.from.extent(3));
-  check.required("segments", op.segments).type(DType::kI32).shape({kAny, kAny}).contiguous(1);
-  check.required("to", op.to).product_type().any_float().shape(op.from.shape()).pages();
+using namespace kernels;
+using namespace lang;
 
-  dispatch(queue, op, detail::compute_on_host, detail::launch_kernel);
+namespace {
+
+Signature signature_of(const ConvertPages& op) {
+  return {.op = "convert_pages",
+          .fields = {{"from", op.from, "mma aligned [P, Hkv, T, D]"},
+                     {"segments", op.segments, "i32 [*, *]"},
+                     {"to", op.to, "out mma strided [P, Hkv, T, D]"}},
+          .allows_empty = false};
 }
 
-void detail::compute_on_host(const ConvertPages& op) {
+void compute_on_host(const ConvertPages& op) {
   for (int64_t world = 0; world < op.segments.extent(0); ++world) {
     const int32_t* const row = op.segments.select(0, world).data<int32_t>();
     require(row[0] < op.segments.extent(1), "convert_pages: a row cannot hold {} pages", row[0]);
     for (int32_t i = 1; i <= row[0]; ++i) {
-      compute_on_host(Copy{.from = op.from.select(0, row[i]), .to = op.to.select(0, row[i])});
+      detail::compute_on_host(
+          Copy{.from = op.from.select(0, row[i]), .to = op.to.select(0, row[i])});
     }
   }
 }
+
+constexpr int kWarps = 4;
+constexpr int kWarpRows = 16;
+constexpr int kRun = 16;
+
+/// Rows are counted through a page's heads in turn.
+void convert_rows(const Argument& from, const Argument& to, I32 page, I32 first_row) {
+  const int tokens = from.extent(2);
+  const int size = from.extent(3);
+  const int rows = from.extent(1) * tokens;
+  const Pointer source = from.input().advanced(page, from.stride(0));
+  const Pointer target = to.output().advanced(page, to.stride(0));
+  if (to.stride(3) != 1) {
+    const Matrix matrix{rows, size, [&](I32 row) { return source + row * size; }};
+    store_transposed(target.advanced(first_row / tokens, to.stride(1)) + first_row % tokens, tokens,
+                     load(matrix, {first_row, 0, kWarpRows, size}), first_row < rows);
+    return;
+  }
+  for (int offset = 0; offset < kWarpRows * size; offset += ir::kWarpSize * kRun) {
+    const I32 first = first_row * size + lane_index() * kRun + offset;
+    const Bool exists = first < rows * size;
+    store_floats(target + first, load_floats(source + first, kRun, exists), exists);
+  }
+}
+
+void convert_pages_kernel(const Arguments& arguments) {
+  const Argument from = arguments["from"];
+  const Argument segments = arguments["segments"];
+  set_geometry({.blocks = {ceil_div(from.extent(1) * from.extent(2), kWarps * kWarpRows),
+                           segments.extent(1) - 1, segments.extent(0)},
+                .threads = kWarps * ir::kWarpSize});
+  wait_for_previous_kernel();
+  const Pointer row = segments.input().advanced(block_index(2), segments.stride(0));
+  const I32 page = load_int(row + (block_index(1) + 1));
+  if_then((block_index(1) < load_int(row)) & is_index(page, from.extent(0)), [&] {
+    convert_rows(from, arguments["to"], page, (block_index(0) * kWarps + warp_index()) * kWarpRows);
+  });
+}
+
+void launch_kernel(Queue& queue, const ConvertPages& op) {
+  launch(queue, signature_of(op), convert_pages_kernel);
+}
+
+}  // namespace
+
+void run(Queue& queue, const ConvertPages& op) {
+  const Validator check(queue, signature_of(op));
+  check("from").any_float();
+  check("to").any_float().pages();
+  check.head_size(check["D"]);
+  dispatch(queue, op, compute_on_host, launch_kernel);
+}
+
+void add_pages_ops(OpList& list) { list.add<ConvertPages>(signature_of); }
 
 }  // namespace quark::ops

@@ -6,7 +6,7 @@ namespace quark::ops {
 
 /// Copies the pages that `segments` lists to the same places in `to`, in that one's type and
 /// layout. It lets attention compute in a precision other than the cache's. Operands are as in
-/// `Attention`, and only `to` may be transposed.
+/// `FrameAttention`, and only `to` may be transposed.
 struct ConvertPages {
   Tensor from;
   Tensor segments;
@@ -14,10 +14,5 @@ struct ConvertPages {
 };
 
 void run(Queue& queue, const ConvertPages& op);
-
-namespace detail {
-void compute_on_host(const ConvertPages& op);
-void launch_kernel(Queue& queue, const ConvertPages& op);
-}  // namespace detail
 
 }  // namespace quark::ops

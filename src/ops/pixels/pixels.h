@@ -1,5 +1,5 @@
-// Between 8-bit RGB frames and the autoencoder's form of them, "cells": a cell holds 2 x 2 pixels
-// in 0..1, with colour c of pixel (y, x) in channel 4c + 2y + x. Both ops resize on the way
+// Between 8-bit RGB frames and the autoencoder's pixel-unshuffled form of them: a cell holds 2 x 2
+// pixels in 0..1, with colour c of pixel (y, x) in channel 4c + 2y + x. Both ops resize on the way
 // (bilinear, half-pixel centres, no antialiasing). All tensors are contiguous.
 #pragma once
 
@@ -27,8 +27,6 @@ void run(Queue& queue, const CellsToPixels& op);
 namespace detail {
 void compute_on_host(const PixelsToCells& op);
 void compute_on_host(const CellsToPixels& op);
-void launch_kernel(Queue& queue, const PixelsToCells& op);
-void launch_kernel(Queue& queue, const CellsToPixels& op);
 }  // namespace detail
 
 }  // namespace quark::ops

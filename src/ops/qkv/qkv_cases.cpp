@@ -63,22 +63,22 @@ struct QkvSpec {
       table[2 * w + 1] = static_cast<int32_t>(2 * (worlds - w) - 1);
     const Shape cache = {2 * worlds + 1, key_heads, tokens, head_size};
 
-    Qkv op{.a = make.random(type, {m(), k}),
-           .weight = make.weight(type, {n(), k}),
-           .a_squares = make.random(kF32, square_sums_shape(m(), k), bell(20, 5)),
-           .bias = make.random(kF32, {groups, n() + 8}, bell(0, 0.5)).slice(1, 8, n() + 8),
+    Gemm projection{{.a = make.random(type, {m(), k}), .weight = make.weight(type, {n(), k})},
+                    {.a_squares = make.random(kF32, square_sums_shape(m(), k), bell(20, 5)),
+                     .half_sums = type == kF16}};
+    projection.bias = make.random(kF32, {groups, n() + 8}, bell(0, 0.5)).slice(1, 8, n() + 8);
+    projection.fast_accum = true;  // As in the engine.
+    Qkv op{.projection = projection,
            .token_angles = rotations(make, tokens, head_size),
            .world_angles = rotations(make, worlds, head_size),
            .pages = make.integers({worlds, 2}, table).select(1, 1),
            .query_scale = static_cast<float>(std::numbers::log2e / std::sqrt(head_size)),
-           .half_sums = type == kF16,
-           .fast_accum = true,  // As in the engine.
            .keys = make.output("keys", cache_type, cache),
            .values = make.output("values", cache_type == kI8 ? kBf16 : cache_type, cache)};
-    if (type != kBf16) op.weight_scales = make.weight_scales(type, {n(), k});
-    if (type == kE4m3) op.a_scales = make.random(kF32, {m()}, bell(1, 0.1));
+    if (type != kBf16) op.projection.weight_scale = make.weight_scales(type, {n(), k});
+    if (type == kE4m3) op.projection.a_scale = make.random(kF32, {m()}, bell(1, 0.1));
     if (type == kI8) {
-      op.a_block_scales = make.block_scales(m(), k);
+      op.projection.a_block_scales = make.block_scales(m(), k);
       op.query_scale = op.key_scale = kLargestI8 / std::sqrt(static_cast<float>(head_size));
     }
     if (cache_type == kE4m3)
@@ -100,6 +100,7 @@ struct QkvSpec {
 }  // namespace
 
 void add_qkv_cases(CaseList& list) {
+  list.has_static_shapes = true;
   using enum FirstValues;
   for (const waypoint::Preset& preset : waypoint::kPresets) {
     const int64_t tokens = preset.tokens();

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "core/check.h"
-#include "ops/host/product.h"
+#include "ops/host/projection.h"
 #include "ops/host/rows.h"
 #include "ops/host/simd.h"
 #include "ops/qkv/qkv.h"
@@ -74,7 +74,7 @@ void compute_on_host(const Qkv& op) {
       write_to_page(op.values, first_value);
     }
   };
-  host::compute(host::Product::of(op), head_size, epilogue);
+  host::project(op.projection, 0, head_size, epilogue);
 }
 
 }  // namespace quark::ops::detail

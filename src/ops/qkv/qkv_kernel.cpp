@@ -11,25 +11,16 @@ using namespace lang;
 
 namespace {
 
-struct Options {
-  GemmPlan plan;
-  float query_scale;
-  float key_scale;
-
-  bool operator==(const Options&) const = default;
-};
-
 Tile::Neighbours rotate(Tile::Neighbours x, Tile::Neighbours angle) {
   const auto [cos, sin] = angle;
   return {x[0] * cos - x[1] * sin, x[0] * sin + x[1] * cos};
 }
 
-/// The epilogue. Each of its windows is one head, of queries, keys or values.
+/// The epilogue. Each of its tiles is one head, of queries, keys or values.
 class Heads {
  public:
-  Heads(const Arguments& arguments, const Options& options)
+  explicit Heads(const Arguments& arguments)
       : arguments_(arguments),
-        options_(options),
         rows_(arguments["a"].extent(0)),
         key_heads_(arguments["keys"].extent(1)),
         tokens_(arguments["keys"].extent(2)),
@@ -37,25 +28,26 @@ class Heads {
         query_heads_(arguments["weight"].extent(0) / size_ - 2 * key_heads_) {}
 
   Epilogue epilogue() const {
-    return {.prepare = [this](const Window& window) { return prepare(window); },
+    return {.prepare = [this](const TileCoord& coord) { return prepare(coord); },
             .registers_per_fragment = kAllRows};
   }
 
  private:
   using Store = std::function<void(const Tile&)>;
 
-  Epilogue::Finish prepare(const Window& window) const {
-    const I32 head = window.column / size_;
+  Epilogue::Finish prepare(const TileCoord& coord) const {
+    const I32 head = coord.column / size_;
     const I32 key_head = head - query_heads_;
     const I32 value_head = key_head - key_heads_;
-    const Window within_head = window.at_column(0);
+    const TileCoord within_head = coord.at_column(0);
     const Tile angles = load_angles(within_head);
     const Destination keys(page_rows(arguments_["keys"], key_head), within_head);
     const Store finish_value = prepare_value(within_head, value_head);
 
     return [=, this](const Tile& x) {
       const auto finish_query_or_key = [&] {
-        const F32 gain = select(key_head < 0, F32(options_.query_scale), options_.key_scale);
+        const F32 gain =
+            select(key_head < 0, arguments_.scalar("query_scale"), arguments_.scalar("key_scale"));
         const Tile factor =
             map(row_mean(x * x), [](F32 mean) { return inverse_rms(mean, kRmsEpsilon); }) * gain;
         const Tile turned = map_neighbours(x, angles, rotate) * factor;
@@ -73,8 +65,8 @@ class Heads {
     };
   }
 
-  Store prepare_value(const Window& within_head, I32 head) const {
-    const Window among_values = within_head.at_column(head * size_);
+  Store prepare_value(const TileCoord& within_head, I32 head) const {
+    const TileCoord among_values = within_head.at_column(head * size_);
     const Argument first_values = arguments_["first_values"];
     const Argument value_mix = arguments_["value_mix"];
     const F32 mix = value_mix ? load_float(value_mix.input()) : 0;
@@ -88,19 +80,19 @@ class Heads {
     };
   }
 
-  Store prepare_page(const Window& window, I32 head) const {
+  Store prepare_page(const TileCoord& coord, I32 head) const {
     const Argument values = arguments_["values"];
     const Matrix rows = page_rows(values, head);
     if (values.stride(3) == 1) {
-      return [destination = Destination(rows, window)](const Tile& x) { destination.store(x); };
+      return [destination = Destination(rows, coord)](const Tile& x) { destination.store(x); };
     }
-    const Pointer start = rows.start_of(min(window.row, rows_ - 1));
-    const Bool exists = (window.row < rows_) & rows.has_row(window.row);
+    const Pointer start = rows.start_of(min(coord.row, rows_ - 1));
+    const Bool exists = (coord.row < rows_) & rows.has_row(coord.row);
     return [=, this](const Tile& x) { store_transposed(start, tokens_, x, exists); };
   }
 
-  Tile load_angles(const Window& window) const {
-    const Window half = window.column_range(0, size_ / 2);
+  Tile load_angles(const TileCoord& coord) const {
+    const TileCoord half = coord.column_range(0, size_ / 2);
     const Matrix by_token = input_matrix(arguments_["token_angles"]);
     const Matrix of_tokens{rows_, by_token.columns,
                            [&](I32 row) { return by_token.start_of(row % tokens_); }};
@@ -125,7 +117,6 @@ class Heads {
   }
 
   const Arguments& arguments_;
-  const Options& options_;
   int rows_;
   int key_heads_;
   int tokens_;
@@ -133,39 +124,22 @@ class Heads {
   int query_heads_;
 };
 
-void qkv_kernel(const Arguments& arguments, const Options& options) {
-  const Heads heads(arguments, options);
-  project(arguments, options.plan, /*constant_weight=*/true, heads.epilogue());
+void qkv_kernel(const Arguments& arguments, const GemmPlan& plan) {
+  const Projection projection(arguments, plan);
+  const Heads heads(arguments);
+  projection.build(projection.scale_and_bias() | heads.epilogue());
 }
 
 }  // namespace
 
 void detail::launch_kernel(Queue& queue, const Qkv& op) {
-  const auto head_size = static_cast<int>(op.keys.extent(3));
-  const GemmProblem problem = problem_of("qkv", op, head_size);
+  GemmProblem problem = problem_of(op.projection, static_cast<int>(op.keys.extent(3)));
+  problem.op = "qkv";
   const double page_bytes = bytes_of(op.keys.select(0, 0)) + bytes_of(op.values.select(0, 0));
-  const double bytes = bytes_of(op.a) + bytes_of(op.weight) + bytes_of(op.first_values) +
-                       bytes_of(op.queries) + page_bytes * static_cast<double>(op.pages.extent(0));
-  const Options options{GemmPlan::choose(problem, target_of(queue)), op.query_scale, op.key_scale};
-  launch(queue, "qkv", qkv_kernel, options,
-         {{"a", op.a},
-          {"weight", op.weight},
-          {"a_squares", op.a_squares},
-          {"a_scales", op.a_scales},
-          {"a_block_scales", op.a_block_scales},
-          {"weight_scales", op.weight_scales},
-          {"bias", op.bias},
-          {"token_angles", op.token_angles},
-          {"world_angles", op.world_angles},
-          {"pages", op.pages},
-          {"first_values", op.first_values},
-          {"value_mix", op.value_mix},
-          {"value_scales", op.value_scales},
-          {"queries", op.queries},
-          {"keys", op.keys},
-          {"values", op.values},
-          {"upcoming", Tensor()}},
-         problem.summary(bytes));
+  const double bytes = bytes_of(op.projection.a) + bytes_of(op.projection.weight) +
+                       bytes_of(op.first_values) + bytes_of(op.queries) +
+                       page_bytes * static_cast<double>(op.pages.extent(0));
+  launch_gemm(queue, op.projection, signature_of(op), qkv_kernel, problem, bytes);
 }
 
 }  // namespace quark::ops

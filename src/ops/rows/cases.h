@@ -3,6 +3,7 @@
 
 #include <array>
 #include <string>
+#include <tuple>
 
 #include "ops/cases/case.h"
 #include "quark/ops/activation.h"
@@ -37,6 +38,19 @@ struct Rows {
 
 /// Rows for a warp, for a block, and for a cluster.
 inline constexpr std::array<Rows, 3> kReductionShapes = {{{8192, 512}, {1024, 8192}, {64, 262144}}};
+
+/// The shapes for ops on logits.
+inline std::vector<std::tuple<CaseSize, std::string, Rows>> vocabularies() {
+  using enum CaseSize;
+  std::vector<std::tuple<CaseSize, std::string, Rows>> all = {
+      {kProduction, "odd_vocabulary", {256, 50257}},
+      {kSmall, "ragged", {11, 200, DType::kBf16, 8}},
+      {kSmall, "long", {3, 4200}},
+      {kSmall, "empty", {0, 8}},
+      {kSmall, "odd", {4, 77, DType::kF32, 2}}};
+  for (const Rows& rows : kReductionShapes) all.emplace_back(kProduction, rows.label("rows"), rows);
+  return all;
+}
 
 inline Tensor out_scale_for(Operands& make, DType out) {
   return out == DType::kE4m3 ? make.random(DType::kF32, {1}, bell(0.1, 0)) : Tensor();

@@ -1,9 +1,10 @@
 #include "ops/rows/reduce.h"
 
+#include <bit>
+
 #include "kernels/rows/kernel.h"
 #include "lang/kernel.h"
-#include "ops/dispatch.h"
-#include "ops/launch.h"
+#include "ops/define.h"
 #include "ops/rows/on_host.h"
 
 namespace quark::ops {
@@ -13,19 +14,25 @@ using namespace lang;
 
 namespace {
 
+Signature signature_of(const ColumnTotals& op) {
+  return {"column_totals",
+          {{"x", op.x, "[M, N]"}, {"out", op.out, "out [1, N]"}, {"only_finite", op.only_finite}}};
+}
+
+constexpr int kInFlight = 16;
+
 /// Each warp takes every so-manyth row of 32 columns.
-void column_totals_kernel(const Arguments& arguments, const bool& only_finite) {
-  constexpr int kInFlight = 16;
+void column_totals_kernel(const Arguments& arguments, const int& warps) {
+  const bool only_finite = arguments.option<bool>("only_finite");
   const Argument x = arguments["x"];
-  const int rows = x.extent(0);
-  const int warps = std::clamp(ceil_div(rows, kInFlight), 1, 16);
+  const Extent rows = x.size(0);
   set_grid({ceil_div(x.extent(1), ir::kWarpSize), 1, 1}, warps * ir::kWarpSize);
   let_next_kernel_start();
   wait_for_previous_kernel();
 
   const I32 column = block_index() * ir::kWarpSize + lane_index();
   Elements sums(4, F32(0));
-  for_range(0, ceil_div(rows, warps * kInFlight), carry(sums), [&](I32 round) {
+  for_range(0, divide_up(rows, warps * kInFlight), carry(sums), [&](I32 round) {
     for (int i = 0; i < kInFlight; ++i) {
       const I32 row = (round * kInFlight + i) * warps + warp_index();
       const F32 term = load_float(x.input().advanced(row, x.stride(0)) + column,
@@ -55,34 +62,28 @@ void compute_on_host(const ColumnTotals& op) {
 }
 
 void launch_kernel(Queue& queue, const ColumnTotals& op) {
-  launch(queue, "column_totals", column_totals_kernel, op.only_finite,
-         {{"x", op.x}, {"out", op.out}});
+  const auto warps = std::clamp<int64_t>(ceil_div(op.x.extent(0), kInFlight), 1, 16);
+  launch(queue, signature_of(op), column_totals_kernel,
+         static_cast<int>(std::bit_ceil(static_cast<uint64_t>(warps))));
 }
 
-struct PeakOptions {
-  RowLayout layout;
-  float divisor;
-  bool only_finite;
-
-  bool operator==(const PeakOptions&) const = default;
-};
-
-void row_peaks_kernel(const Arguments& arguments, const PeakOptions& options) {
+void row_peaks_kernel(const Arguments& arguments, const RowLayout& layout) {
+  const bool only_finite = arguments.option<bool>("only_finite");
   const Argument x = arguments["x"];
   const auto largest = [](const Elements& own, int lanes) {
     return Elements(1, max_over_lanes(own[0], lanes));
   };
-  RowKernel kernel(options.layout, {x});
+  RowKernel kernel(layout, {x});
   kernel.for_each_row([&](I32) {
     F32 peak = 0;
     kernel.sweep(carry(peak), [&](const RowPart& part) {
       for (const F32 value : part.load(x))
-        peak = max(peak, select(is_finite(value), abs(value), options.only_finite ? 0 : kInfinity));
+        peak = max(peak, select(is_finite(value), abs(value), only_finite ? 0 : kInfinity));
     });
     peak = kernel.reduce(Elements(1, peak), {largest, {0}})[0];
     kernel.store_for_row(
         arguments["out"],
-        select(is_finite(peak), max(peak / options.divisor, kSmallestScale), kNan));
+        select(is_finite(peak), max(peak / arguments.scalar("divisor"), kSmallestScale), kNan));
   });
 }
 
@@ -101,16 +102,23 @@ void compute_on_host(const PeakScales& op) {
 void launch_kernel(Queue& queue, const PeakScales& op) {
   RowProblem problem("row_peaks", {op.x}, {});
   problem.rereads = false;
-  launch(queue, "row_peaks", row_peaks_kernel,
-         {RowLayout::choose(problem, target_of(queue)), op.divisor, op.only_finite},
-         {{"x", op.x}, {"out", op.out}});
+  launch(queue,
+         {"row_peaks",
+          {{"x", op.x, "[M, N]"},
+           {"divisor", op.divisor},
+           {"out", op.out, "[M]"},
+           {"only_finite", op.only_finite}}},
+         row_peaks_kernel, RowLayout::choose(problem, target_of(queue)));
 }
 
 }  // namespace
 
 void run(Queue& queue, const ColumnTotals& op) {
-  if (op.x.extent(1) > 0) dispatch(queue, op, compute_on_host, launch_kernel);
+  if (Validator(queue, signature_of(op)).has_work())
+    dispatch(queue, op, compute_on_host, launch_kernel);
 }
+
+void add_column_totals(OpList& list) { list.add<ColumnTotals>(signature_of); }
 
 void run(Queue& queue, const PeakScales& op) {
   const int64_t rows = op.x.extent(0);

@@ -1,7 +1,7 @@
-// Reductions that other ops use as steps, and check the operands of.
+// Reductions that other ops use as steps.
 #pragma once
 
-#include "runtime/stream.h"
+#include "ops/registry.h"
 
 namespace quark::ops {
 
@@ -23,5 +23,6 @@ struct PeakScales {
 
 void run(Queue& queue, const ColumnTotals& op);
 void run(Queue& queue, const PeakScales& op);
+void add_column_totals(OpList& list);
 
 }  // namespace quark::ops

@@ -3,14 +3,30 @@
 #include <bit>
 #include <utility>
 
-#include "ops/dispatch.h"
+#include "ops/define.h"
 #include "ops/rows/on_host.h"
-#include "ops/rows/validate.h"
 
 namespace quark::ops {
 namespace {
 
 using host::Row;
+
+Signature signature_of(const SplitQkv& op) {
+  return {"split_qkv",
+          {{"packed", op.packed, "aligned_rows [T, N]"},
+           {"bias", op.bias, "optional aligned_rows [1, N]"},
+           {"query_weight", op.query_weight, "optional aligned_rows [1, *]"},
+           {"key_weight", op.key_weight, "optional aligned_rows [1, *]"},
+           {"epsilon", op.epsilon, "positive"},
+           {"cos", op.cos, op.sin ? "aligned_rows [T, pairs]" : "optional aligned_rows [T, pairs]"},
+           {"sin", op.sin, op.cos ? "aligned_rows [T, pairs]" : "optional"},
+           {"rotates_halves", op.rotates_halves},
+           {"offset", op.offset, "optional i32 [1]"},
+           {"queries", op.queries, "out aligned_rows [T, H, D]"},
+           {"keys", op.keys,
+            op.offset ? "out aligned_rows [*, Hkv, D]" : "out aligned_rows [T, Hkv, D]"},
+           {"values", op.values, "out aligned_rows [*, Hkv, D]"}}};
+}
 
 void normalise(Row& values, const Row& weight, float epsilon) {
   for (size_t first = 0; first < values.size(); first += weight.size()) {
@@ -35,41 +51,26 @@ void rotate(Row& values, const Row& cos, const Row& sin, bool halves) {
 }  // namespace
 
 void run(Queue& queue, const SplitQkv& op) {
-  const RowValidator check("split_qkv", queue.device(), "packed", op.packed);
-  check.required("queries", op.queries).any_float().shape({check.rows, kAny, kAny}).aligned_rows();
-  const int64_t size = op.queries.extent(2);
+  const Validator check(queue, signature_of(op));
+  const int64_t size = check["D"];
   check.that(size >= 16 && size <= 256 && std::has_single_bit(static_cast<uint64_t>(size)),
              "the head size must be a power of two from 16 to 256, but got {}", size);
-  check.required("keys", op.keys)
-      .any_float()
-      .shape({op.offset ? kAny : check.rows, kAny, size})
-      .aligned_rows();
-  check.required("values", op.values).any_float().shape(op.keys.shape()).aligned_rows();
-  const int64_t heads = op.queries.extent(1);
-  const int64_t key_heads = op.keys.extent(1);
-  check.that(heads > 0 && key_heads > 0, "there must be heads, but got {} and {}", heads,
-             key_heads);
-  check.required("packed", op.packed).shape({kAny, (heads + 2 * key_heads) * size}).aligned_rows();
-  check.one_row("bias", op.bias);
-  check.optional("bias", op.bias).aligned_rows();
-
+  check.that(check["H"] > 0 && check["Hkv"] > 0, "there must be heads, but got {} and {}",
+             check["H"], check["Hkv"]);
+  check("packed").shape({kAny, (check["H"] + 2 * check["Hkv"]) * size});
+  check("values").shape(op.keys.shape());
+  check("cos").shape({kAny, size / 2});
   const auto check_weight = [&](std::string_view name, const Tensor& weight, int64_t count) {
-    check.optional(name, weight).any_float().shape({1, kAny}).aligned_rows();
     check.that(!weight || weight.extent(1) == size || weight.extent(1) == count * size,
                "'{}' must have {} or {} columns, but got {}", name, size, count * size,
                to_string(weight));
   };
-  check_weight("query_weight", op.query_weight, heads);
-  check_weight("key_weight", op.key_weight, key_heads);
-  check.epsilon(op.epsilon);
-  if (op.cos || op.sin) {
-    check.required("cos", op.cos).any_float().shape({check.rows, size / 2}).aligned_rows();
-    check.required("sin", op.sin).any_float().shape({check.rows, size / 2}).aligned_rows();
-  }
-  check.optional("offset", op.offset).type(DType::kI32).shape({1});
-
-  if (!check.is_empty()) dispatch(queue, op, detail::compute_on_host, detail::launch_kernel);
+  check_weight("query_weight", op.query_weight, check["H"]);
+  check_weight("key_weight", op.key_weight, check["Hkv"]);
+  if (check["T"] > 0) dispatch(queue, op, detail::compute_on_host, detail::launch_kernel);
 }
+
+void add_split_qkv_ops(OpList& list) { list.add<SplitQkv>(signature_of); }
 
 std::array<detail::Section, 3> detail::sections_of(const SplitQkv& op) {
   int64_t end = 0;

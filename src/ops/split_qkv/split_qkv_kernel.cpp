@@ -17,17 +17,15 @@ constexpr int kRun = 8;
 struct Options {
   RowLayout layout;
   int head_size;
-  float epsilon;
-  bool rotates_halves;
 
   bool operator==(const Options&) const = default;
 };
 
-Elements normalise_heads(Elements values, const Options& options) {
+Elements normalise_heads(Elements values, const Options& options, F32 epsilon) {
   for (auto run = values.begin(); run != values.end(); run += kRun) {
     const Elements own(run, run + kRun);
     const F32 squares = sum_over_lanes(sum_of(own * own), options.head_size / kRun);
-    std::ranges::copy(own * inverse_rms(squares * (1.0 / options.head_size), options.epsilon), run);
+    std::ranges::copy(own * inverse_rms(squares * (1.0 / options.head_size), epsilon), run);
   }
   return values;
 }
@@ -36,11 +34,11 @@ Elements normalise_heads(Elements values, const Options& options) {
 class Rotation {
  public:
   Rotation(const Arguments& arguments, const Options& options, I32 token, I32 place)
-      : halves_(options.rotates_halves), lanes_in_half_(options.head_size / 2 / kRun) {
+      : halves_(arguments.option<bool>("rotates_halves")),
+        lanes_in_half_(options.head_size / 2 / kRun) {
     const int half = options.head_size / 2;
     const auto load = [&](const Argument& table) {
-      const Pointer start =
-          table.input().advanced(min(token, table.extent(0) - 1), table.stride(0));
+      const Pointer start = table.input().advanced(min(token, table.size(0) - 1), table.stride(0));
       return halves_ ? load_floats(start + place % half, kRun)
                      : load_floats(start + place / 2, kRun / 2);
     };
@@ -77,6 +75,7 @@ void split_section(const Arguments& arguments, const Options& options, int secti
   const Argument weight = own("weight");
   const Argument to = own("to");
   const Argument offset = arguments["offset"];
+  const F32 epsilon = arguments.scalar("epsilon");
   const bool norms_heads = weight && weight.extent(1) == options.head_size;
   const I32 place = thread_index() * kRun % options.head_size;
   const auto input = [&](const RowPart& part) {
@@ -94,22 +93,23 @@ void split_section(const Arguments& arguments, const Options& options, int secti
     if (weight && !norms_heads) {
       const F32 squares =
           kernel.sum([&](const RowPart& part) { return input(part) * input(part); });
-      factor = inverse_rms(squares * (1.0 / from.extent(1)), options.epsilon);
+      factor = inverse_rms(squares * (1.0 / from.extent(1)), epsilon);
     }
     kernel.last_sweep([&](const RowPart& part) {
-      Elements y = norms_heads ? normalise_heads(input(part), options) : input(part) * factor;
+      Elements y =
+          norms_heads ? normalise_heads(input(part), options, epsilon) : input(part) * factor;
       if (weight) {
         y = y *
             part.load([&](I32 column) { return weight.input() + (norms_heads ? place : column); });
       }
       part.store([&](I32 column) { return to.output().advanced(row, to.stride(0)) + column; },
-                 rotation ? (*rotation)(y) : y, (row >= 0) & (row < to.extent(0)));
+                 rotation ? (*rotation)(y) : y, (row >= 0) & (row < to.size(0)));
     });
   });
 }
 
 void split_qkv_kernel(const Arguments& arguments, const Options& options) {
-  const int tokens = arguments["from0"].extent(0);
+  const Extent tokens = arguments["from0"].size(0);
   for_each_segment(options.layout, {tokens, tokens, tokens}, [&](int section, I32 block) {
     split_section(arguments, options, section, block);
   });
@@ -121,15 +121,17 @@ void detail::launch_kernel(Queue& queue, const SplitQkv& op) {
   const auto [q, k, v] = sections_of(op);
   RowProblem widest("split_qkv", {q.from.extent(1) > k.from.extent(1) ? q.from : k.from}, {});
   widest.run = kRun;
-  const Options options{RowLayout::within_block(widest), static_cast<int>(op.queries.extent(2)),
-                        op.epsilon, op.rotates_halves};
+  constexpr std::string_view kRows = "[M]";
   // clang-format off
-  launch(queue, "split_qkv", split_qkv_kernel, options,
-         {{"from0", q.from},     {"from1", k.from},     {"from2", v.from},
-          {"bias0", q.bias},     {"bias1", k.bias},     {"bias2", v.bias},
-          {"weight0", q.weight}, {"weight1", k.weight}, {"weight2", v.weight},
-          {"to0", q.to},         {"to1", k.to},         {"to2", v.to},
-          {"cos", op.cos}, {"sin", op.sin}, {"offset", op.offset}});
+  launch(queue,
+         {"split_qkv",
+          {{"from0", q.from, kRows}, {"from1", k.from, kRows}, {"from2", v.from, kRows},
+           {"bias0", q.bias},        {"bias1", k.bias},        {"bias2", v.bias},
+           {"weight0", q.weight},    {"weight1", k.weight},    {"weight2", v.weight},
+           {"to0", q.to, kRows},     {"to1", k.to, kRows},     {"to2", v.to, kRows},
+           {"cos", op.cos, kRows},   {"sin", op.sin, kRows},   {"offset", op.offset},
+           {"epsilon", op.epsilon},  {"rotates_halves", op.rotates_halves}}},
+         split_qkv_kernel, {RowLayout::within_block(widest), static_cast<int>(op.queries.extent(2))});
   // clang-format on
 }
 

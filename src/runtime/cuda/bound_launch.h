@@ -20,7 +20,7 @@ class BoundLaunch {
   void launch(StreamHandle stream, bool starts_early) const;
 
  private:
-  /// A tensor map, or an address in its first word.
+  /// A tensor map, or an address or a number in its first word.
   struct alignas(64) Parameter {
     std::array<uint64_t, 16> words{};
   };

@@ -9,6 +9,7 @@ namespace quark::cuda {
 CudaGraph::CudaGraph(const Context& context, Functions& functions, const Recording& recording,
                      const Progress& progress)
     : commands_(recording.commands()) {
+  functions.unload_unused();
   gpu::compile_all(commands_, progress,
                    [&](const gpu::KernelPointer& kernel) { functions.get(kernel); });
 

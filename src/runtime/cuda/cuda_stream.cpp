@@ -52,6 +52,7 @@ class CudaStream final : public Stream {
 
   void submit(Command command) override {
     const Context::Scope scope(context_);
+    functions_.unload_unused();
     BoundLaunch(functions_, command).launch(stream_.get(), /*starts_early=*/false);
   }
 

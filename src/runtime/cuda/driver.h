@@ -129,6 +129,7 @@ struct Driver {
   Entry<StreamHandle*, unsigned> create_stream{"cuStreamCreate"};
   Entry<StreamHandle> destroy_stream{"cuStreamDestroy_v2"};
   Entry<StreamHandle> synchronize_stream{"cuStreamSynchronize"};
+  Entry<StreamHandle, int*> stream_is_capturing{"cuStreamIsCapturing"};
   Entry<EventHandle*, unsigned> create_event{"cuEventCreate"};
   Entry<EventHandle> destroy_event{"cuEventDestroy_v2"};
   Entry<EventHandle, StreamHandle> record_event{"cuEventRecord"};

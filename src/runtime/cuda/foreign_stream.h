@@ -15,6 +15,13 @@ class ForeignStream final : public Queue {
 
   void submit(Command command) override {
     const Context::Scope scope(context_);
+    int capture_status = 0;
+    driver().stream_is_capturing(stream_, &capture_status);
+    if (capture_status != 0) {
+      functions_.pin(gpu::launch_of(command).kernel);
+    } else {
+      functions_.unload_unused();
+    }
     BoundLaunch(functions_, command).launch(stream_, uses_pdl(gpu::launch_of(command)));
   }
 

@@ -46,14 +46,19 @@ Functions::Functions(std::shared_ptr<const Context> context, const std::string& 
       cache_(cache_folder(), fmt::format("CUDA {} on {}", driver_version(), card)) {}
 
 FunctionHandle Functions::get(const std::shared_ptr<const ir::Kernel>& kernel) {
-  {
-    const std::scoped_lock lock(mutex_);
-    if (const auto found = loaded_.find(kernel); found != loaded_.end())
-      return found->second.function;
-  }
-  Loaded loaded = load(*kernel);
+  return loaded_.get(kernel, [&] { return load(*kernel); }).function;
+}
+
+void Functions::pin(const std::shared_ptr<const ir::Kernel>& kernel) {
   const std::scoped_lock lock(mutex_);
-  return loaded_.try_emplace(kernel, std::move(loaded)).first->second.function;
+  pinned_.insert(kernel);
+}
+
+void Functions::unload_unused() {
+  const std::vector<Loaded> unused = loaded_.take_unused();
+  if (unused.empty()) return;
+  const Context::Scope scope(*context_);
+  driver().synchronize_context();
 }
 
 Functions::Loaded Functions::load(const ir::Kernel& kernel) const {

@@ -1,11 +1,12 @@
 #pragma once
 
-#include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <string>
 
 #include "ir/kernel.h"
+#include "runtime/by_kernel.h"
 #include "runtime/cuda/context.h"
 #include "runtime/kernel_cache.h"
 
@@ -18,6 +19,10 @@ class Functions {
 
   /// Lowers, compiles and loads the kernel, as far as that has not been done.
   FunctionHandle get(const std::shared_ptr<const ir::Kernel>& kernel);
+  /// Keeps it loaded for good, since another library's graph may launch it at any time.
+  void pin(const std::shared_ptr<const ir::Kernel>& kernel);
+  /// If some kernels are gone, it may wait for the device and unload them. That ends a capture.
+  void unload_unused();
 
  private:
   struct Loaded {
@@ -29,8 +34,9 @@ class Functions {
 
   std::shared_ptr<const Context> context_;
   KernelCache cache_;
+  ByKernel<Loaded> loaded_;
   std::mutex mutex_;
-  std::map<std::shared_ptr<const ir::Kernel>, Loaded> loaded_;
+  std::set<std::shared_ptr<const ir::Kernel>> pinned_;
 };
 
 }  // namespace quark::cuda

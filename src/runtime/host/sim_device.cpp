@@ -1,11 +1,10 @@
 #include <cstring>
-#include <map>
-#include <mutex>
 #include <utility>
 #include <variant>
 #include <vector>
 
 #include "core/check.h"
+#include "runtime/by_kernel.h"
 #include "runtime/host/host_device.h"
 #include "sim/simulator.h"
 
@@ -26,34 +25,32 @@ class SimDevice final : public HostDevice {
   HostTask prepare(Command command) override {
     require(std::holds_alternative<Launch>(command), "the sim device runs only kernels");
     const KernelPointer& kernel = std::get<Launch>(command).kernel;
-    std::vector<Tensor>& arguments = std::get<Launch>(command).arguments;
+    const std::vector<Tensor>& arguments = std::get<Launch>(command).arguments;
     require(arguments.size() == kernel->parameters.size(),
             "kernel '{}' takes {} arguments, but got {}", kernel->name, kernel->parameters.size(),
             arguments.size());
     std::vector<sim::Memory> memory;
     for (const Tensor& argument : arguments) {
-      require(argument && &argument.device() == this,
+      require(kernel->parameters[memory.size()].number || (argument && &argument.device() == this),
               "argument '{}' of kernel '{}' is not on the device that runs it",
               kernel->parameters[memory.size()].name, kernel->name);
-      memory.emplace_back(argument.address(), argument.span_bytes());
+      memory.emplace_back(argument.address(), argument ? argument.span_bytes() : 0);
     }
-    return [program = program_for(kernel), memory, alive = std::move(arguments)] {
-      program->run(memory);
+    programs_.take_unused();
+    // The task holds the kernel. A program that did would keep it for ever.
+    const auto prepare = [&] {
+      return std::make_shared<sim::Program>(KernelPointer(KernelPointer(), kernel.get()));
+    };
+    const std::shared_ptr<const sim::Program> program = programs_.get(kernel, prepare);
+    return [program, memory, launch = std::get<Launch>(std::move(command))] {
+      program->run(memory, launch.numbers);
     };
   }
 
  private:
   using KernelPointer = std::shared_ptr<const ir::Kernel>;
 
-  std::shared_ptr<const sim::Program> program_for(const KernelPointer& kernel) {
-    const std::lock_guard lock(mutex_);
-    std::shared_ptr<const sim::Program>& program = programs_[kernel];
-    if (!program) program = std::make_shared<sim::Program>(kernel);
-    return program;
-  }
-
-  std::mutex mutex_;
-  std::map<KernelPointer, std::shared_ptr<const sim::Program>> programs_;
+  ByKernel<std::shared_ptr<const sim::Program>> programs_;
 };
 
 }  // namespace

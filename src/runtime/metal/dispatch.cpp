@@ -22,7 +22,7 @@ Dispatch::Dispatch(Pipelines& pipelines, const Buffers& buffers, const Launch& l
     : pipeline_(pipelines.get(launch.kernel)),
       addresses_(launch.arguments.size()),
       shared_bytes_(round_up(std::max(launch.kernel->shared_bytes, 1), kThreadgroupMemoryUnit)),
-      blocks_(size_from(launch.kernel->geometry.blocks)),
+      blocks_(size_from(blocks_of(*launch.kernel, launch.numbers))),
       threads_(size_from({launch.kernel->geometry.threads, 1, 1})),
       flops_(launch.summary.work.flops) {
   const ir::Kernel& kernel = *launch.kernel;
@@ -30,6 +30,10 @@ Dispatch::Dispatch(Pipelines& pipelines, const Buffers& buffers, const Launch& l
           "kernel '{}' has more tensors than Metal can pass", kernel.name);
   for (size_t i = 0; i < addresses_.size(); ++i) {
     const Tensor& tensor = launch.arguments[i];
+    if (kernel.parameters[i].number) {
+      addresses_[i] = static_cast<uint32_t>(value_of(kernel.parameters[i], launch.numbers));
+      continue;
+    }
     if (tensor && tensor.element_count() == 0) continue;
     std::optional<Buffers::Place> place = buffers.find(tensor.address(), tensor.span_bytes());
     if (!place) {

@@ -7,13 +7,8 @@
 namespace quark::metal {
 
 Object Pipelines::get(const gpu::KernelPointer& kernel) {
-  {
-    const std::scoped_lock lock(mutex_);
-    if (const auto found = compiled_.find(kernel); found != compiled_.end()) return found->second;
-  }
-  Object pipeline = compile(*kernel);
-  const std::scoped_lock lock(mutex_);
-  return compiled_.try_emplace(kernel, std::move(pipeline)).first->second;
+  compiled_.take_unused();  // Work in flight holds its own pipelines.
+  return compiled_.get(kernel, [&] { return compile(*kernel); });
 }
 
 Object Pipelines::compile(const ir::Kernel& kernel) const {

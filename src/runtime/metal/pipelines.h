@@ -1,8 +1,6 @@
 #pragma once
 
-#include <map>
-#include <mutex>
-
+#include "runtime/by_kernel.h"
 #include "runtime/gpu.h"
 #include "runtime/metal/objc.h"
 
@@ -20,8 +18,7 @@ class Pipelines {
   Object compile(const ir::Kernel& kernel) const;
 
   Object gpu_;
-  std::mutex mutex_;
-  std::map<gpu::KernelPointer, Object> compiled_;
+  ByKernel<Object> compiled_;
 };
 
 }  // namespace quark::metal

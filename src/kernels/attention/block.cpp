@@ -1,0 +1,220 @@
+#include "kernels/attention/block.h"
+
+#include <utility>
+
+#include "kernels/block_scales_kernel.h"
+#include "kernels/rows/elements.h"
+#include "lang/kernel.h"
+
+namespace quark::kernels {
+
+using namespace lang;
+
+void attention(const AttentionPlan& plan, const AttentionOperands& operands) {
+  if (plan.mma == MmaKind::kWgmma) return attend_by_wgmma(plan, operands);
+  (plan.mma == MmaKind::kMmaSync ? attend_by_mma_sync : attend_by_simdgroup)(plan, operands);
+}
+
+Block::Block(const AttentionPlan& plan, const AttentionOperands& operands, int threads)
+    : plan_(plan),
+      problem_(plan.problem),
+      operands_(operands),
+      tokens_(operands.queries.size(1)),
+      parts_(operands.parts ? operands.parts.size(0) : plan.split_k) {
+  const Extent row_tiles = divide_up(rows(), plan.tile_rows() * plan.multicast) * plan.multicast;
+  const Extent sequences = operands.queries.size(0);
+  const int stacks = problem_.heads / plan.stack;
+  set_geometry(row_tiles * parts_ * stacks * sequences,
+               {.threads = threads, .cluster = plan.multicast * plan.split_k});
+  I32 index = block_index();
+  const auto next = [&](const Extent& count) {
+    return std::exchange(index, index / count) % count;
+  };
+  if (has_frames()) {
+    // A commit's rows read a head's keys at the same time as the next frame's, from the L2 cache.
+    part_ = next(parts_);
+    row_ = next(row_tiles) * plan.tile_rows();
+    sequence_ = next(sequences);
+    stack_ = min(index, stacks - 1);
+    return;
+  }
+  // Neighbouring blocks share keys, or read beside each other. The last rows see the most keys, so
+  // they start first.
+  row_ = (row_tiles - 1 - next(row_tiles)) * plan.tile_rows();
+  stack_ = next(stacks);
+  part_ = next(parts_);
+  sequence_ = index;
+}
+
+void Block::find_keys() {
+  const Argument& lengths = operands_.lengths;
+  const Extent pages = operands_.table ? operands_.table.size(1) : 1;
+  const Extent page = operands_.keys.size(1);
+  const I32 given = lengths ? load_int(lengths.input().advanced(sequence_, lengths.step(0))) : 0;
+  I32 skipped = 0;
+  if (has_frames()) {
+    length_ = page;
+    all_tiles_ = given * tiles_per_page();
+  } else {
+    length_ = !lengths                ? I32(pages * page)
+              : problem_.counts_pages ? min(max(given, 0), pages) * page
+                                      : min(max(given, 0), pages * page);
+    first_key_ = first_key_for(row_);
+    end_key_ = end_key_for(row_ + (plan_.tile_rows() - 1));
+    skipped = first_key_ / plan_.tile_keys;
+    all_tiles_ = (end_key_ + (plan_.tile_keys - 1)) / plan_.tile_keys - skipped;
+  }
+  // The product of the tiles and the parts may not fit in 32 bits.
+  const auto start_of = [&](I32 part) {
+    return skipped + all_tiles_ / parts_ * part + all_tiles_ % parts_ * part / parts_;
+  };
+  first_tile_ = start_of(part_);
+  end_tile_ = start_of(part_ + 1);
+  if (!has_frames()) end_key_ = min(end_key_, end_tile_ * plan_.tile_keys);
+}
+
+// Frames stack their heads one after another, and a causal mask needs them token by token.
+I32 Block::token_of(I32 row) const { return has_frames() ? row % tokens_ : row / plan_.stack; }
+
+I32 Block::head_of(I32 row) const {
+  return stack_ * plan_.stack + (has_frames() ? row / tokens_ : row % plan_.stack);
+}
+
+Matrix Block::stacked(const Argument& tensor, const Pointer& start) const {
+  return {rows(), problem_.size, [=, this](I32 row) {
+            return start.advanced(sequence_, tensor.step(0))
+                .advanced(token_of(row), tensor.step(1))
+                .advanced(head_of(row), tensor.step(2));
+          }};
+}
+
+I32 Block::first_fresh_tile() const { return all_tiles_ - problem_.fresh_pages * tiles_per_page(); }
+
+I32 Block::page_of(I32 tile) const {
+  return has_frames() ? table_entry(tile / tiles_per_page()) : sequence_;
+}
+
+I32 Block::first_key_of(I32 tile) const {
+  return (has_frames() ? tile % tiles_per_page() : tile) * plan_.tile_keys;
+}
+
+I32 Block::table_entry(I32 index) const {
+  const Argument& table = operands_.table;
+  const Pointer entry = table.input().advanced(sequence_, table.step(0)) + index;
+  return I32(load_values(entry, I32::kType, 1, has_frames() ? true : index < table.size(1))[0]);
+}
+
+Bool Block::is_in_pool(I32 page) const { return bitcast<U32>(page) < operands_.keys.extent(0); }
+
+Bool Block::is_fetched(I32 key) const {
+  return problem_.has_window ? (key >= first_key_) & (key < end_key_) : key < end_key_;
+}
+
+Gather Block::gather(const Argument& cache, I32 tile) const {
+  const I32 first = first_key_of(tile);
+  const Pointer head = cache.input().advanced(key_head(), cache.step(2));
+  if (has_frames()) {
+    const Pointer page = head.advanced(page_of(min(tile, all_tiles_ - 1)), cache.stride(0));
+    return [=, this](I32 row, I32 channel) -> Chunk {
+      const I32 key = first + row;
+      return {page + (key * cache.step(1) + channel * cache.step(3)),
+              (tile < all_tiles_) & (key < length_)};
+    };
+  }
+  return [=, this](I32 row, I32 channel) -> Chunk {
+    const I32 key = first + row;
+    if (problem_.source == KeySource::kDense) {
+      return {(head + channel)
+                  .advanced(sequence_, cache.step(0))
+                  .advanced(first, cache.step(1))
+                  .advanced(row, cache.step(1)),
+              is_fetched(key)};
+    }
+    // Where pages divide a tile, the passes see which copies share one.
+    const int size = std::max(problem_.page, 1);
+    const bool divides = plan_.tile_keys % size == 0;
+    const I32 page = table_entry(divides ? first / size + row / size : key / size);
+    return {(head + channel)
+                .advanced(page, cache.stride(0))
+                .advanced((divides ? row : key) % size, cache.stride(1)),
+            is_fetched(key) & is_in_pool(page)};
+  };
+}
+
+F32 Block::strays(I32 tile) const {
+  Bool found = false;
+  for (int first = 0; problem_.source == KeySource::kPages && first < plan_.tile_keys;
+       first += ir::kWarpSize) {
+    const I32 key = tile * plan_.tile_keys + first + lane_index() % plan_.tile_keys;
+    found = found |
+            (is_fetched(key) & (is_in_pool(table_entry(key / std::max(problem_.page, 1))) ^ true));
+  }
+  return select(found, F32(1), 0);
+}
+
+I32 Block::first_key_for(I32 row) const {
+  return problem_.has_window ? max(end_key_for(row) - operands_.window, 0) : 0;
+}
+
+I32 Block::end_key_for(I32 row) const {
+  if (!problem_.causal) return length_;
+  return max(length_ + min(token_of(row), tokens_ - 1) - (tokens_ - 1), 0);
+}
+
+// Most tiles have no score to hide, and only take a branch.
+Tile Block::masked(Tile scores, float hidden) const {
+  const TileCoord coord = scores.coord();
+  const Bool is_cut = (coord.column < first_key_for(coord.row + (coord.rows - 1))) |
+                      (coord.column + coord.columns > end_key_for(coord.row));
+  if (has_frames() && problem_.page % plan_.tile_keys == 0) return scores;
+  if_then(has_frames() ? true : is_cut, carry(scores), [&] {
+    for (int row = 0; row < coord.row_fragments(); ++row) {
+      const I32 first = first_key_for(coord.lane_row(row)) - coord.lane_column(0);
+      const I32 end = end_key_for(coord.lane_row(row)) - coord.lane_column(0);
+      for (int column = 0; column < coord.column_fragments(); ++column) {
+        for (const int i : {0, 1}) {
+          const int key = column * kFragmentSize + i;
+          F32& score = scores.fragment(row, column)[i];
+          score =
+              select(problem_.has_window ? (key >= first) & (key < end) : key < end, score, hidden);
+        }
+      }
+    }
+  });
+  return scores;
+}
+
+void Block::finish(const Tile& sum, const Tile& denominators, const Tile& largest,
+                   F32 strays) const {
+  const TileCoord& coord = sum.coord();
+  const F32 factor = problem_.source == KeySource::kPages
+                         ? select(max_over_lanes(strays, ir::kWarpSize) > 0, kNan, F32(1))
+                         : 1;
+  const Tile out = sum * Tile(coord, [&](int row, int) {
+                     const F32 inverse = reciprocal(denominators.fragment(row, 0)[0]) * factor;
+                     return Tile::Neighbours{inverse, inverse};
+                   });
+  const RowStarts starts = [&](I32 row) -> RowStart {
+    return {sequence_ * tokens_ + token_of(row), head_of(row) * problem_.size};
+  };
+  if (const Argument& parts = operands_.parts) {
+    const auto index_of = [&](I32 row) { return starts(row).row * problem_.heads + head_of(row); };
+    const Pointer own = parts.output().advanced(part_, parts.step(0));
+    store({rows(), problem_.size,
+           [&](I32 row) { return own.advanced(index_of(row), problem_.size); }},
+          out);
+    for (int fragment = 0; fragment < coord.row_fragments(); ++fragment) {
+      const I32 row = coord.lane_row(fragment);
+      store_floats(operands_.statistics.output().advanced(index_of(row) * parts_ + part_, 2),
+                   {largest.fragment(fragment, 0)[0], denominators.fragment(fragment, 0)[0]},
+                   (coord.lane_column(0) == 0) & (row < rows()));
+    }
+    return;
+  }
+  const Argument& scales = operands_.out_block_scales;
+  store(stacked(operands_.out, operands_.out.output()),
+        scales ? scale_blocks(scales, out, rows(), starts) : out);
+  if (operands_.out_squares) store_square_sums(operands_.out_squares, out, rows(), starts);
+}
+
+}  // namespace quark::kernels

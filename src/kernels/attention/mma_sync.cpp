@@ -1,0 +1,190 @@
+// The skeleton for sm_80 on: `cp.async` feeds `mma.sync`, and every warp does both.
+#include <optional>
+
+#include "kernels/attention/softmax.h"
+#include "lang/async_pipeline.h"
+#include "lang/kernel.h"
+#include "lang/warp_matrix.h"
+
+namespace quark::kernels {
+
+using namespace lang;
+
+namespace {
+
+PackedTile pack_neighbours_as_e5m2(const Tile& tile) {
+  PackedTile packed(tile.coord().rows, tile.coord().columns, /*element_bytes=*/1);
+  for (int column = 0; column < tile.coord().column_fragments(); column += 2) {
+    for (int row = 0; row < tile.coord().row_fragments(); ++row) {
+      const Tile::Neighbours& low = tile.fragment(row, column);
+      const Tile::Neighbours& high = tile.fragment(row, column + 1);
+      packed.fragment(row, column / 2) = pack_e5m2(low[0], low[1], high[0], high[1]);
+    }
+  }
+  return packed;
+}
+
+/// The B that puts the sums of a slice's rows in a fragment's first column.
+PackedTile column_of_ones(DType dtype) {
+  PackedTile ones(kFragmentSize, slice_columns(dtype), size_of(dtype));
+  const F32 one = select(lane_index() < kQuadSize, F32(1), 0);
+  ones.fragment(0, 0) = ones.fragment(0, 1) = pack(std::vector(4 / size_of(dtype), one), dtype);
+  return ones;
+}
+
+class Skeleton {
+ public:
+  Skeleton(const AttentionPlan& plan, const AttentionOperands& operands)
+      : plan_(plan),
+        problem_(plan.problem),
+        block_(plan, operands, plan.warps() * ir::kWarpSize),
+        slicing_(plan.slicing()),
+        pipeline_(plan.stages),
+        room_(shared_buffer(DType::kU8, plan.ring_bytes(), /*alignment=*/128)),
+        own_rows_(slicing_.member() % plan.row_warps * plan.warp_rows),
+        coord_{block_.row() + own_rows_, slicing_.member() / plan.row_warps * plan.warp_columns(),
+               plan.warp_rows, plan.warp_columns()} {}
+
+  void run() {
+    let_next_kernel_start();
+    wait_for_previous_kernel();
+    block_.find_keys();
+    if (!problem_.is_bounded) fetch_queries();
+    pipeline_.start([&](int step) { fetch(block_.first_tile() + step, step); });
+    if (problem_.is_bounded)
+      held_queries_ = load_packed(block_.queries(), {coord_.row, 0, coord_.rows, problem_.size});
+    Softmax softmax(block_, coord_.rows);
+    Tile sum = Tile::zeros(coord_);
+    Tile totals = Tile::zeros(coord_.column_range(0, kFragmentSize));
+    pipeline_.wait();
+
+    const int own_keys = plan_.tile_keys / plan_.sliced_k;
+    const int run_keys = problem_.is_bounded ? kKeysPerRun : own_keys;
+    for_range(block_.first_tile(), block_.end_tile(), carry(sum, totals, softmax, pipeline_),
+              [&](I32 tile) {
+                fetch(tile + pipeline_.ahead(), pipeline_.spare());
+                for (int offset = 0; offset < own_keys; offset += run_keys) {
+                  const I32 key = slicing_.group() * own_keys + offset;
+                  const Run scores = scores_of(tile, key, run_keys);
+                  const Tile probabilities =
+                      softmax.probabilities(std::bind_front(&Run::total, scores));
+                  sum = softmax.rescaled(sum);
+                  add_values(sum, totals, probabilities, key);
+                }
+                softmax.check_pages(tile);
+                pipeline_.advance();
+                pipeline_.wait();
+              });
+    AsyncPipeline::drain();
+    slicing_.add_up(join_columns(sum, totals), room_, [&](const Tile& share) {
+      softmax.finish(share.column_range(0, coord_.columns),
+                     row_sum(share.column_range(coord_.columns, kFragmentSize)));
+    });
+  }
+
+ private:
+  SharedTile keys_in(I32 stage) const {
+    return {room_.advanced(stage, plan_.key_bytes() + plan_.value_bytes()).as(problem_.keys),
+            plan_.tile_keys, problem_.size};
+  }
+
+  SharedTile values_in(I32 stage) const {
+    const Pointer start =
+        (keys_in(stage).base + plan_.tile_keys * problem_.size).as(problem_.values);
+    if (problem_.fp8()) return {start, problem_.size, plan_.tile_keys};
+    return {start, plan_.tile_keys, problem_.size};
+  }
+
+  void fetch_queries() {
+    shared_queries_ = SharedTile::allocate(problem_.keys, plan_.tile_rows(), problem_.size, 1);
+    Copies copies;
+    copies.add(shared_queries_, gather_from(block_.queries()), block_.row(), 0);
+    copies.start();
+  }
+
+  /// A lane gets two neighbouring scores in each fragment, but must hold four neighbouring
+  /// probabilities of fp8. So this is the key that goes in each row of a stage.
+  static I32 interleaved(I32 row) {
+    return row / 16 * 16 + row / 2 % 4 * 4 + row / 8 % 2 * 2 + row % 2;
+  }
+
+  void fetch(I32 tile, I32 stage) const {
+    const Gather keys = block_.gather(block_.operands().keys, tile);
+    const Gather values = block_.gather(block_.operands().values, tile);
+    Copies copies;
+    copies.add(
+        keys_in(stage),
+        [&](I32 row, I32 channel) {
+          return keys(problem_.fp8() ? interleaved(row) : row, channel);
+        },
+        0, 0);
+    copies.add(
+        values_in(stage),
+        [&](I32 i, I32 j) { return problem_.fp8() ? values(j, i) : values(i, j); }, 0, 0);
+    copies.start();
+  }
+
+  /// For so many keys from `key` on in the tile. Only bounded scores can be summed in f16.
+  Run scores_of(I32 tile, I32 key, int keys) const {
+    const int k = slice_columns(problem_.keys);
+    Run scores({coord_.row, block_.first_key_of(tile) + key, coord_.rows, keys},
+               problem_.is_bounded ? problem_.keys : DType::kF32);
+    for (int slice = 0; slice < problem_.size / k; ++slice) {
+      const PackedTile queries =
+          held_queries_ ? held_queries_->column_range(slice * k, k)
+                        : load_a(shared_queries_.row_range(own_rows_, coord_.rows), slice);
+      scores.multiply_add(queries, load_b(keys_in(pipeline_.stage()).row_range(key, keys), slice));
+    }
+    return scores;
+  }
+
+  /// A bounded softmax's denominators add the probabilities as rounded, so that a dominant key's
+  /// rounding cancels. Its sums in f16 or of fp8 would lose a flat row's keys, so there each run's
+  /// stands alone.
+  void add_values(Tile& sum, Tile& totals, const Tile& probabilities, I32 key) const {
+    const DType dtype = problem_.values;
+    const bool has_runs = problem_.is_bounded && dtype != DType::kBf16;
+    const SharedTile values = values_in(pipeline_.stage());
+    const int k = slice_columns(dtype);
+    Run numerators(sum.coord(), dtype);
+    Run denominators(totals.coord(), dtype);
+    for (int first = 0; first < probabilities.coord().columns; first += k) {
+      const Tile part = probabilities.column_range(first, k);
+      const PackedTile a = problem_.fp8() ? pack_neighbours_as_e5m2(part) : pack(part, dtype);
+      const I32 slice = (key + first) / k;
+      const PackedTile b = problem_.fp8()
+                               ? load_b(values, slice)
+                               : load_b_transposed(values, slice, coord_.column, coord_.columns);
+      if (has_runs) {
+        numerators.multiply_add(a, b);
+        denominators.multiply_add(a, column_of_ones(dtype));
+        continue;
+      }
+      multiply_add(sum, a, b);
+      for (int column = 0; problem_.is_bounded && column < k; column += kFragmentSize)
+        totals = totals + unpack(a, part.coord()).column_range(column, kFragmentSize);
+    }
+    if (!has_runs) return;
+    sum = sum + numerators.total();
+    totals = totals + denominators.total();
+  }
+
+  const AttentionPlan& plan_;
+  const AttentionProblem& problem_;
+  Block block_;
+  SlicedK slicing_;
+  AsyncPipeline pipeline_;
+  Pointer room_;  // For the stages, and then for sliced-K's sums.
+  I32 own_rows_;  // Within the block's.
+  TileCoord coord_;
+  std::optional<PackedTile> held_queries_;
+  SharedTile shared_queries_;
+};
+
+}  // namespace
+
+void attend_by_mma_sync(const AttentionPlan& plan, const AttentionOperands& operands) {
+  Skeleton(plan, operands).run();
+}
+
+}  // namespace quark::kernels

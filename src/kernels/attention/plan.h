@@ -1,0 +1,111 @@
+#pragma once
+
+#include <algorithm>
+#include <string>
+
+#include "ir/target.h"
+#include "kernels/gemm/plan.h"
+
+namespace quark::kernels {
+
+enum class KeySource : uint8_t {
+  kDense,   // Each sequence's keys lie in a row of the tensor.
+  kPages,   // A table lists each sequence's pages, of any size, in a pool.
+  kFrames,  // Likewise, but the pages are all whole and in the pool, and no tile spans two.
+};
+
+struct AttentionSizes {
+  int sequences = 0;
+  int tokens = 0;    // Queries, in each sequence.
+  int capacity = 0;  // The most keys that a sequence can have.
+  int window = 0;
+
+  bool operator==(const AttentionSizes&) const = default;
+};
+
+struct AttentionProblem : AttentionSizes {
+  int heads = 0;
+  int key_heads = 0;
+  int size = 0;  // Of a head.
+  int page = 0;
+  KeySource source = KeySource::kDense;
+  bool counts_pages = false;  // Whether lengths do, in place of keys.
+  /// Whether whole tiles may be read, as TMA does: no key in them is beyond a length or a window.
+  bool has_boxes = false;
+  bool causal = false;
+  bool has_window = false;
+  bool is_bounded = false;  // Then the softmax keeps no maximum.
+  int scale_sign = 1;
+  DType keys = DType::kBf16;  // And the queries.
+  DType values = DType::kBf16;
+  int fresh_pages = 0;
+  bool scales_blocks = false;
+
+  bool operator==(const AttentionProblem&) const = default;
+
+  bool fp8() const { return keys == DType::kE4m3; }
+  int group() const { return heads / key_heads; }
+  /// The most keys that so many neighbouring queries see.
+  int keys_for(int queries) const {
+    return has_window ? std::min(capacity, window + queries) : capacity;
+  }
+  std::string name() const;
+  /// With a full KV cache.
+  Summary summary() const;
+};
+
+/// A skeleton, and its configuration.
+struct AttentionPlan {
+  AttentionProblem problem;  // Its sizes are 0, since a plan serves any.
+  MmaKind mma = MmaKind::kMmaSync;
+  /// How many of the query heads that share a key head are stacked as the rows of one matrix, so
+  /// that a tile of keys is fetched once for all of them.
+  int stack = 1;
+  int row_warps = 4;
+  int column_warps = 1;  // They divide the values' columns, and each finds all its rows' scores.
+  int warp_rows = 16;
+  int tile_keys = 64;
+  int stages = 1;
+  // With no maximum to agree on, sums over different keys just add. So a bounded softmax can divide
+  // its keys among groups of warps, and among the blocks of a cluster.
+  int sliced_k = 1;
+  int split_k = 1;
+  int multicast = 1;  // Blocks with neighbouring rows, which fetch keys and values once for all.
+  int overlap = 0;    // Whether one tile's softmax runs while the tile before meets its values.
+
+  bool operator==(const AttentionPlan&) const = default;
+
+  /// An online softmax may divide its keys into several `parts`, which a second kernel merges.
+  static AttentionPlan choose(const AttentionProblem& problem, const ir::Target& target,
+                              int& parts);
+
+  int tile_rows() const { return row_warps * warp_rows; }
+  int warp_columns() const { return problem.size / column_warps; }
+  int warps() const { return sliced_k * row_warps * column_warps; }
+  int key_bytes() const { return tile_keys * problem.size * size_of(problem.keys); }
+  int value_bytes() const { return tile_keys * problem.size * size_of(problem.values); }
+  /// A bounded softmax holds its queries in registers.
+  int query_bytes() const { return problem.is_bounded ? 0 : 2 * tile_rows() * problem.size; }
+
+  // For `mma.sync`. A warp's sum is the weighted values, and then a fragment of denominators.
+  lang::SlicedK slicing() const {
+    return {sliced_k, row_warps * column_warps, warp_rows, warp_columns() + lang::kFragmentSize};
+  }
+  int ring_bytes() const {
+    return std::max(stages * (key_bytes() + value_bytes()), slicing().shared_bytes());
+  }
+
+  // For `wgmma`.
+  lang::Roles roles() const {
+    const int warpgroups = warps() * ir::kWarpSize / ir::kWarpgroupSize;
+    return {warpgroups, warpgroups > 1, problem.has_boxes ? 1 : 0,
+            /*has_copiers=*/!problem.has_boxes};
+  }
+  int group_threads() const { return row_warps * ir::kWarpSize; }
+  /// Whether tiles of keys and of values take turns in the ring, which then has finer stages.
+  bool alternates() const { return !problem.is_bounded && overlap == 0; }
+  /// The rows of ones beside the values, which make a bounded softmax's denominators.
+  int rows_of_ones() const { return !problem.is_bounded ? 0 : problem.fp8() ? 8 : 16; }
+};
+
+}  // namespace quark::kernels

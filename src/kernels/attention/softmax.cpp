@@ -1,0 +1,107 @@
+#include "kernels/attention/softmax.h"
+
+#include <limits>
+#include <utility>
+
+#include "quark/lang/control.h"
+#include "quark/lang/threads.h"
+
+namespace quark::kernels {
+
+using namespace lang;
+
+namespace {
+
+Tile by_row(const TileCoord& coord, const Elements& values) {
+  return {coord, [&](int row, int) { return Tile::Neighbours{values[row], values[row]}; }};
+}
+
+}  // namespace
+
+// The largest starts out finite, so that a row may see nothing in its first tiles.
+Softmax::Softmax(const Block& block, int rows)
+    : block_(block),
+      problem_(block.plan().problem),
+      largest_(problem_.is_bounded ? 0 : rows / kFragmentSize, F32(kLowest)),
+      totals_(largest_.size(), F32(0)),
+      shrinkage_(largest_.size()) {}
+
+Softmax::Scores Softmax::scores_of(const Tile& scores) {
+  return [=](F32 factor, float shift) {
+    return map(scores, [&](F32 x) { return shift == 0 ? x * factor : fma(x, factor, shift); });
+  };
+}
+
+Tile Softmax::unmasked(const Scores& scores) const {
+  constexpr float kStepsPerOctave = 4;
+  // Adding it to a number of steps rounds that, and leaves the probability in the lowest byte.
+  constexpr float kStepsToE5m2 = 0x1.8p23F + 0x3C;
+  // In octaves. It keeps a run's sum within f16, and the least probability above 0.
+  constexpr float kHalfShift = -10;
+  const F32 scale = block_.operands().log2_scale * problem_.scale_sign;
+  if (problem_.fp8()) return scores(scale * kStepsPerOctave, kStepsToE5m2);
+  return map(scores(scale, problem_.values == DType::kF16 ? kHalfShift : 0),
+             [](F32 x) { return exp2(x); });
+}
+
+Tile Softmax::probabilities(const Tile& scores) { return probabilities(scores_of(scores)); }
+
+// A scale's magnitude keeps the order of the scores, so it waits until the largest is known.
+Tile Softmax::probabilities(const Scores& scores) {
+  if (problem_.is_bounded) return block_.masked(unmasked(scores), 0);
+  const F32 scale = block_.operands().log2_scale;
+  Tile tile = block_.masked(scores(problem_.scale_sign, 0), -kInfinity);
+  const int columns = tile.coord().column_fragments();
+  Elements offsets;
+  Bool is_far = false;
+  for (int row = 0; row < tile.coord().row_fragments(); ++row) {
+    Tile::Neighbours peaks = tile.fragment(row, 0);
+    for (int column = 1; column < columns; ++column) {
+      for (const int i : {0, 1}) peaks[i] = max(peaks[i], tile.fragment(row, column)[i]);
+    }
+    const F32 largest = max(largest_[row], max_over_lanes(max(peaks[0], peaks[1]), kQuadSize));
+    shrinkage_[row] = exp2((std::exchange(largest_[row], largest) - largest) * scale);
+    offsets.push_back(largest * (scale * -1));
+    is_far = is_far | (abs(offsets.back()) > 1024);
+  }
+  // One fused multiplication scales and subtracts. Far from 0, the offset's rounding would show.
+  if_then(is_far, carry(tile, offsets), [&] {
+    tile = tile - by_row(tile.coord(), largest_);
+    offsets = Elements(offsets.size(), F32(0));
+  });
+  totals_ = totals_ * shrinkage_;
+  return {tile.coord(), [&](int row, int column) {
+            Tile::Neighbours pair = tile.fragment(row, column);
+            for (F32& value : pair) value = exp2(fma(value, scale, offsets[row]));
+            totals_[row] = totals_[row] + pair[0] + pair[1];
+            return pair;
+          }};
+}
+
+Tile Softmax::rescaled(const Tile& sum) const {
+  return problem_.is_bounded ? sum : sum * by_row(sum.coord(), shrinkage_);
+}
+
+void Softmax::finish(const Tile& sum, const Tile& totals) const {
+  if (problem_.is_bounded) return block_.finish(sum, totals, totals, strays_);
+  const Elements denominators = map(totals_, [](F32 own) {
+    return max(sum_over_lanes(own, kQuadSize), std::numeric_limits<float>::min());
+  });
+  block_.finish(sum, by_row(totals.coord(), denominators), by_row(totals.coord(), largest_),
+                strays_);
+}
+
+void Softmax::add_slots(Slots& slots) {
+  largest_.add_slots(slots);
+  totals_.add_slots(slots);
+  if (problem_.source == KeySource::kPages) strays_.add_slots(slots);
+}
+
+ir::Value pack_e5m2(F32 a, F32 b, F32 c, F32 d) {
+  const auto two = [](F32 low, F32 high) {
+    return pick_bytes(bitcast<U32>(low), bitcast<U32>(high), 0x40);
+  };
+  return reinterpret(pick_bytes(two(a, b), two(c, d), 0x5410).ir(), ir::Type::kE5m2x4);
+}
+
+}  // namespace quark::kernels

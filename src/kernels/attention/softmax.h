@@ -1,0 +1,58 @@
+// The softmax of rows whose scores come a tile at a time.
+#pragma once
+
+#include <functional>
+
+#include "kernels/attention/block.h"
+#include "kernels/rows/elements.h"
+
+namespace quark::kernels {
+
+/// The keys that a warp on `mma.sync` takes at once for a bounded softmax: one slice of fp8, or two
+/// of halves.
+inline constexpr int kKeysPerRun = 32;
+
+/// An *online* softmax keeps each row's largest score so far, and its denominator. A *bounded* one
+/// needs no maximum, and leaves the denominators to the skeleton.
+///
+/// For values of e4m3, probabilities are e5m2, which spans their 23 octaves. Its bits are four
+/// times the base-2 logarithm, plus a bias, to within the format's own precision. So a probability
+/// needs no exponential: it is its score, rounded to a quarter, and lies in a float's lowest byte.
+class Softmax {
+ public:
+  /// Gives factor * score + shift.
+  using Scores = std::function<lang::Tile(lang::F32 factor, float shift)>;
+
+  Softmax(const Block& block, int rows);
+
+  /// Not yet normalised, and if it is online relative to the largest score so far.
+  lang::Tile probabilities(const Scores& scores);
+  lang::Tile probabilities(const lang::Tile& scores);
+  /// The same without the mask, for a bounded softmax.
+  lang::Tile unmasked(const Scores& scores) const;
+  static Scores scores_of(const lang::Tile& scores);
+  /// Brings a sum over earlier probabilities into the units of the latest.
+  lang::Tile rescaled(const lang::Tile& sum) const;
+  /// Notes a tile's pages that the pool lacks, which make the result NaN.
+  void check_pages(lang::I32 tile) {
+    if (problem_.source == KeySource::kPages) strays_ = max(strays_, block_.strays(tile));
+  }
+  /// `totals`, a fragment wide, has a bounded softmax's denominators.
+  void finish(const lang::Tile& sum, const lang::Tile& totals) const;
+
+  void add_slots(lang::Slots& slots);
+
+ private:
+  const Block& block_;
+  const AttentionProblem& problem_;
+  // These have an element for each row of fragments.
+  Elements largest_;
+  Elements totals_;  // Of this lane's columns alone.
+  Elements shrinkage_;
+  lang::F32 strays_ = 0;
+};
+
+/// Of four consecutive keys.
+ir::Value pack_e5m2(lang::F32 a, lang::F32 b, lang::F32 c, lang::F32 d);
+
+}  // namespace quark::kernels

@@ -1,0 +1,232 @@
+#include "kernels/attention/wgmma_tiles.h"
+
+#include <optional>
+
+#include "lang/kernel.h"
+#include "lang/warpgroup_matrix.h"
+
+namespace quark::kernels {
+
+using namespace lang;
+
+namespace {
+
+/// A head of halves lies in shared memory as slabs of so many channels: the swizzle's 128 bytes.
+constexpr int kSlab = 64;
+
+/// Of a tensor whose last axis is dense, as [outer, rows, heads, columns].
+MappedTensor map_of(const Argument& tensor, const Extent& columns, const Extent& rows,
+                    const Extent& row_step, int box_rows) {
+  // A single element's stride is arbitrary, but the map's must be aligned.
+  const auto step = [](const Extent& size, const Extent& own) { return size == 1 ? kSlab : own; };
+  return mapped(tensor, {.extents = {columns, rows, tensor.size(2), tensor.size(0)},
+                         .strides = {1, step(rows, row_step), step(tensor.size(2), tensor.step(2)),
+                                     step(tensor.size(0), tensor.step(0))},
+                         .box = {kIterationBytes / size_of(tensor.dtype), box_rows, 1, 1}});
+}
+
+MappedTensor map_of(const Argument& tensor, int box_rows) {
+  return map_of(tensor, tensor.size(3), tensor.size(1), tensor.step(1), box_rows);
+}
+
+class HalfTiles final : public WgmmaTiles {
+ public:
+  HalfTiles(const Block& block, const BlockGroup& multicast)
+      : block_(block),
+        plan_(block.plan()),
+        multicast_(multicast),
+        keys_(allocate(plan_.tile_keys, plan_.stages)),
+        values_(plan_.alternates()
+                    ? keys_
+                    : allocate(plan_.tile_keys, plan_.stages, plan_.rows_of_ones())) {
+    if (plan_.problem.is_bounded) {
+      values_[0].fill_spare_rows_with_ones(plan_.stages);
+      return;
+    }
+    queries_ = allocate(plan_.tile_rows(), 1);
+    query_pipeline_.emplace(1, 1, plan_.roles().consumer_warpgroups, BlockGroup());
+  }
+
+  void fetch_queries() const override {
+    if (!query_pipeline_) return;
+    const State state = query_pipeline_->state_of(0);
+    const MappedTensor map = map_of(block_.operands().queries, plan_.tile_rows());
+    query_pipeline_->acquire(state, plan_.query_bytes());
+    for (int slab = 0; slab < std::ssize(queries_); ++slab)
+      query_pipeline_->start_copy(
+          state, queries_[slab], map,
+          {slab * kSlab, block_.row(), block_.head_of(0), block_.sequence()}, {});
+  }
+
+  void fetch(bool are_keys, I32 tile, const TmaPipeline& pipeline,
+             const State& state) const override {
+    const Argument& cache = are_keys ? block_.operands().keys : block_.operands().values;
+    const Slabs& slabs = are_keys ? keys_ : values_;
+    if (!plan_.problem.has_boxes) {
+      Copies copies(plan_.roles().copier_threads());
+      for (int slab = 0; slab < std::ssize(slabs); ++slab)
+        copies.add(slabs[slab].stage(state.stage), block_.gather(cache, tile), 0, slab * kSlab);
+      return copies.start();
+    }
+    const MappedTensor map = map_of(cache, plan_.tile_keys / multicast_.size)
+                                 .streamed(plan_.problem.source == KeySource::kFrames);
+    for (int slab = 0; slab < std::ssize(slabs); ++slab) {
+      pipeline.start_copy(
+          state, slabs[slab].stage(state.stage), map,
+          {slab * kSlab, block_.first_key_of(tile), block_.key_head(), block_.page_of(tile)},
+          multicast_);
+    }
+  }
+
+  void take_queries(I32 own_rows) override {
+    own_rows_ = own_rows;
+    if (query_pipeline_) return query_pipeline_->wait(query_pipeline_->state_of(0));
+    held_queries_ =
+        load_packed(block_.queries(), {block_.row() + own_rows, 0, kRowsPerWarp, kSlab});
+  }
+
+  Tile start_scores(I32 tile, I32 stage) const override {
+    const TileCoord coord{block_.row() + own_rows_, block_.first_key_of(tile), kRowsPerWarp,
+                          plan_.tile_keys};
+    if (held_queries_) return start_multiply(coord, *held_queries_, keys_[0].stage(stage));
+    const auto own = [&](size_t slab) {
+      return queries_[slab].row_range(own_rows_ / kWarpgroupRows * kWarpgroupRows, kWarpgroupRows);
+    };
+    Tile scores = start_multiply(coord, own(0), keys_[0].stage(stage));
+    for (size_t slab = 1; slab < keys_.size(); ++slab)
+      start_multiply_add(scores, own(slab), keys_[slab].stage(stage));
+    return scores;
+  }
+
+  Tile probabilities(Softmax& softmax, const Tile& scores) const override {
+    return softmax.probabilities(scores);
+  }
+  PackedTile pack(const Tile& probabilities) const override {
+    return lang::pack(probabilities, plan_.problem.values);
+  }
+
+  Tile start_values(const Tile& sum, const PackedTile& probabilities, I32 stage) const override {
+    const int columns = sum.coord().columns / value_groups();
+    std::vector<F32> registers;
+    for (int slab = 0; slab < value_groups(); ++slab) {
+      Tile part = sum.column_range(slab * columns, columns);
+      start_multiply_add_untransposed(part, probabilities, values_[slab].stage(stage));
+      std::ranges::copy(part.registers(), std::back_inserter(registers));
+    }
+    return Tile::from_registers(sum.coord(), registers);
+  }
+
+  int value_groups() const override { return static_cast<int>(values_.size()); }
+  Tile add(const Tile& /*sum*/, const Tile& started) const override { return started; }
+
+ private:
+  using Slabs = std::vector<SharedTile>;
+
+  Slabs allocate(int rows, int stages, int spare_rows = 0) const {
+    Slabs slabs(plan_.problem.size / kSlab);
+    for (SharedTile& slab : slabs)
+      slab = SharedTile::allocate(plan_.problem.keys, rows, kSlab, stages, spare_rows);
+    return slabs;
+  }
+
+  const Block& block_;
+  const AttentionPlan& plan_;
+  BlockGroup multicast_;
+  Slabs keys_;
+  Slabs values_;
+  Slabs queries_;
+  std::optional<TmaPipeline> query_pipeline_;
+  std::optional<PackedTile> held_queries_;
+  I32 own_rows_;
+};
+
+/// For frames with heads of 64, whose values are transposed. A key is 64 bytes, so each row of a
+/// stage has two, and the even and the odd keys get an MMA each. A lane then holds four consecutive
+/// keys, which is how the next MMA wants them.
+class Fp8Tiles final : public WgmmaTiles {
+ public:
+  Fp8Tiles(const Block& block, const BlockGroup& multicast)
+      : block_(block),
+        multicast_(multicast),
+        keys_(SharedTile::allocate(DType::kE4m3, kRows, kIterationBytes, block.plan().stages)),
+        values_(SharedTile::allocate(DType::kE4m3, kRows, kIterationBytes, block.plan().stages,
+                                     block.plan().rows_of_ones())) {
+    values_.fill_spare_rows_with_ones(block.plan().stages);
+  }
+
+  void fetch(bool are_keys, I32 tile, const TmaPipeline& pipeline,
+             const State& state) const override {
+    const int page = block_.plan().problem.page;
+    const int width = are_keys ? kIterationBytes : page;
+    const MappedTensor map =
+        map_of(are_keys ? block_.operands().keys : block_.operands().values, width,
+               page * kHeadSize / width, width, kRows / multicast_.size);
+    const I32 key = block_.first_key_of(tile);
+    pipeline.start_copy(
+        state, (are_keys ? keys_ : values_).stage(state.stage), map.streamed(),
+        {are_keys ? 0 : key, are_keys ? key / 2 : 0, block_.key_head(), block_.page_of(tile)},
+        multicast_);
+  }
+
+  void take_queries(I32 own_rows) override {
+    row_ = block_.row() + own_rows;
+    queries_ = load_packed(block_.queries(), {row_, 0, kRowsPerWarp, kHeadSize});
+  }
+
+  Tile start_scores(I32 tile, I32 stage) const override {
+    const TileCoord coord{row_, block_.first_key_of(tile), kRowsPerWarp, kRows};
+    const Tile even = start_multiply(coord, queries_, keys_.stage(stage));
+    const Tile odd = start_multiply(coord, queries_, keys_.stage(stage).from_column(kHeadSize));
+    return join_columns(even, odd);
+  }
+
+  Tile probabilities(Softmax& softmax, const Tile& scores) const override {
+    const Tile all = softmax.unmasked(Softmax::scores_of(scores));
+    return {all.coord(), [&](int row, int column) {
+              const Bool exists =
+                  all.coord().column + column % kPairFragments * 16 < block_.length();
+              const auto [low, high] = all.fragment(row, column);
+              return Tile::Neighbours{select(exists, low, 0), select(exists, high, 0)};
+            }};
+  }
+
+  PackedTile pack(const Tile& probabilities) const override {
+    PackedTile packed(kRowsPerWarp, 2 * kRows, /*element_bytes=*/1);
+    for (int column = 0; column < kPairFragments; ++column) {
+      for (int row = 0; row < probabilities.coord().row_fragments(); ++row) {
+        const Tile::Neighbours& even = probabilities.fragment(row, column);
+        const Tile::Neighbours& odd = probabilities.fragment(row, column + kPairFragments);
+        packed.fragment(row, column) = pack_e5m2(even[0], odd[0], even[1], odd[1]);
+      }
+    }
+    return packed;
+  }
+
+  // The tensor cores' 14-bit sums would lose a flat row's keys, so each tile's stands alone.
+  Tile start_values(const Tile& sum, const PackedTile& probabilities, I32 stage) const override {
+    return start_multiply(sum.coord(), probabilities, values_.stage(stage));
+  }
+
+  Tile add(const Tile& sum, const Tile& started) const override { return sum + started; }
+
+ private:
+  static constexpr int kHeadSize = 64;
+  static constexpr int kRows = 64;  // Of pairs of keys, and of the values' channels.
+  static constexpr int kPairFragments = kRows / kFragmentSize;
+
+  const Block& block_;
+  BlockGroup multicast_;
+  SharedTile keys_;
+  SharedTile values_;
+  PackedTile queries_{0, 0};
+  I32 row_;
+};
+
+}  // namespace
+
+std::unique_ptr<WgmmaTiles> WgmmaTiles::make(const Block& block, const BlockGroup& multicast) {
+  if (block.plan().problem.fp8()) return std::make_unique<Fp8Tiles>(block, multicast);
+  return std::make_unique<HalfTiles>(block, multicast);
+}
+
+}  // namespace quark::kernels

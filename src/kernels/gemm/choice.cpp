@@ -1,0 +1,231 @@
+// Which parts a problem gets, and in what configuration.
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "kernels/gemm/plan.h"
+#include "kernels/warp_rates.h"
+#include "lang/warpgroup_matrix.h"
+#include "tuning/search_space.h"
+
+namespace quark::kernels {
+
+using namespace lang;
+
+namespace {
+
+int blocks_of(const GemmPlan& plan) {
+  return ceil_div(plan.problem.m, plan.tile_rows) * ceil_div(plan.problem.n, plan.tile_columns) *
+         plan.split_k;
+}
+
+double distance(double a, double b) { return std::abs(std::log2(a / b)); }
+
+bool can_use_wgmma(const GemmProblem& problem, const ir::Target& target) {
+  // Only `mma.sync` accumulates in f16 or integers, or takes unpacked registers for B.
+  return target.has(ir::Capability::kWgmma) && (problem.has_boxes || problem.group_rows > 0) &&
+         !problem.half_sums && problem.dtype != DType::kI8 && !problem.is_nvfp4;
+}
+
+/// Derives the rest from the knobs.
+GemmPlan completed_for_wgmma(GemmPlan plan, const ir::Target& target) {
+  plan.row_warps = plan.tile_rows / kRowsPerWarp;
+  const int inbox = ClusterSum::shared_bytes(plan.split_k, plan.roles().consumer_threads(),
+                                             plan.share_columns() / 2);
+  // The driver takes a kilobyte for each block.
+  const int others = (target.max_shared_bytes + 1024) * (plan.resident - 1) / plan.resident;
+  plan.stages =
+      TmaPipeline::stages_that_fit(plan.stage_offset(kStageParts), inbox + others, target);
+  return plan;
+}
+
+bool suits_wgmma(const GemmPlan& plan) {
+  constexpr int kPromotingRegisters = 8;  // With fewer to spare, a loop that promotes spills.
+  const GemmProblem& problem = plan.problem;
+  // The widths in between are for GEMMs that the others would leave with a thin last wave.
+  const bool is_offered =
+      std::has_single_bit(static_cast<unsigned>(plan.tile_columns)) ||
+      (problem.n > 256 && problem.n % 256 != 0 && !problem.gathers && problem.taps == 1 &&
+       plan.tile_columns % (plan.split_k * std::max(problem.epilogue_columns, 32)) == 0);
+  const bool suits_groups = plan.tile_rows == std::max(problem.group_rows, kWarpgroupRows) &&
+                            (plan.resident == 1 || plan.tile_rows == kWarpgroupRows);
+  return is_offered && (problem.group_rows == 0 || suits_groups) &&
+         ceil_div(problem.m, plan.tile_rows) % plan.multicast == 0 &&
+         plan.share_columns() >= problem.epilogue_columns &&
+         plan.tile_columns / plan.cluster_size() >= kFragmentSize &&
+         problem.iterations() % plan.split_k == 0 &&
+         (plan.multicast == 1 || problem.streams_weights) &&
+         plan.spare_registers() >= (problem.promotes() ? kPromotingRegisters : 0) &&
+         plan.stages >= 3;
+}
+
+/// In cycles, roughly. The constants are fitted to the production cases on an H200.
+double wgmma_cost(const GemmPlan& plan, const ir::Target& target) {
+  const GemmProblem& problem = plan.problem;
+  if (problem.group_rows > 0)
+    return distance(plan.tile_columns, 2 * plan.tile_rows) - 0.1 * plan.resident;
+  const int blocks = blocks_of(plan);
+  const int waves = target.waves(blocks, plan.cluster_size());
+  const double area = plan.tile_rows * plan.tile_columns;
+  const double a_rows = plan.stage_tiles()[kA].rows;
+  const double b_rows = plan.stage_tiles()[kB].rows;
+
+  const double multiplying = problem.taps * area / 23;
+  // A multiprocessor takes in 64 bytes a cycle, whether or not another shares them.
+  const double receiving = 2 * (a_rows + b_rows);
+  const double reading_l2 = (a_rows + b_rows / plan.multicast) * blocks / waves / 54;
+  // A warpgroup that promotes waits for its own MMAs before it starts the next.
+  const double waiting =
+      187 + (problem.promotes() ? multiplying * kWarpgroupRows / plan.tile_rows : 0);
+  const double iteration = overlapped({multiplying, receiving, reading_l2, waiting}, 8);
+
+  const double share = area / plan.split_k;
+  const double exchanging = plan.split_k > 1 ? 340 + 0.32 * (area - share) : 0;
+  return waves * (iteration * problem.iterations() / plan.split_k + exchanging) +
+         share / 15 * (1 + 0.07 * (waves - 1));
+}
+
+void choose_for_wgmma(GemmPlan& plan, const ir::Target& target) {
+  plan.mma = MmaKind::kWgmma;
+  plan.loader = kTma;
+  tuning::SearchSpace space{
+      plan.problem.name(),
+      {{"tile_rows", &plan.tile_rows, {64, 128}},
+       {"tile_columns", &plan.tile_columns, {16, 32, 64, 96, 128, 160, 192, 256}},
+       {"multicast", &plan.multicast, {1, 2}},
+       {"split_k", &plan.split_k, {1, 2, 4}}},
+      [&] { return suits_wgmma(completed_for_wgmma(plan, target)); },
+      [&] { return wgmma_cost(completed_for_wgmma(plan, target), target); }};
+  if (plan.problem.group_rows > 0)
+    space.knobs = {space.knobs[0],
+                   {"tile_columns", &plan.tile_columns, {64, 128, 256}},
+                   {"resident", &plan.resident, {1, 2}}};
+  space.choose();
+  plan = completed_for_wgmma(plan, target);
+}
+
+bool suits_mma_sync(const GemmPlan& plan, const ir::Target& target) {
+  const GemmProblem& problem = plan.problem;
+  const auto [groups, members, rows, columns] = plan.slicing();
+  const int warps = groups * members;
+  const int least_columns = std::max(16, problem.epilogue_columns);
+  const bool has_warp_tile = rows >= 16 && rows <= (problem.is_nvfp4 ? 16 : 64) &&
+                             columns >= least_columns && columns <= std::max(64, least_columns);
+  // With TMA, a GLU's halves are interleaved in registers.
+  const bool suits_tma = groups == 1 &&
+                         plan.registers() + 24 <= plan.roles().consumer_registers() &&
+                         (plan.column_warps == 1 || problem.epilogue_columns < 64);
+  return has_warp_tile && warps >= 4 && warps <= 8 && (plan.loader != kTma || suits_tma) &&
+         (problem.group_rows == 0 || plan.tile_rows == problem.group_rows) &&
+         plan.registers() <= kMostRegisters &&
+         rows * (columns + problem.epilogue_columns) <= 64 * 128 &&
+         plan.tile_columns < 2 * std::max(problem.n, 16) + problem.epilogue_columns &&
+         plan.stages <= problem.iterations() + 1 &&
+         plan.shared_bytes() + (plan.loader == kTma ? 512 : 0) <= target.max_shared_bytes;
+}
+
+/// In cycles, roughly.
+double mma_sync_cost(const GemmPlan& plan, const ir::Target& target) {
+  const GemmProblem& problem = plan.problem;
+  const SlicedK slicing = plan.slicing();
+  const int warps = slicing.warps();
+  // Experts read each weight about once, so memory bounds them. It likes narrow tiles, for an even
+  // end, and two or three small blocks on a multiprocessor, so that one is always fetching.
+  if (problem.group_rows > 0 && problem.group_rows < 128) {
+    return distance(plan.tile_columns, 2 * plan.tile_rows) +
+           distance(plan.shared_bytes(), target.max_shared_bytes / 2.75) +
+           0.1 * (warps + plan.sliced_k) + 0.01 * distance(slicing.rows, slicing.columns / 2.0);
+  }
+  const WarpRates rates(target);
+  const int turns = ceil_div(blocks_of(plan), target.multiprocessors);
+  const int resident =
+      std::min(turns, rates.resident(plan.shared_bytes(), warps, plan.registers() + 24));
+  const double area = plan.tile_rows * plan.tile_columns;
+  const double fetched = plan.stage_offset(kStageParts);
+  const double read = plan.stage_tiles()[kA].bytes() * plan.column_warps +
+                      plan.stage_tiles()[kB].bytes() * plan.row_warps;
+  // Unpacking NVFP4 takes far longer than multiplying it, and needs many warps to hide its latency.
+  const double multiplying = problem.is_nvfp4 ? area / 3 * (1 + 8.0 / (warps * resident))
+                                              : area / 32 * rates.mma_cycles(!problem.has_runs());
+
+  const double iteration =
+      overlapped({multiplying, WarpRates::shared_cycles(fetched + read),
+                  rates.fetch_cycles(fetched), kMemoryLatency / (plan.stages - 1) / resident},
+                 4) +
+      warps * 8.0 / resident;
+  const double finishing = area / warps + WarpRates::shared_cycles(2.0 * slicing.shared_bytes());
+  return turns * (iteration * problem.iterations() + (kMemoryLatency + finishing) / resident);
+}
+
+void choose_for_mma_sync(GemmPlan& plan, const ir::Target& target) {
+  const bool is_nvfp4 = plan.problem.is_nvfp4;
+  // TMA has not been timed on a card that lacks `wgmma`, so only tuning picks it.
+  tuning::SearchSpace space{
+      plan.problem.name(),
+      {{"tile_rows", &plan.tile_rows,
+        is_nvfp4 ? std::vector{16, 32, 64} : std::vector{32, 64, 128, 256}},
+       {"tile_columns", &plan.tile_columns, {16, 32, 64, 128, 256}},
+       {"row_warps", &plan.row_warps, {1, 2, 4, 8}},
+       {"column_warps", &plan.column_warps, {1, 2, 4}},
+       {"sliced_k", &plan.sliced_k, is_nvfp4 ? std::vector{1, 2, 4} : std::vector{1, 2}},
+       {"stages", &plan.stages, {2, 3, 4, 6, 8, 12}}},
+      [&] { return suits_mma_sync(plan, target); },
+      [&] { return mma_sync_cost(plan, target) * (plan.loader == kTma ? 1.25 : 1); }};
+  if (target.has(ir::Capability::kClusters) && !target.has(ir::Capability::kWgmma) &&
+      !plan.problem.gathers && !is_nvfp4)
+    space.knobs.push_back({"tma", &plan.loader, {kCpAsync, kTma}});
+  space.choose();
+}
+
+void choose_for_simdgroup(GemmPlan& plan, const ir::Target& target) {
+  plan.mma = MmaKind::kSimdgroup;
+  plan.loader = kRegisters;
+  const int least_columns = std::max(16, plan.problem.epilogue_columns);
+  const auto suits = [&] {
+    const int warps = plan.slicing().warps();
+    return plan.warp_rows() >= 16 && plan.warp_columns() >= least_columns &&
+           plan.warp_rows() * plan.warp_columns() <= 16 * std::max(64, least_columns) &&
+           warps >= 2 && warps <= 8 &&
+           (plan.problem.group_rows == 0 || plan.tile_rows == plan.problem.group_rows) &&
+           plan.shared_bytes() <= target.max_shared_bytes;
+  };
+  // Counts an iteration's work on the busiest core. The weights are not fitted to any Mac.
+  const auto cost = [&] {
+    const double fetched = plan.tile_rows + plan.tile_columns;
+    const double read = plan.tile_rows * plan.column_warps + plan.tile_columns * plan.row_warps;
+    return target.waves(blocks_of(plan), 1) *
+           (plan.tile_rows * plan.tile_columns + 8 * fetched + 2 * read);
+  };
+  tuning::SearchSpace{plan.problem.name(),
+                      {{"tile_rows", &plan.tile_rows, {32, 64, 128}},
+                       {"tile_columns", &plan.tile_columns, {16, 32, 64, 128}},
+                       {"row_warps", &plan.row_warps, {1, 2, 4, 8}},
+                       {"column_warps", &plan.column_warps, {1, 2, 4}}},
+                      suits,
+                      cost}
+      .choose();
+}
+
+}  // namespace
+
+bool loads_boxes(const GemmProblem& problem, const ir::Target& target) {
+  return problem.has_boxes && can_use_wgmma(problem, target);
+}
+
+GemmPlan GemmPlan::choose(const GemmProblem& problem, const ir::Target& target) {
+  GemmPlan plan{problem};
+  if (can_use_wgmma(problem, target)) {
+    choose_for_wgmma(plan, target);
+  } else if (target.has(ir::Capability::kSimdgroupMatrix)) {
+    choose_for_simdgroup(plan, target);
+  } else {
+    choose_for_mma_sync(plan, target);
+  }
+  // With TMA, a block that stays fetches for one tile during the epilogue of another.
+  plan.is_persistent = plan.loader == kTma && plan.split_k == 1 && problem.group_rows == 0 &&
+                       blocks_of(plan) > target.multiprocessors / plan.multicast * plan.multicast;
+  plan.problem.m = 0;
+  return plan;
+}
+
+}  // namespace quark::kernels

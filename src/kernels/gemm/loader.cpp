@@ -1,0 +1,263 @@
+#include "kernels/gemm/loader.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "lang/async_pipeline.h"
+#include "lang/kernel.h"
+#include "lang/staged_tile.h"
+
+namespace quark::kernels {
+
+using namespace lang;
+
+namespace {
+
+/// What all loaders share: the stages' room, and where their contents come from.
+class Ring : public Loader {
+ public:
+  Ring(const GemmPlan& plan, const Scheduler& scheduler, const OperandA& a, const OperandB& b,
+       int stages)
+      : plan_(plan),
+        scheduler_(scheduler),
+        a_(a),
+        b_(b),
+        room_(shared_buffer(
+            DType::kU8,
+            std::max(stages * plan.stage_offset(kStageParts), plan.slicing().shared_bytes()),
+            plan.stage_alignment())) {}
+
+  void run(const std::function<void(I32)>& consume) override { consume(warp_index()); }
+  const Pointer& room() const override { return room_; }
+
+ protected:
+  Stage stage_at(I32 index) const {
+    Stage stage = plan_.stage_tiles();
+    for (int part = 0; part < kStageParts; ++part) {
+      Pointer& base = stage.at(part).base;
+      base = (room_.advanced(index, plan_.stage_offset(kStageParts)) + plan_.stage_offset(part))
+                 .as(base.dtype);
+    }
+    return stage;
+  }
+
+  /// What a part of the stage holds in one of the job's iterations.
+  Gather source(int part, const Job& job, I32 iteration) const {
+    const SharedTile tile = plan_.stage_tiles().at(part);
+    const Gather whole = part == kA         ? a_.chunks()
+                         : part == kB       ? b_.chunks(job.row)
+                         : part == kAScales ? a_.scales
+                                            : b_.scales;
+    const I32 first_row =
+        part == kB || part == kBScales ? job.column : job.row / (plan_.tile_rows / tile.rows);
+    const I32 first_column = (job.first_iteration + iteration) * tile.columns;
+    return [=](I32 row, I32 column) { return whole(first_row + row, first_column + column); };
+  }
+
+  void add_copies(Copies& copies, std::initializer_list<int> parts, const Job& job, I32 iteration,
+                  I32 index) const {
+    const Stage stage = stage_at(index);
+    for (const int part : parts) {
+      if (stage.at(part).rows > 0) copies.add(stage.at(part), source(part, job, iteration), 0, 0);
+    }
+  }
+
+  const GemmPlan& plan_;
+  const Scheduler& scheduler_;
+  const OperandA& a_;
+  const OperandB& b_;
+
+ private:
+  Pointer room_;
+};
+
+class CpAsyncLoader final : public Ring {
+ public:
+  using Ring::Ring;
+
+  void begin(const Job& job) override {
+    job_ = job;
+    pipeline_ = AsyncPipeline(plan_.stages);
+    const bool is_b_first = b_.is_constant && target().has(ir::Capability::kClusters);
+    Copies early;
+    for (int iteration = 0; is_b_first && iteration < pipeline_.ahead(); ++iteration)
+      add_copies(early, {kB, kBScales}, job, iteration, iteration);
+    early.start();
+    wait_for_previous_kernel();
+    pipeline_.start([&](int iteration) {
+      Copies copies;
+      if (!is_b_first) add_copies(copies, {kB, kBScales}, job, iteration, iteration);
+      add_copies(copies, {kA, kAScales}, job, iteration, iteration);
+      copies.start();
+    });
+  }
+
+  void wait(I32 /*iteration*/) override { pipeline_.wait(); }
+  Stage stage() const override { return stage_at(pipeline_.stage()); }
+
+  void refill(I32 iteration, int share, int shares) override {
+    Copies copies;
+    add_copies(copies, {kB, kBScales, kA, kAScales}, job_, iteration + pipeline_.ahead(),
+               pipeline_.spare());
+    copies.start(share, shares);
+  }
+
+  void advance() override { pipeline_.advance(); }
+  void release(Bool /*guard*/) override {}  // The next wait is a barrier.
+  void end() override { AsyncPipeline::drain(); }
+  void add_slots(Slots& slots) override { pipeline_.add_slots(slots); }
+
+ private:
+  AsyncPipeline pipeline_{plan_.stages};
+  Job job_;
+};
+
+class RegisterLoader final : public Ring {
+ public:
+  using Ring::Ring;
+
+  void begin(const Job& job) override {
+    job_ = job;
+    wait_for_previous_kernel();
+    fetch(0);
+  }
+
+  void wait(I32 iteration) override {
+    for (const StagedTile& tile : tiles_) tile.publish();
+    sync_block();
+    fetch(iteration + 1);
+  }
+
+  Stage stage() const override { return stage_at(0); }
+  void advance() override {}
+  void release(Bool /*guard*/) override { sync_block(); }
+  void end() override {
+    if (plan_.mma == MmaKind::kMmaSync) sync_block();  // It reads ahead after its last wait.
+  }
+  void add_slots(Slots& slots) override {
+    for (StagedTile& tile : tiles_) tile.add_slots(slots);
+  }
+
+ private:
+  void fetch(I32 iteration) {
+    for (const int part : {kA, kB}) tiles_.at(part).fetch(source(part, job_, iteration), 0, 0);
+  }
+
+  std::array<StagedTile, 2> tiles_{StagedTile(stage_at(0)[kA]), StagedTile(stage_at(0)[kB])};
+  Job job_;
+};
+
+/// Each operand has a thread to copy it, since one alone cannot keep up with small tiles.
+class TmaLoader final : public Ring {
+ public:
+  TmaLoader(const GemmPlan& plan, const Scheduler& scheduler, const OperandA& a, const Boxes* boxes,
+            const OperandB& b, int stages)
+      : Ring(plan, scheduler, a, b, stages),
+        boxes_(boxes),
+        lag_(std::clamp(stages / 2 - 1, 0, 3)),
+        pipeline_(stages, plan.roles().producers + plan.roles().copier_threads(),
+                  plan.roles().consumer_warpgroups, scheduler.multicast()) {}
+
+  void run(const std::function<void(I32)>& consume) override {
+    plan_.roles().run(
+        {[&] { fetch_b(); }, [&] { fetch_a(); }},
+        [&](I32 warp) {
+          wait_for_previous_kernel();
+          consume(warp);
+        },
+        [&] { gather_rest(); });
+  }
+
+  void begin(const Job& job) override { state_ = before_ = pipeline_.state_of(job.first_step); }
+  Bool has(I32 iteration) const override { return iteration < scheduler_.iterations(); }
+  void wait(I32 /*iteration*/) override { pipeline_.wait(state_); }
+  Stage stage() const override { return stage_at(state_.stage); }
+  void advance() override { before_ = std::exchange(state_, pipeline_.after(state_)); }
+  void release(Bool guard) override { pipeline_.release(before_, scheduler_.steps(), guard); }
+  void add_slots(Slots& slots) override {
+    state_.add_slots(slots);
+    before_.add_slots(slots);
+  }
+
+ private:
+  using State = TmaPipeline::State;
+
+  void for_each_iteration(const Job& job,
+                          const std::function<void(I32 iteration, const State&)>& body) const {
+    State state = pipeline_.state_of(job.first_step);
+    for_range(0, scheduler_.iterations(), carry(state), [&](I32 iteration) {
+      body(iteration, state);
+      state = pipeline_.after(state);
+    });
+  }
+
+  void fetch_b() const {
+    // A GLU's two halves come in a copy each, and are interleaved in registers.
+    const int halves = b_.rows.is_glu ? 2 : 1;
+    const int rows = plan_.tile_columns / halves;
+    const MappedTensor map =
+        mapped_by_rows(b_.matrix, rows / plan_.multicast).streamed(plan_.problem.streams_weights);
+    if (!b_.is_constant) wait_for_previous_kernel();
+    scheduler_.for_each_job([&](const Job& job) {
+      for_each_iteration(job, [&](I32 own, const State& state) {
+        const SharedTile all = stage_at(state.stage)[kB];
+        const I32 iteration = job.first_iteration + own;
+        pipeline_.acquire(state, all.bytes());
+        for (int i = 0; i < plan_.problem.taps * halves; ++i) {
+          const I32 column =
+              boxes_ != nullptr ? boxes_->b_column(iteration, i / halves) : iteration * all.columns;
+          const I32 row = b_.rows.row_for(job.row, job.column + i % halves * kGluRun);
+          pipeline_.start_copy(state, all.row_range(i * rows, rows), map, {column, row},
+                               scheduler_.multicast());
+        }
+      });
+    });
+    prefetch_share(b_.upcoming);
+  }
+
+  void fetch_a() const {
+    for (const MappedTensor& map : boxes_->maps) prefetch(map);
+    wait_for_previous_kernel();
+    scheduler_.for_each_job([&](const Job& job) {
+      for_each_iteration(job, [&](I32 own, const State& state) {
+        const SharedTile tile = stage_at(state.stage)[kA];
+        pipeline_.acquire(state, tile.bytes());
+        boxes_->at(job.row, job.first_iteration + own, [&](const Box& box) {
+          pipeline_.start_copy(state, tile, box.tensor, box.corner, {});
+        });
+      });
+    });
+  }
+
+  void gather_rest() const {
+    wait_for_previous_kernel();
+    scheduler_.for_each_job([&](const Job& job) {
+      for_each_iteration(job, [&](I32 own, const State& state) {
+        Copies copies(plan_.roles().copier_threads());
+        if (boxes_ == nullptr) add_copies(copies, {kA}, job, own, state.stage);
+        add_copies(copies, {kAScales}, job, own, state.stage);
+        pipeline_.copy(state, lag_, [&] { copies.start(); });
+      });
+    });
+    pipeline_.publish_last_copies(scheduler_.steps(), lag_);
+  }
+
+  const Boxes* boxes_;
+  int lag_;
+  TmaPipeline pipeline_;
+  State state_;
+  State before_;
+};
+
+}  // namespace
+
+std::unique_ptr<Loader> Loader::make(const GemmPlan& plan, const Scheduler& scheduler,
+                                     const OperandA& a, const Boxes* boxes, const OperandB& b) {
+  if (plan.loader == kCpAsync)
+    return std::make_unique<CpAsyncLoader>(plan, scheduler, a, b, plan.stages);
+  if (plan.loader == kRegisters) return std::make_unique<RegisterLoader>(plan, scheduler, a, b, 1);
+  const auto stages = static_cast<int>(std::min<int64_t>(plan.stages, scheduler.most_steps()));
+  return std::make_unique<TmaLoader>(plan, scheduler, a, boxes, b, stages);
+}
+
+}  // namespace quark::kernels

@@ -1,0 +1,65 @@
+#include "kernels/gemm/plan.h"
+
+#include "kernels/nvfp4.h"
+#include "kernels/square_sums.h"
+#include "lang/simd_matrix.h"
+
+namespace quark::kernels {
+
+using namespace lang;
+
+Roles GemmPlan::roles() const {
+  const int warpgroups = slicing().warps() * ir::kWarpSize / ir::kWarpgroupSize;
+  const bool donates = mma == MmaKind::kWgmma && warpgroups > 1 && tile_columns > 64;
+  return {warpgroups, donates, /*producers=*/problem.has_boxes ? 2 : 1,
+          /*has_copiers=*/!problem.has_boxes || problem.dtype == DType::kI8};
+}
+
+std::array<SharedTile, kStageParts> GemmPlan::stage_tiles() const {
+  const auto tile = [](DType dtype, int rows, int columns) {
+    return SharedTile{{.dtype = dtype}, rows, columns};
+  };
+  if (problem.is_nvfp4) {
+    constexpr int kElements = 2 * kIterationBytes;
+    const bool is_packed = problem.dtype == DType::kU8;
+    return {is_packed ? tile(DType::kI8, tile_rows, kIterationBytes)
+                      : tile(problem.dtype, tile_rows, kElements),
+            tile(DType::kI8, tile_columns, kIterationBytes),
+            tile(DType::kU8, is_packed ? tile_rows : 0, kElements / kNvfp4Block),
+            tile(DType::kU8, tile_columns, kElements / kNvfp4Block)};
+  }
+  const int k = mma == MmaKind::kSimdgroup ? kSimdDepth : kIterationBytes / size_of(problem.dtype);
+  return {tile(problem.dtype, tile_rows + (problem.taps - 1) * problem.tap_rows, k),
+          tile(problem.dtype, problem.taps * tile_columns, k),
+          tile(DType::kF32, problem.dtype == DType::kI8 ? tile_rows / kRowsPerSquareBlock : 0,
+               kIterationBytes / 4),
+          {}};
+}
+
+int GemmPlan::stage_offset(int part) const {
+  int offset = 0;
+  for (const SharedTile& tile : stage_tiles()) {
+    if (part-- > 0) offset += round_up(tile.bytes(), stage_alignment());
+  }
+  return offset;
+}
+
+int GemmPlan::registers() const {
+  const int sums = warp_rows() * warp_columns() / ir::kWarpSize;
+  const int run = problem.has_runs() ? sums / size_of(problem.dtype) : 0;
+  const int rows =
+      stage_offset(kStageParts) / kIterationBytes + (problem.gathers ? 2 * tile_rows : 0);
+  const int copies = loader == kTma ? 0 : rows / 4 / slicing().warps();
+  const int slices = (warp_rows() + warp_columns()) * (problem.is_nvfp4 ? 4 : 1) / 2;
+  return sums + run + slices + copies + 24;
+}
+
+int GemmPlan::spare_registers() const {
+  constexpr int kWorkingRegisters = 40;  // For addresses, and the epilogue's own arithmetic.
+  const int sums = (problem.promotes() ? 2 : 1) * tile_columns / 2;
+  const int all =
+      resident > 1 ? 65536 / resident / roles().threads() : roles().consumer_registers();
+  return all - sums - kWorkingRegisters;
+}
+
+}  // namespace quark::kernels

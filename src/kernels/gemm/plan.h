@@ -1,0 +1,75 @@
+#pragma once
+
+#include <array>
+
+#include "ir/target.h"
+#include "kernels/gemm/problem.h"
+#include "lang/sliced_k.h"
+#include "lang/tma_pipeline.h"
+
+namespace quark::kernels {
+
+enum class MmaKind : uint8_t { kMmaSync, kWgmma, kSimdgroup };
+
+/// An int, since it is also a knob.
+enum LoaderKind : int {  // NOLINT(performance-enum-size)
+  kCpAsync,              // Every warp both copies and multiplies.
+  kTma,        // Warps of their own fetch: by TMA, or with `cp.async` where an operand is gathered.
+  kRegisters,  // For targets with no asynchronous copy.
+};
+
+/// The tiles that a stage of the pipeline holds, for one K iteration.
+enum StagePart : uint8_t { kA, kB, kAScales, kBScales, kStageParts };
+
+/// A GEMM's parts, and their configuration.
+struct GemmPlan {
+  GemmProblem problem;  // Its `m` is 0, since a plan serves any.
+  MmaKind mma = MmaKind::kMmaSync;
+  int loader = kCpAsync;
+  int tile_rows = 64;
+  int tile_columns = 64;
+  int row_warps = 4;
+  int column_warps = 1;
+  int sliced_k = 1;   // Groups of those warps, which divide each K iteration. It needs `kCpAsync`.
+  int split_k = 1;    // Blocks of a cluster that divide K, and then the tile's columns.
+  int multicast = 1;  // Blocks above each other, which fetch B once for all. It needs `kTma`.
+  int stages = 1;
+  int resident = 1;            // Blocks that must fit on a multiprocessor.
+  bool is_persistent = false;  // Whether a block stays for several tiles.
+
+  bool operator==(const GemmPlan&) const = default;
+
+  static GemmPlan choose(const GemmProblem& problem, const ir::Target& target);
+
+  int warp_rows() const { return tile_rows / row_warps; }
+  int warp_columns() const { return tile_columns / column_warps; }
+  /// The most that `epilogue_columns` could be.
+  int share_columns() const { return warp_columns() / split_k; }
+  /// So many rows of A meet one matrix of a stack.
+  int row_alignment() const { return tile_rows * multicast; }
+  int cluster_size() const { return multicast * split_k; }
+  lang::SlicedK slicing() const {
+    return {sliced_k, row_warps * column_warps, warp_rows(), warp_columns()};
+  }
+  lang::Roles roles() const;
+
+  /// With no place yet. A part that the problem lacks has no rows.
+  std::array<lang::SharedTile, kStageParts> stage_tiles() const;
+  /// Where a part begins in a stage, or for `kStageParts` the stage's size.
+  int stage_offset(int part) const;
+  int stage_alignment() const { return loader == kTma ? 1024 : kIterationBytes; }
+  /// The stages, whose room then serves sliced-K's sums.
+  int shared_bytes() const {
+    return std::max(stages * stage_offset(kStageParts), slicing().shared_bytes());
+  }
+
+  /// What a thread holds in a loop on `mma.sync`: its sums, a run's, two slices, and addresses.
+  int registers() const;
+  /// What a loop on `wgmma` leaves for the epilogue's operands.
+  int spare_registers() const;
+};
+
+/// Whether its A would be taken as `Boxes`.
+bool loads_boxes(const GemmProblem& problem, const ir::Target& target);
+
+}  // namespace quark::kernels

@@ -1,0 +1,51 @@
+// Which tile of the result a block makes next, and which part of K.
+#pragma once
+
+#include <functional>
+
+#include "kernels/gemm/operands.h"
+#include "kernels/gemm/plan.h"
+
+namespace quark::kernels {
+
+/// A block's work on one tile.
+struct Job {
+  lang::I32 row;
+  lang::I32 column;
+  lang::I32 first_iteration;  // Among those of all of K.
+  lang::I32 first_step;       // Among those of all this block's jobs.
+};
+
+/// A block makes one tile, or if it is persistent several in turn. With split-K, a cluster's
+/// blocks each sum a part of K. Where B is grouped, the tiles of unused groups are skipped.
+class Scheduler {
+ public:
+  /// Sets the kernel's geometry. K takes so many iterations.
+  Scheduler(const GemmPlan& plan, const lang::Extent& rows, const OperandB& b, int iterations);
+
+  /// Rows vary fastest, so the blocks that need the same weights run at the same time.
+  void for_each_job(const std::function<void(const Job&)>& body) const;
+  /// Of one job.
+  int iterations() const { return iterations_; }
+  /// The iterations of all this block's jobs, and the most that any block has.
+  lang::I32 steps() const { return own_turns() * iterations_; }
+  int64_t most_steps() const { return turns_.most() * iterations_; }
+
+  lang::BlockGroup multicast() const { return {plan_.multicast, 1}; }
+  lang::BlockGroup split() const { return {plan_.split_k, plan_.multicast}; }
+
+ private:
+  lang::I32 cluster() const;
+  lang::I32 own_turns() const;
+
+  const GemmPlan& plan_;
+  const OperandB& b_;
+  int iterations_;
+  // These count what a whole cluster makes at once.
+  lang::Extent jobs_down_;
+  lang::Extent jobs_;
+  lang::Extent turns_;
+  lang::Extent clusters_;
+};
+
+}  // namespace quark::kernels

@@ -1,0 +1,139 @@
+#include <vector>
+
+#include "ops/cases/case.h"
+#include "quark/ops/sequence_attention.h"
+
+namespace quark::ops {
+namespace {
+
+using enum CaseSize;
+using enum DType;
+
+struct AttentionSpec {
+  static constexpr std::string_view kOp = "sequence_attention";
+
+  int64_t sequences = 1;
+  int64_t tokens = 1;
+  int64_t keys = tokens;
+  int64_t heads = 1;
+  int64_t key_heads = heads;
+  int64_t size = 128;
+  int64_t page = 0;              // If positive, the keys are in a pool.
+  std::vector<int32_t> lengths;  // By default all are full.
+  bool causal = true;
+  int window = 0;
+  std::optional<float> scale;
+  DType dtype = kBf16;
+
+  /// The probabilities are rounded to that type.
+  double arithmetic_error() const { return dtype == kBf16 ? 2e-3 : 3e-4; }
+
+  Work work() const {
+    const int64_t seen = window > 0 ? window : causal ? keys - tokens / 2 : keys;
+    return {static_cast<double>(4 * sequences * tokens * heads * size * seen),
+            static_cast<double>(4 * sequences * key_heads * size * (window > 0 ? window : keys))};
+  }
+
+  SequenceAttention build(Operands& make) const {
+    const int64_t pages = page > 0 ? ceil_div(keys, page) : 1;
+    const Shape cache = {sequences * pages, page > 0 ? page : keys, key_heads, size};
+    std::vector<int32_t> blocks(cache[0]);
+    for (int64_t i = 0; i < cache[0]; ++i)
+      blocks[i] = static_cast<int32_t>((i * 7919 + 1) % cache[0]);
+    // The queries have their heads outermost, as torch's often do.
+    return {.queries = make.random(dtype, {sequences, heads, tokens, size}).permute({0, 2, 1, 3}),
+            .keys = make.history(dtype, cache, bell(0, 1)),
+            .values = make.history(dtype, cache, bell(0.5, 1)),
+            .block_table = page > 0 ? make.integers({sequences, pages}, blocks) : Tensor(),
+            .lengths = lengths.empty() ? Tensor() : make.integers({sequences}, lengths),
+            .causal = causal,
+            .window = window,
+            .scale = scale,
+            .out = make.output("out", dtype, {sequences, tokens, heads, size})};
+  }
+};
+
+AttentionSpec decode(int64_t sequences, int64_t key_heads, int64_t size, int window = 0) {
+  constexpr int32_t kKeys = 32768;
+  return {.sequences = sequences,
+          .keys = kKeys,
+          .heads = 16,
+          .key_heads = key_heads,
+          .size = size,
+          .page = 16,
+          .lengths = std::vector(sequences, kKeys),
+          .window = window};
+}
+
+}  // namespace
+
+void add_sequence_cases(CaseList& list) {
+  const auto add = [&](CaseSize size, std::string_view name, const AttentionSpec& spec) {
+    list.add(size, name, spec);
+  };
+  add(kProduction, "decode_128", decode(8, 2, 128));
+  add(kProduction, "decode_256", decode(1, 8, 256));
+  add(kProduction, "decode_512", decode(2, 2, 512));
+  add(kProduction, "decode_window", decode(1, 8, 256, 1024));
+  for (const int64_t size : {64, 128, 256}) {
+    add(kProduction, "prefill_" + std::to_string(size),
+        {.sequences = 2, .tokens = 2048, .heads = 2048 / size, .key_heads = 4, .size = size});
+  }
+
+  for (const int64_t size : {64, 128}) {
+    add(kProduction, "paged_prefill_" + std::to_string(size),
+        {.sequences = 2,
+         .tokens = 2048,
+         .heads = 2048 / size,
+         .key_heads = 4,
+         .size = size,
+         .page = 16});
+  }
+  add(kProduction, "paged_chunk",
+      {.tokens = 64, .keys = 16384, .heads = 16, .key_heads = 4, .page = 16});
+
+  add(kSmall, "decode",
+      {.sequences = 3,
+       .keys = 272,
+       .heads = 6,
+       .key_heads = 2,
+       .size = 32,
+       .page = 16,
+       .lengths = {261, 0, 17}});
+  add(kSmall, "decode_wide",
+      {.keys = 70,
+       .heads = 8,
+       .key_heads = 1,
+       .size = 512,
+       .page = 5,
+       .lengths = {99},
+       .window = 37});
+  add(kSmall, "chunk",
+      {.sequences = 2,
+       .tokens = 9,
+       .keys = 50,
+       .heads = 8,
+       .key_heads = 1,
+       .size = 64,
+       .lengths = {4, 45},
+       .window = 20,
+       .scale = -0.5F,
+       .dtype = kF16});
+  add(kSmall, "prefill", {.tokens = 200, .heads = 2, .key_heads = 1, .size = 64, .scale = 2.0F});
+  add(kSmall, "prefill_window",
+      {.tokens = 150, .keys = 140, .size = 128, .window = 50, .dtype = kF16});
+  add(kSmall, "paged_prefill",
+      {.sequences = 2,
+       .tokens = 70,
+       .keys = 300,
+       .size = 64,
+       .page = 12,
+       .lengths = {291, 40},
+       .window = 200});
+  add(kSmall, "long_chunk", {.tokens = 64, .keys = 1100, .size = 64, .lengths = {1090}});
+  add(kSmall, "huge_scores", {.tokens = 70, .keys = 200, .size = 64, .scale = 3e7F});
+  add(kSmall, "cross", {.tokens = 65, .keys = 77, .size = 256, .causal = false});
+  add(kSmall, "empty", {.sequences = 0, .keys = 16, .size = 64});
+}
+
+}  // namespace quark::ops

@@ -1,0 +1,6 @@
+// What defining an op takes. docs/kernels.md walks through one.
+#pragma once
+
+#include "ops/launch.h"
+#include "ops/registry.h"
+#include "ops/validate.h"
