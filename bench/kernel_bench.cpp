@@ -8,7 +8,6 @@
 
 #include "core/check.h"
 #include "ops/cases/compare.h"
-#include "ops/cases/timing.h"
 #include "ops/cases/trials.h"
 #include "runtime/device.h"
 

@@ -57,8 +57,7 @@ function(quark_op_families)
   list(JOIN families " " families)
   set(folder ${PROJECT_BINARY_DIR}/op_families)
   file(CONFIGURE OUTPUT ${folder}/op_families.h CONTENT "#define QUARK_OP_FAMILIES(X) ${families}\n")
-  set_source_files_properties(src/ops/registry.cpp src/ops/cases/registry.cpp
-                              PROPERTIES INCLUDE_DIRECTORIES ${folder})
+  set_source_files_properties(src/ops/registry.cpp PROPERTIES INCLUDE_DIRECTORIES ${folder})
 endfunction()
 
 # A test that a Python script or tool runs. It finds the command line in QUARK_PROGRAM.

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <map>
 
-#include "kernels/gemm/types.h"
-#include "ops/cases/timing.h"
-#include "ops/copy/copy.h"
+#include "kernels/gemm/problem.h"
+#include "ops/cases/trials.h"
 #include "ops/gemm/gemm.h"
+#include "quark/ops/copy.h"
 #include "tuning/timing.h"
 
 namespace quark::diagnostics {

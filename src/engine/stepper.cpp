@@ -5,8 +5,8 @@
 
 #include "core/check.h"
 #include "models/waypoint/ring.h"
-#include "ops/copy/copy.h"
-#include "ops/noise/noise.h"
+#include "quark/ops/copy.h"
+#include "quark/ops/noise.h"
 #include "runtime/transfer.h"
 
 namespace quark::engine {

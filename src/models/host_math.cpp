@@ -1,7 +1,7 @@
 #include "models/host_math.h"
 
 #include "core/check.h"
-#include "ops/copy/copy.h"
+#include "quark/ops/copy.h"
 #include "quark/ops/linear.h"
 #include "runtime/transfer.h"
 

@@ -2,18 +2,12 @@
 
 #include <algorithm>
 #include <bit>
-#include <list>
-#include <mutex>
-#include <unordered_map>
 
 #include "core/check.h"
-#include "core/fork.h"
 #include "lang/kernel.h"
 
 namespace quark::ops {
 namespace {
-
-using KernelPointer = std::shared_ptr<const ir::Kernel>;
 
 /// A launch, divided into what its kernel is built for and the numbers that it passes.
 class Specialisation {
@@ -95,49 +89,6 @@ class Specialisation {
   std::map<int64_t, int64_t> extents_;
 };
 
-/// The kernels that were used last.
-class BuiltKernels {
- public:
-  KernelPointer get(const std::string& key, const Variant& variant,
-                    const std::function<ir::Kernel()>& build) {
-    std::unique_lock lock(mutex_);
-    if (KernelPointer found = find(key, variant)) return found;
-    lock.unlock();
-    auto kernel = std::make_shared<const ir::Kernel>(build());
-    lock.lock();
-    if (KernelPointer found = find(key, variant)) return found;
-    entries_.push_front({key, variant.value, kernel});
-    index_.emplace(key, entries_.begin());
-    if (entries_.size() > kMostKernels) {
-      auto oldest = index_.equal_range(entries_.back().key).first;
-      while (&*oldest->second != &entries_.back()) ++oldest;
-      index_.erase(oldest);
-      entries_.pop_back();
-    }
-    return kernel;
-  }
-
- private:
-  struct Entry {
-    std::string key;
-    std::any variant;
-    KernelPointer kernel;
-  };
-
-  KernelPointer find(const std::string& key, const Variant& variant) {
-    for (auto [each, end] = index_.equal_range(key); each != end; ++each) {
-      if (!variant.equals(variant.value, each->second->variant)) continue;
-      entries_.splice(entries_.begin(), entries_, each->second);
-      return each->second->kernel;
-    }
-    return nullptr;
-  }
-
-  std::mutex mutex_;
-  std::list<Entry> entries_;
-  std::unordered_multimap<std::string, std::list<Entry>::iterator> index_;
-};
-
 }  // namespace
 
 lang::F32 Arguments::scalar(std::string_view name) const {
@@ -175,7 +126,7 @@ void launch_variant(Queue& queue, const Signature& signature, const Variant& var
         special.scalars);
     return lang::build_kernel(std::string(signature.op), target, [&] { body(arguments); });
   };
-  Launch command{.kernel = per_process<BuiltKernels>().get(special.key, variant, build),
+  Launch command{.kernel = built_kernel(special.key, variant, build),
                  .summary = summary,
                  .numbers = special.numbers};
   for (const ir::Parameter& parameter : command.kernel->parameters)

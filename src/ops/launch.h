@@ -1,7 +1,6 @@
 // From an op's fields to a launch of its kernel.
 #pragma once
 
-#include <any>
 #include <functional>
 #include <map>
 #include <string_view>
@@ -11,6 +10,7 @@
 #include "ir/target.h"
 #include "lang/argument.h"
 #include "ops/signature.h"
+#include "runtime/built_kernels.h"
 #include "runtime/device.h"
 
 namespace quark::ops {
@@ -44,22 +44,6 @@ int size_class(const Queue& queue, int extent);
 
 /// Of its elements. 0 if it is absent.
 double bytes_of(const Tensor& tensor);
-
-/// What tells apart the kernels of one signature and layout.
-struct Variant {
-  template <class T>
-  explicit Variant(T distinction)
-      : value(std::move(distinction)), equals([](const std::any& own, const std::any& other) {
-          return own.type() == other.type() &&
-                 std::any_cast<const T&>(own) == std::any_cast<const T&>(other);
-        }) {}
-
-  std::any value;
-  bool (*equals)(const std::any& own, const std::any& other);
-};
-
-/// So many built kernels are kept. A graph keeps its own besides.
-inline constexpr size_t kMostKernels = 512;
 
 /// Submits the kernel that `body` builds, under the signature's name. Of its rules, only the shapes
 /// count here, and those may leave out the last axes. Where `summary` is silent,

@@ -75,7 +75,7 @@ void Runtime::launch(std::string_view name, Kernel kernel, NamedTensors tensors)
     impl_->require_own(named.name, named.tensor);
   }
   const auto lock = impl_->lock();
-  ops::launch_variant(*impl_->stream, signature, ops::Variant(kernel), {}, kernel);
+  ops::launch_variant(*impl_->stream, signature, Variant(kernel), {}, kernel);
 }
 
 void Runtime::submit(const std::function<void(Queue&)>& work) {

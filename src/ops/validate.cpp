@@ -6,8 +6,8 @@
 #include <cmath>
 #include <string>
 
-#include "kernels/block_scales.h"
-#include "kernels/gemm/types.h"
+#include "kernels/gemm/problem.h"
+#include "kernels/row_parts.h"
 #include "runtime/device.h"
 
 namespace quark::ops {

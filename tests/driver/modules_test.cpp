@@ -19,7 +19,7 @@ class Modules : public test::FakeDriver {
     return machine_.calls["cuModuleLoadData"] - machine_.calls["cuModuleUnload"];
   }
 
-  static constexpr int kMost = ops::kMostKernels;
+  static constexpr int kMost = kMostKernels;
 };
 
 TEST_F(Modules, AreBoundedAndGraphsKeepTheirOwn) {

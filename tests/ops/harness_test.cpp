@@ -10,7 +10,7 @@
 
 #include "core/half.h"
 #include "ops/cases/compare.h"
-#include "ops/cases/timing.h"
+#include "ops/cases/trials.h"
 #include "ops/gemm/gemm.h"
 #include "ops/pixels/pixels.h"
 #include "runtime/device.h"

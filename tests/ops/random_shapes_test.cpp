@@ -5,8 +5,8 @@
 
 #include "core/format.h"
 #include "ops/cases/compare.h"
+#include "ops/cases/shapes.h"
 #include "ops/gemm/gemm.h"
-#include "ops/rows/cases.h"
 #include "quark/ops/linear.h"
 #include "quark/ops/norm.h"
 #include "quark/ops/sequence_attention.h"

@@ -3,28 +3,27 @@
 #pragma once
 
 #include "kernels/attention/plan.h"
-#include "lang/argument.h"
 
 namespace quark::kernels {
 
 struct AttentionOperands {
-  lang::Argument queries;  // [B, S, H, D]
-  lang::Argument keys;     // [B, T, Hkv, D], or with a table [pages, page, Hkv, D].
-  lang::Argument values;
-  lang::Argument table;    // Optional i32 [B, most].
-  lang::Argument lengths;  // Optional i32 [B].
-  lang::F32 log2_scale;    // Its magnitude, or 1 if it is 0. The problem has its sign.
-  lang::I32 window;
-  lang::Argument upcoming;  // Optional, as in a GEMM.
+  Argument queries;  // [B, S, H, D]
+  Argument keys;     // [B, T, Hkv, D], or with a table [pages, page, Hkv, D].
+  Argument values;
+  Argument table;    // Optional i32 [B, most].
+  Argument lengths;  // Optional i32 [B].
+  F32 log2_scale;    // Its magnitude, or 1 if it is 0. The problem has its sign.
+  I32 window;
+  Argument upcoming;  // Optional, as in a GEMM.
 
-  lang::Argument out;
-  lang::Argument out_block_scales;  // These two are optional, and see `out` as [B S, H D].
-  lang::Argument out_squares;
+  Argument out;
+  Argument out_block_scales;  // These two are optional, and see `out` as [B S, H D].
+  Argument out_squares;
   /// If the keys are divided, these are written in its place. `parts` is f32 [parts, B S H, D], and
   /// `statistics`, f32 [B S H, parts, 2], has each part's largest score and denominator. One
   /// logarithm for both would lose the denominator beside a large score.
-  lang::Argument parts;
-  lang::Argument statistics;
+  Argument parts;
+  Argument statistics;
 };
 
 /// Builds the whole kernel.

@@ -2,13 +2,10 @@
 
 #include <utility>
 
-#include "kernels/block_scales_kernel.h"
+#include "kernels/row_parts_kernel.h"
 #include "kernels/rows/elements.h"
-#include "lang/kernel.h"
 
 namespace quark::kernels {
-
-using namespace lang;
 
 void attention(const AttentionPlan& plan, const AttentionOperands& operands) {
   if (plan.mma == MmaKind::kWgmma) return attend_by_wgmma(plan, operands);

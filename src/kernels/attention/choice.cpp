@@ -10,9 +10,6 @@
 #include "tuning/search_space.h"
 
 namespace quark::kernels {
-
-using namespace lang;
-
 namespace {
 
 int row_tiles(const AttentionPlan& plan) {

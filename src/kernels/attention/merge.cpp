@@ -1,10 +1,7 @@
 #include "kernels/attention/attention.h"
 #include "kernels/rows/elements.h"
-#include "lang/kernel.h"
 
 namespace quark::kernels {
-
-using namespace lang;
 
 // Unrolled over the parts, so that their loads travel together.
 void merge_parts(const AttentionOperands& operands, int most_parts) {

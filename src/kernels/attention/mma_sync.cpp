@@ -3,13 +3,9 @@
 
 #include "kernels/attention/softmax.h"
 #include "lang/async_pipeline.h"
-#include "lang/kernel.h"
 #include "lang/warp_matrix.h"
 
 namespace quark::kernels {
-
-using namespace lang;
-
 namespace {
 
 PackedTile pack_neighbours_as_e5m2(const Tile& tile) {

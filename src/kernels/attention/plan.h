@@ -88,15 +88,15 @@ struct AttentionPlan {
   int query_bytes() const { return problem.is_bounded ? 0 : 2 * tile_rows() * problem.size; }
 
   // For `mma.sync`. A warp's sum is the weighted values, and then a fragment of denominators.
-  lang::SlicedK slicing() const {
-    return {sliced_k, row_warps * column_warps, warp_rows, warp_columns() + lang::kFragmentSize};
+  SlicedK slicing() const {
+    return {sliced_k, row_warps * column_warps, warp_rows, warp_columns() + kFragmentSize};
   }
   int ring_bytes() const {
     return std::max(stages * (key_bytes() + value_bytes()), slicing().shared_bytes());
   }
 
   // For `wgmma`.
-  lang::Roles roles() const {
+  Roles roles() const {
     const int warpgroups = warps() * ir::kWarpSize / ir::kWarpgroupSize;
     return {warpgroups, warpgroups > 1, problem.has_boxes ? 1 : 0,
             /*has_copiers=*/!problem.has_boxes};

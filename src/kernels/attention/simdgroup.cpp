@@ -1,12 +1,9 @@
 // The skeleton for Metal: registers feed threadgroup memory, and that feeds `simdgroup_matrix`.
 #include "kernels/attention/softmax.h"
-#include "lang/kernel.h"
 #include "lang/simd_matrix.h"
 #include "lang/staged_tile.h"
 
 namespace quark::kernels {
-
-using namespace lang;
 
 // The probabilities stay in f32, so a bounded softmax's denominators are their plain sums.
 void attend_by_simdgroup(const AttentionPlan& plan, const AttentionOperands& operands) {

@@ -3,13 +3,7 @@
 #include <limits>
 #include <utility>
 
-#include "quark/lang/control.h"
-#include "quark/lang/threads.h"
-
 namespace quark::kernels {
-
-using namespace lang;
-
 namespace {
 
 Tile by_row(const TileCoord& coord, const Elements& values) {

@@ -21,26 +21,26 @@ inline constexpr int kKeysPerRun = 32;
 class Softmax {
  public:
   /// Gives factor * score + shift.
-  using Scores = std::function<lang::Tile(lang::F32 factor, float shift)>;
+  using Scores = std::function<Tile(F32 factor, float shift)>;
 
   Softmax(const Block& block, int rows);
 
   /// Not yet normalised, and if it is online relative to the largest score so far.
-  lang::Tile probabilities(const Scores& scores);
-  lang::Tile probabilities(const lang::Tile& scores);
+  Tile probabilities(const Scores& scores);
+  Tile probabilities(const Tile& scores);
   /// The same without the mask, for a bounded softmax.
-  lang::Tile unmasked(const Scores& scores) const;
-  static Scores scores_of(const lang::Tile& scores);
+  Tile unmasked(const Scores& scores) const;
+  static Scores scores_of(const Tile& scores);
   /// Brings a sum over earlier probabilities into the units of the latest.
-  lang::Tile rescaled(const lang::Tile& sum) const;
+  Tile rescaled(const Tile& sum) const;
   /// Notes a tile's pages that the pool lacks, which make the result NaN.
-  void check_pages(lang::I32 tile) {
+  void check_pages(I32 tile) {
     if (problem_.source == KeySource::kPages) strays_ = max(strays_, block_.strays(tile));
   }
   /// `totals`, a fragment wide, has a bounded softmax's denominators.
-  void finish(const lang::Tile& sum, const lang::Tile& totals) const;
+  void finish(const Tile& sum, const Tile& totals) const;
 
-  void add_slots(lang::Slots& slots);
+  void add_slots(Slots& slots);
 
  private:
   const Block& block_;
@@ -49,10 +49,10 @@ class Softmax {
   Elements largest_;
   Elements totals_;  // Of this lane's columns alone.
   Elements shrinkage_;
-  lang::F32 strays_ = 0;
+  F32 strays_ = 0;
 };
 
 /// Of four consecutive keys.
-ir::Value pack_e5m2(lang::F32 a, lang::F32 b, lang::F32 c, lang::F32 d);
+ir::Value pack_e5m2(F32 a, F32 b, F32 c, F32 d);
 
 }  // namespace quark::kernels

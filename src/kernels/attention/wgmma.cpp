@@ -2,14 +2,10 @@
 #include <utility>
 
 #include "kernels/attention/wgmma_tiles.h"
-#include "lang/kernel.h"
 #include "lang/warpgroup_matrix.h"
 #include "lang/warpgroup_sum.h"
 
 namespace quark::kernels {
-
-using namespace lang;
-
 namespace {
 
 using State = TmaPipeline::State;

@@ -2,13 +2,9 @@
 
 #include <optional>
 
-#include "lang/kernel.h"
 #include "lang/warpgroup_matrix.h"
 
 namespace quark::kernels {
-
-using namespace lang;
-
 namespace {
 
 /// A head of halves lies in shared memory as slabs of so many channels: the swizzle's 128 bytes.

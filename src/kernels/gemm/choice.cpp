@@ -9,9 +9,6 @@
 #include "tuning/search_space.h"
 
 namespace quark::kernels {
-
-using namespace lang;
-
 namespace {
 
 int blocks_of(const GemmPlan& plan) {
@@ -62,8 +59,12 @@ bool suits_wgmma(const GemmPlan& plan) {
 /// In cycles, roughly. The constants are fitted to the production cases on an H200.
 double wgmma_cost(const GemmPlan& plan, const ir::Target& target) {
   const GemmProblem& problem = plan.problem;
-  if (problem.group_rows > 0)
-    return distance(plan.tile_columns, 2 * plan.tile_rows) - 0.1 * plan.resident;
+  if (problem.group_rows >
+      0) {  // As on `mma.sync`, but few tokens need narrow tiles to fill a card.
+    const double tiles = 1.0 * problem.m / problem.group_rows * problem.n / plan.tile_columns;
+    return distance(plan.tile_columns, 2 * plan.tile_rows) - 0.1 * plan.resident +
+           3 * std::max(0.0, std::log2(0.7 * target.multiprocessors / tiles));
+  }
   const int blocks = blocks_of(plan);
   const int waves = target.waves(blocks, plan.cluster_size());
   const double area = plan.tile_rows * plan.tile_columns;

@@ -6,14 +6,14 @@ namespace quark::kernels {
 
 constexpr int kRows = Epilogue::kRows;
 
-lang::TileCoord narrowed(const lang::TileCoord& coord, int narrowing) {
+TileCoord narrowed(const TileCoord& coord, int narrowing) {
   return {coord.row, coord.column / narrowing, coord.rows, coord.columns / narrowing};
 }
 
 Epilogue operator|(const Epilogue& first, const Epilogue& second) {
-  const auto prepare = [=](const lang::TileCoord& coord) -> Epilogue::Finish {
+  const auto prepare = [=](const TileCoord& coord) -> Epilogue::Finish {
     return [before = first.prepare(coord),
-            after = second.prepare(narrowed(coord, first.narrowing))](const lang::Tile& x) {
+            after = second.prepare(narrowed(coord, first.narrowing))](const Tile& x) {
       return after(before(x));
     };
   };
@@ -22,7 +22,7 @@ Epilogue operator|(const Epilogue& first, const Epilogue& second) {
           first.narrowing * second.narrowing, second.columns};
 }
 
-EpilogueSweep::EpilogueSweep(const Epilogue& epilogue, const lang::TileCoord& coord)
+EpilogueSweep::EpilogueSweep(const Epilogue& epilogue, const TileCoord& coord)
     : epilogue_(epilogue),
       coord_(coord),
       parts_(coord.rows / kRows * coord.columns / epilogue.columns) {}
@@ -34,8 +34,8 @@ int EpilogueSweep::row_of(int part) const {
 int EpilogueSweep::column_of(int part) const { return part * epilogue_.columns % coord_.columns; }
 
 int EpilogueSweep::parts_within(int registers) const {
-  const int each = epilogue_.registers +
-                   epilogue_.registers_per_fragment * epilogue_.columns / lang::kFragmentSize;
+  const int each =
+      epilogue_.registers + epilogue_.registers_per_fragment * epilogue_.columns / kFragmentSize;
   return std::clamp(registers / std::max(1, each), 0, parts_);
 }
 
@@ -46,7 +46,7 @@ void EpilogueSweep::prepare_until(int parts) {
   }
 }
 
-void EpilogueSweep::finish(const lang::Tile& sum, int spare_registers) {
+void EpilogueSweep::finish(const Tile& sum, int spare_registers) {
   for (int part = 0; part < parts_; ++part) {
     prepare_until(part + std::max(1, parts_within(spare_registers)));
     prepared_[part](

@@ -4,17 +4,17 @@
 #include <functional>
 #include <vector>
 
-#include "lang/tile.h"
+#include "kernels/language.h"
 
 namespace quark::kernels {
 
 /// A step, or a chain of them. It has two phases, so that a main loop can hide the latency of its
 /// loads: `prepare` starts them for a tile, and returns what finishes that tile.
 struct Epilogue {
-  using Finish = std::function<lang::Tile(const lang::Tile&)>;
+  using Finish = std::function<Tile(const Tile&)>;
   static constexpr int kRows = 16;  // Of each tile.
 
-  std::function<Finish(const lang::TileCoord&)> prepare = [](const lang::TileCoord&) {
+  std::function<Finish(const TileCoord&)> prepare = [](const TileCoord&) {
     return std::identity();
   };
   // Roughly what a prepared tile holds: these, and these more for every 8 columns.
@@ -26,25 +26,25 @@ struct Epilogue {
 
 Epilogue operator|(const Epilogue& first, const Epilogue& second);
 
-lang::TileCoord narrowed(const lang::TileCoord& coord, int narrowing);
+TileCoord narrowed(const TileCoord& coord, int narrowing);
 
 /// Takes an epilogue across a warp's tile, in parts.
 class EpilogueSweep {
  public:
-  EpilogueSweep(const Epilogue& epilogue, const lang::TileCoord& coord);
+  EpilogueSweep(const Epilogue& epilogue, const TileCoord& coord);
 
   /// How many prepared parts so many registers hold.
   int parts_within(int registers) const;
   void prepare_until(int parts);
   /// Prepares the rest as far ahead as `spare_registers` allow.
-  void finish(const lang::Tile& sum, int spare_registers);
+  void finish(const Tile& sum, int spare_registers);
 
  private:
   int row_of(int part) const;
   int column_of(int part) const;
 
   const Epilogue& epilogue_;
-  lang::TileCoord coord_;
+  TileCoord coord_;
   int parts_;
   std::vector<Epilogue::Finish> prepared_;
 };

@@ -3,12 +3,8 @@
 #include <optional>
 
 #include "kernels/gemm/mma.h"
-#include "lang/kernel.h"
 
 namespace quark::kernels {
-
-using namespace lang;
-
 namespace {
 
 /// This block's share of the sums of all the blocks that divide K.

@@ -4,13 +4,9 @@
 #include <utility>
 
 #include "lang/async_pipeline.h"
-#include "lang/kernel.h"
 #include "lang/staged_tile.h"
 
 namespace quark::kernels {
-
-using namespace lang;
-
 namespace {
 
 /// What all loaders share: the stages' room, and where their contents come from.

@@ -11,7 +11,7 @@ namespace quark::kernels {
 /// put `release` off until it has started the next iteration's MMAs, if the loader is `kTma`.
 class Loader {
  public:
-  using Stage = std::array<lang::SharedTile, kStageParts>;
+  using Stage = std::array<SharedTile, kStageParts>;
 
   /// `boxes` is null unless TMA loads A.
   static std::unique_ptr<Loader> make(const GemmPlan& plan, const Scheduler& scheduler,
@@ -19,22 +19,22 @@ class Loader {
   virtual ~Loader() = default;
 
   /// Runs `consume` in each warp that multiplies, and its own work in any others.
-  virtual void run(const std::function<void(lang::I32 warp)>& consume) = 0;
+  virtual void run(const std::function<void(I32 warp)>& consume) = 0;
   /// It waits for the kernel before.
   virtual void begin(const Job& job) = 0;
   /// Whether `wait` would return for that iteration. Most loaders go on past the last, with zeros.
-  virtual lang::Bool has(lang::I32 /*iteration*/) const { return true; }
-  virtual void wait(lang::I32 iteration) = 0;
+  virtual Bool has(I32 /*iteration*/) const { return true; }
+  virtual void wait(I32 iteration) = 0;
   virtual Stage stage() const = 0;
   /// Lets a loader without warps of its own start a share of its copies, during that iteration.
-  virtual void refill(lang::I32 /*iteration*/, int /*share*/, int /*shares*/) {}
+  virtual void refill(I32 /*iteration*/, int /*share*/, int /*shares*/) {}
   virtual void advance() = 0;
   /// The stage before the current one has been read.
-  virtual void release(lang::Bool guard = true) = 0;
+  virtual void release(Bool guard = true) = 0;
   /// After a job's last iteration. Sliced-K may then use `room`.
   virtual void end() {}
-  virtual const lang::Pointer& room() const = 0;
-  virtual void add_slots(lang::Slots& slots) = 0;
+  virtual const Pointer& room() const = 0;
+  virtual void add_slots(Slots& slots) = 0;
 };
 
 }  // namespace quark::kernels

@@ -4,17 +4,13 @@
 #include <optional>
 #include <utility>
 
-#include "kernels/block_scales_kernel.h"
-#include "kernels/gemm/nvfp4_slice.h"
+#include "kernels/row_parts_kernel.h"
 #include "lang/latency.h"
 #include "lang/simd_matrix.h"
 #include "lang/warp_matrix.h"
 #include "lang/warpgroup_matrix.h"
 
 namespace quark::kernels {
-
-using namespace lang;
-
 namespace {
 
 /// The MMAs of one iteration run while the next is awaited, unless their sums are promoted.

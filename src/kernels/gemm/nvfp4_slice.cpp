@@ -1,13 +1,9 @@
-#include "kernels/gemm/nvfp4_slice.h"
+#include "kernels/gemm/mma.h"
 
 #include "kernels/nvfp4_kernel.h"
-#include "lang/kernel.h"
 #include "lang/warp_matrix.h"
 
 namespace quark::kernels {
-
-using namespace lang;
-
 namespace {
 
 constexpr int kElements = 2 * kSliceBytes;

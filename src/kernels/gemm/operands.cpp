@@ -5,8 +5,6 @@
 
 namespace quark::kernels {
 
-using namespace lang;
-
 OperandA dense(const Argument& matrix) {
   const auto boxes = [=](int box_rows, int /*taps*/) -> Boxes {
     const MappedTensor map = mapped_by_rows(matrix, box_rows);

@@ -11,8 +11,8 @@ namespace quark::kernels {
 
 /// The part of a mapped tensor that one TMA load takes.
 struct Box {
-  lang::MappedTensor tensor;
-  std::vector<lang::I32> corner;
+  MappedTensor tensor;
+  std::vector<I32> corner;
 };
 
 /// A as TMA loads it, a K iteration at a time.
@@ -20,45 +20,45 @@ struct Boxes {
   using Load = std::function<void(const Box&)>;
 
   int iterations = 0;
-  std::vector<lang::MappedTensor> maps;
+  std::vector<MappedTensor> maps;
   /// Calls `load` with the box of the tile that begins at `row`.
-  std::function<void(lang::I32 row, lang::I32 iteration, const Load& load)> at;
+  std::function<void(I32 row, I32 iteration, const Load& load)> at;
   /// Where the part of B begins that meets it.
-  std::function<lang::I32(lang::I32 iteration, int tap)> b_column;
+  std::function<I32(I32 iteration, int tap)> b_column;
 };
 
 /// Only one of its two forms is made, since making one declares the kernel's parameters.
 struct OperandA {
-  lang::Extent rows;
-  std::function<lang::Gather()> chunks;  // For threads that fetch their own.
+  Extent rows;
+  std::function<Gather()> chunks;  // For threads that fetch their own.
   std::function<Boxes(int box_rows, int taps)> boxes;
-  lang::Gather scales;  // Of its blocks, if it is i8 or NVFP4.
+  Gather scales;  // Of its blocks, if it is i8 or NVFP4.
   /// Optional: what to multiply a tile's rows by. It takes few registers.
-  std::function<lang::Tile(const lang::TileCoord&)> row_factors;
+  std::function<Tile(const TileCoord&)> row_factors;
 };
 
-OperandA dense(const lang::Argument& matrix);
+OperandA dense(const Argument& matrix);
 
 /// Each of its `rows` is some row of the matrix. Those that do not exist may read as anything.
 /// Where `GemmProblem::has_boxes`, each `GemmPlan::row_alignment` of them must be consecutive.
-OperandA gathered(const lang::Argument& matrix, const lang::Extent& rows,
-                  const std::function<lang::I32(lang::I32 row)>& row_of,
-                  const std::function<lang::Bool(lang::I32 row)>& exists);
+OperandA gathered(const Argument& matrix, const Extent& rows,
+                  const std::function<I32(I32 row)>& row_of,
+                  const std::function<Bool(I32 row)>& exists);
 
 /// The scales of a matrix of NVFP4 codes.
-lang::Gather nvfp4_scales(const lang::Argument& scales, const lang::Argument& codes);
+Gather nvfp4_scales(const Argument& scales, const Argument& codes);
 
 struct OperandB {
-  lang::Argument matrix;
+  Argument matrix;
   bool is_constant = false;  // Then it is fetched while the kernel before still runs.
   WeightRows rows;
   bool skips_tiles = false;  // Those whose `rows.matrix_of` is negative.
-  lang::Argument upcoming;   // Optional: the next GEMM's, to bring into the L2 cache.
-  lang::Gather scales;       // Of its blocks, if it is NVFP4.
+  Argument upcoming;         // Optional: the next GEMM's, to bring into the L2 cache.
+  Gather scales;             // Of its blocks, if it is NVFP4.
 
   int columns() const { return rows.columns(matrix.extent(0)); }
   /// With a row for each column of the result, in the tile that begins at `tile_row`.
-  lang::Gather chunks(lang::I32 tile_row) const;
+  Gather chunks(I32 tile_row) const;
 };
 
 }  // namespace quark::kernels

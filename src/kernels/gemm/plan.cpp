@@ -1,12 +1,10 @@
 #include "kernels/gemm/plan.h"
 
 #include "kernels/nvfp4.h"
-#include "kernels/square_sums.h"
+#include "kernels/row_parts.h"
 #include "lang/simd_matrix.h"
 
 namespace quark::kernels {
-
-using namespace lang;
 
 Roles GemmPlan::roles() const {
   const int warpgroups = slicing().warps() * ir::kWarpSize / ir::kWarpgroupSize;

@@ -4,6 +4,7 @@
 
 #include "ir/target.h"
 #include "kernels/gemm/problem.h"
+#include "kernels/language.h"
 #include "lang/sliced_k.h"
 #include "lang/tma_pipeline.h"
 
@@ -48,13 +49,13 @@ struct GemmPlan {
   /// So many rows of A meet one matrix of a stack.
   int row_alignment() const { return tile_rows * multicast; }
   int cluster_size() const { return multicast * split_k; }
-  lang::SlicedK slicing() const {
+  SlicedK slicing() const {
     return {sliced_k, row_warps * column_warps, warp_rows(), warp_columns()};
   }
-  lang::Roles roles() const;
+  Roles roles() const;
 
   /// With no place yet. A part that the problem lacks has no rows.
-  std::array<lang::SharedTile, kStageParts> stage_tiles() const;
+  std::array<SharedTile, kStageParts> stage_tiles() const;
   /// Where a part begins in a stage, or for `kStageParts` the stage's size.
   int stage_offset(int part) const;
   int stage_alignment() const { return loader == kTma ? 1024 : kIterationBytes; }

@@ -3,12 +3,19 @@
 #include <string>
 #include <string_view>
 
+#include "ir/target.h"
 #include "runtime/stream.h"
 
 namespace quark::kernels {
 
 /// What one K iteration of a main loop takes of each row.
 inline constexpr int kIterationBytes = 128;
+
+/// Whether the target has MMAs of that type.
+inline bool can_multiply(DType dtype, const ir::Target& target) {
+  if (dtype == DType::kE4m3) return target.has(ir::Capability::kFp8);
+  return dtype == DType::kI8 ? target.has(ir::Capability::kMmaSync) : is_half(dtype);
+}
 
 /// How a problem's name tells its arithmetic from the usual.
 constexpr std::string_view label_of(DType operands, bool half_sums) {

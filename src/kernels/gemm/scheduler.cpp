@@ -1,10 +1,6 @@
 #include "kernels/gemm/scheduler.h"
 
-#include "lang/kernel.h"
-
 namespace quark::kernels {
-
-using namespace lang;
 
 Scheduler::Scheduler(const GemmPlan& plan, const Extent& rows, const OperandB& b, int iterations)
     : plan_(plan),

@@ -10,10 +10,10 @@ namespace quark::kernels {
 
 /// A block's work on one tile.
 struct Job {
-  lang::I32 row;
-  lang::I32 column;
-  lang::I32 first_iteration;  // Among those of all of K.
-  lang::I32 first_step;       // Among those of all this block's jobs.
+  I32 row;
+  I32 column;
+  I32 first_iteration;  // Among those of all of K.
+  I32 first_step;       // Among those of all this block's jobs.
 };
 
 /// A block makes one tile, or if it is persistent several in turn. With split-K, a cluster's
@@ -21,31 +21,31 @@ struct Job {
 class Scheduler {
  public:
   /// Sets the kernel's geometry. K takes so many iterations.
-  Scheduler(const GemmPlan& plan, const lang::Extent& rows, const OperandB& b, int iterations);
+  Scheduler(const GemmPlan& plan, const Extent& rows, const OperandB& b, int iterations);
 
   /// Rows vary fastest, so the blocks that need the same weights run at the same time.
   void for_each_job(const std::function<void(const Job&)>& body) const;
   /// Of one job.
   int iterations() const { return iterations_; }
   /// The iterations of all this block's jobs, and the most that any block has.
-  lang::I32 steps() const { return own_turns() * iterations_; }
+  I32 steps() const { return own_turns() * iterations_; }
   int64_t most_steps() const { return turns_.most() * iterations_; }
 
-  lang::BlockGroup multicast() const { return {plan_.multicast, 1}; }
-  lang::BlockGroup split() const { return {plan_.split_k, plan_.multicast}; }
+  BlockGroup multicast() const { return {plan_.multicast, 1}; }
+  BlockGroup split() const { return {plan_.split_k, plan_.multicast}; }
 
  private:
-  lang::I32 cluster() const;
-  lang::I32 own_turns() const;
+  I32 cluster() const;
+  I32 own_turns() const;
 
   const GemmPlan& plan_;
   const OperandB& b_;
   int iterations_;
   // These count what a whole cluster makes at once.
-  lang::Extent jobs_down_;
-  lang::Extent jobs_;
-  lang::Extent turns_;
-  lang::Extent clusters_;
+  Extent jobs_down_;
+  Extent jobs_;
+  Extent turns_;
+  Extent clusters_;
 };
 
 }  // namespace quark::kernels

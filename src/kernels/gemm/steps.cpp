@@ -5,9 +5,6 @@
 #include "kernels/gemm/weight_rows.h"
 
 namespace quark::kernels {
-
-using namespace lang;
-
 namespace {
 
 Epilogue combine(const Source& source,
@@ -51,7 +48,7 @@ Epilogue apply(const Epilogue::Finish& function) {
 Epilogue store(const Argument& matrix) {
   if (!matrix) return {};
   return apply([=](const Tile& x) {
-    lang::store(output_matrix(matrix), x);
+    store(output_matrix(matrix), x);
     return x;
   });
 }

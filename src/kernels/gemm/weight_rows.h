@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "lang/tile.h"
+#include "kernels/language.h"
 
 namespace quark::kernels {
 
@@ -14,7 +14,7 @@ inline constexpr int kGluRun = 32;
 struct WeightRows {
   /// For a stack of matrices: how many rows each has, and which of them meets a tile's first row.
   int count = 0;
-  std::function<lang::I32(lang::I32 row)> matrix_of;
+  std::function<I32(I32 row)> matrix_of;
   bool is_glu = false;
 
   int columns(int all_rows) const {
@@ -22,8 +22,8 @@ struct WeightRows {
   }
 
   /// The columns that pad a matrix get some other row, or one past the end.
-  lang::I32 row_for(lang::I32 tile_row, lang::I32 column) const {
-    const lang::I32 first = matrix_of ? matrix_of(tile_row) * count : 0;
+  I32 row_for(I32 tile_row, I32 column) const {
+    const I32 first = matrix_of ? matrix_of(tile_row) * count : 0;
     if (!is_glu) return first + column;
     return first + column / kGluRun % 2 * (count / 2) + column / (2 * kGluRun) * kGluRun +
            column % kGluRun;

@@ -5,23 +5,23 @@
 #include <utility>
 #include <vector>
 
-#include "quark/lang/math.h"
+#include "kernels/language.h"
 
 namespace quark::kernels {
 
 /// Some numbers in each thread. Arithmetic works on them one by one.
-struct Elements : std::vector<lang::F32> {
+struct Elements : std::vector<F32> {
   using vector::vector;
-  Elements(std::vector<lang::F32> values) : vector(std::move(values)) {}
+  Elements(std::vector<F32> values) : vector(std::move(values)) {}
 
-  void add_slots(lang::Slots& slots) {
-    for (lang::F32& value : *this) value.add_slots(slots);
+  void add_slots(Slots& slots) {
+    for (F32& value : *this) value.add_slots(slots);
   }
 };
 
 template <class Function>
 Elements map(Elements x, const Function& function) {
-  for (lang::F32& value : x) value = function(value);
+  for (F32& value : x) value = function(value);
   return x;
 }
 
@@ -37,12 +37,12 @@ inline Elements operator*(const Elements& a, const Elements& b) {
   return map(a, b, std::multiplies());
 }
 
-inline Elements operator+(const Elements& a, lang::F32 b) { return a + Elements(a.size(), b); }
-inline Elements operator-(const Elements& a, lang::F32 b) { return a - Elements(a.size(), b); }
-inline Elements operator*(const Elements& a, lang::F32 b) { return a * Elements(a.size(), b); }
+inline Elements operator+(const Elements& a, F32 b) { return a + Elements(a.size(), b); }
+inline Elements operator-(const Elements& a, F32 b) { return a - Elements(a.size(), b); }
+inline Elements operator*(const Elements& a, F32 b) { return a * Elements(a.size(), b); }
 
-inline lang::F32 sum_of(const Elements& x) {
-  lang::F32 sum = x.front();
+inline F32 sum_of(const Elements& x) {
+  F32 sum = x.front();
   for (size_t i = 1; i < x.size(); ++i) sum = sum + x[i];
   return sum;
 }
@@ -51,15 +51,13 @@ inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 inline constexpr float kLowest = std::numeric_limits<float>::lowest();
 inline constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
 
-inline lang::Bool is_finite(lang::F32 x) { return lang::abs(x) < kInfinity; }
+inline Bool is_finite(F32 x) { return abs(x) < kInfinity; }
 
-inline lang::Bool is_index(lang::I32 index, lang::I32 extent) {
-  return (index >= 0) & (index < extent);
-}
+inline Bool is_index(I32 index, I32 extent) { return (index >= 0) & (index < extent); }
 
 /// What an RMS norm multiplies by. Squares that overflow give NaN, since zeros would look right.
-inline lang::F32 inverse_rms(lang::F32 mean_square, lang::F32 epsilon) {
-  return select(is_finite(mean_square), lang::rsqrt(max(mean_square, 0) + epsilon), kNan);
+inline F32 inverse_rms(F32 mean_square, F32 epsilon) {
+  return select(is_finite(mean_square), rsqrt(max(mean_square, 0) + epsilon), kNan);
 }
 
 }  // namespace quark::kernels

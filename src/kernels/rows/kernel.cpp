@@ -2,12 +2,7 @@
 
 #include <algorithm>
 
-#include "lang/kernel.h"
-
 namespace quark::kernels {
-
-using namespace lang;
-
 namespace {
 
 void start_kernel(const RowLayout& layout, const Extent& blocks) {

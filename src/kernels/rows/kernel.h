@@ -14,8 +14,6 @@
 #include <vector>
 
 #include "kernels/rows/team.h"
-#include "lang/argument.h"
-#include "quark/lang/control.h"
 
 namespace quark::kernels {
 
@@ -25,63 +23,63 @@ class RowKernel;
 /// `ptxas` moves no load above a store.
 class RowPart {
  public:
-  using Address = std::function<lang::Pointer(lang::I32 column)>;
+  using Address = std::function<Pointer(I32 column)>;
 
-  RowPart(const RowKernel& kernel, lang::I32 first_run, int runs)
+  RowPart(const RowKernel& kernel, I32 first_run, int runs)
       : kernel_(kernel), first_run_(first_run), runs_(runs) {}
 
   /// From a tensor that is [G, N] or, if the layout has no stages, [G, 1]. Outside the matrix there
   /// are zeros.
-  Elements load(const lang::Argument& from) const;
-  Elements load(const Address& from, lang::Bool guard = true) const;
-  void store(const lang::Argument& to, const Elements& values) const;
-  void store(const Address& to, const Elements& values, lang::Bool guard = true) const;
+  Elements load(const Argument& from) const;
+  Elements load(const Address& from, Bool guard = true) const;
+  void store(const Argument& to, const Elements& values) const;
+  void store(const Address& to, const Elements& values, Bool guard = true) const;
 
   /// With `outside` in place of those that lie outside the matrix.
   Elements masked(Elements values, float outside) const;
-  lang::I32 column_of(int element) const;
+  I32 column_of(int element) const;
 
  private:
   friend class RowKernel;
 
-  lang::Bool is_inside(int run) const;
+  Bool is_inside(int run) const;
 
   const RowKernel& kernel_;
-  lang::I32 first_run_;
+  I32 first_run_;
   int runs_;
 };
 
 /// Launches blocks for several matrices, and runs `body` with each block's number in its own.
 void for_each_segment(const RowLayout& layout, const ir::Extents& rows,
-                      const std::function<void(int segment, lang::I32 block)>& body);
+                      const std::function<void(int segment, I32 block)>& body);
 
 class RowKernel {
  public:
   using Sweep = std::function<void(const RowPart&)>;
 
   /// `inputs` are those of the layout's `RowProblem`. The second form is for a segment.
-  RowKernel(const RowLayout& layout, const std::vector<lang::Argument>& inputs);
-  RowKernel(const RowLayout& layout, const std::vector<lang::Argument>& inputs, lang::I32 block);
+  RowKernel(const RowLayout& layout, const std::vector<Argument>& inputs);
+  RowKernel(const RowLayout& layout, const std::vector<Argument>& inputs, I32 block);
 
   /// Some teams get rows that the matrix lacks, and must still take part in reductions.
-  void for_each_row(const std::function<void(lang::I32 row)>& body);
+  void for_each_row(const std::function<void(I32 row)>& body);
   /// The current row's element of a vector, or 0.
-  lang::F32 load_for_row(const lang::Argument& vector) const;
-  lang::I32 load_int_for_row(const lang::Argument& vector) const;
-  void store_for_row(const lang::Argument& vector, lang::F32 value) const;
+  F32 load_for_row(const Argument& vector) const;
+  I32 load_int_for_row(const Argument& vector) const;
+  void store_for_row(const Argument& vector, F32 value) const;
 
-  void sweep(const lang::Carried& carried, const Sweep& body);
+  void sweep(const Carried& carried, const Sweep& body);
   /// Behind it, a later row is fetched into this one's place.
   void last_sweep(const Sweep& body);
   Elements reduce(const Elements& own, const Reduction& reduction);
   /// A sweep that adds up terms over the row.
-  lang::F32 sum(const std::function<Elements(const RowPart&)>& terms);
+  F32 sum(const std::function<Elements(const RowPart&)>& terms);
   Elements sums(size_t count, const std::function<std::vector<Elements>(const RowPart&)>& terms);
 
   /// Makes f32 [teams, N] get each team's sums over its rows, of what `add_to_columns` is given in
   /// the last sweep. Call it before `for_each_row`.
-  void sum_columns_into(const lang::Argument& sums);
-  void add_to_columns(const lang::Argument& sums, const RowPart& part, const Elements& terms);
+  void sum_columns_into(const Argument& sums);
+  void add_to_columns(const Argument& sums, const RowPart& part, const Elements& terms);
 
  private:
   friend class RowPart;
@@ -89,38 +87,38 @@ class RowKernel {
   /// An input that waits in shared memory. A thread reads only what it copied, so that takes no
   /// barrier.
   struct Kept {
-    lang::Argument tensor;
-    lang::Pointer room;
+    Argument tensor;
+    Pointer room;
     bool is_common;  // It has one row for all.
   };
 
   struct ColumnSums {
-    lang::Argument tensor;
+    Argument tensor;
     Elements held;
   };
 
-  void keep(const lang::Argument& input);
-  lang::Pointer chunk_of(const Kept& kept, lang::I32 stage, lang::I32 run, int chunk) const;
-  void fetch(const Kept& kept, lang::I32 turn, lang::I32 stage, lang::I32 run) const;
+  void keep(const Argument& input);
+  Pointer chunk_of(const Kept& kept, I32 stage, I32 run, int chunk) const;
+  void fetch(const Kept& kept, I32 turn, I32 stage, I32 run) const;
   void start_fetching();
   void store_column_sums();
 
-  lang::I32 row_in(lang::I32 turn) const { return turn * layout_.teams(rows_) + team_; }
-  lang::Bool has_row_in(lang::I32 turn) const;
-  lang::I32 column_of(lang::I32 run) const;
-  lang::Pointer start_of(const lang::Argument& input, lang::I32 row) const;
+  I32 row_in(I32 turn) const { return turn * layout_.teams(rows_) + team_; }
+  Bool has_row_in(I32 turn) const;
+  I32 column_of(I32 run) const;
+  Pointer start_of(const Argument& input, I32 row) const;
 
   RowLayout layout_;
-  lang::Extent rows_;
+  Extent rows_;
   int columns_;
-  lang::I32 team_;
-  lang::I32 first_column_;  // This thread's.
+  I32 team_;
+  I32 first_column_;  // This thread's.
   std::map<std::string, Kept> kept_;
   std::map<std::string, ColumnSums> column_sums_;
   std::optional<Team> members_;
 
-  lang::I32 turn_ = 0;
-  lang::I32 stage_ = 0;
+  I32 turn_ = 0;
+  I32 stage_ = 0;
   int first_element_ = 0;  // Of the current part among the thread's, if the sweep is unrolled.
 };
 

@@ -7,13 +7,11 @@
 #include <string_view>
 #include <vector>
 
-#include "ir/extent.h"
-#include "ir/target.h"
+#include "kernels/language.h"
+#include "lang/shared_tile.h"
 #include "quark/runtime/tensor.h"
 
 namespace quark::kernels {
-
-inline constexpr int kChunkBytes = 16;
 
 /// Whether runs can be copied straight to shared memory.
 inline bool is_whole_chunks(DType dtype, int run) {

@@ -3,13 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "lang/kernel.h"
-#include "quark/lang/control.h"
-
 namespace quark::kernels {
-
-using namespace lang;
-
 namespace {
 
 constexpr int kEntryNumbers = 4;

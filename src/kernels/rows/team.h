@@ -6,7 +6,6 @@
 
 #include "kernels/rows/elements.h"
 #include "kernels/rows/layout.h"
-#include "lang/sync.h"
 
 namespace quark::kernels {
 
@@ -28,23 +27,22 @@ class Team {
 
   /// All of the block must call it, and a loop around it must carry the team.
   Elements reduce(const Elements& own, const Reduction& reduction);
-  void add_slots(lang::Slots& slots) { exchanges_.add_slots(slots); }
+  void add_slots(Slots& slots) { exchanges_.add_slots(slots); }
 
  private:
   Elements over_block(const Elements& of_warp, const Reduction& reduction) const;
   Elements over_cluster(const Elements& of_block, const Reduction& reduction) const;
   /// Exchanges alternate between two halves of an inbox, since a member can be one ahead.
-  lang::Pointer entry(const lang::Pointer& inbox, int entries, lang::I32 index) const;
-  Elements reduce_entries(const lang::Pointer& inbox, int entries,
-                          const Reduction& reduction) const;
+  Pointer entry(const Pointer& inbox, int entries, I32 index) const;
+  Elements reduce_entries(const Pointer& inbox, int entries, const Reduction& reduction) const;
 
   int lanes_;
   int warps_;
   int blocks_;
-  lang::Pointer from_warps_;
-  lang::Pointer from_blocks_;
-  std::optional<lang::Mbarriers> delivered_;
-  lang::I32 exchanges_ = 0;
+  Pointer from_warps_;
+  Pointer from_blocks_;
+  std::optional<Mbarriers> delivered_;
+  I32 exchanges_ = 0;
 };
 
 }  // namespace quark::kernels

@@ -1,7 +1,7 @@
 #include "models/taehv/autoencoder.h"
 
-#include "ops/copy/copy.h"
 #include "ops/pixels/pixels.h"
+#include "quark/ops/copy.h"
 
 namespace quark::taehv {
 namespace {

@@ -1,6 +1,6 @@
 #include "models/taehv/memory_blocks.h"
 
-#include "ops/copy/copy.h"
+#include "quark/ops/copy.h"
 
 namespace quark::taehv {
 

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "core/check.h"
-#include "kernels/block_scales.h"
+#include "kernels/row_parts.h"
 #include "ops/attention/attention.h"
 
 namespace quark::waypoint {

@@ -5,12 +5,11 @@
 #include <numbers>
 
 #include "ops/attention/attention.h"
-#include "ops/copy/copy.h"
 #include "ops/gemm/gemm.h"
 #include "ops/moe/moe.h"
-#include "ops/norm/begin_norm.h"
 #include "ops/pages/pages.h"
 #include "ops/qkv/qkv.h"
+#include "quark/ops/copy.h"
 #include "quark/ops/norm.h"
 
 namespace quark::waypoint {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/block_scales.h"
+#include "kernels/row_parts.h"
 #include "models/waypoint/ring.h"
 #include "ops/moe/moe.h"
 

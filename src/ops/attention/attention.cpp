@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "kernels/block_scales.h"
+#include "kernels/row_parts.h"
 #include "ops/define.h"
 
 namespace quark::ops {
@@ -47,7 +47,7 @@ void check_bounded(const Validator& check, const Attention& op) {
   const Tensor rows = op.out.reshape({check["B"] * check["S"], check["H"] * check["D"]});
   check("out_block_scales").block_scales_of("out", rows);
   if (op.out.dtype() == DType::kI8) check.required("out_block_scales");
-  if (op.out_block_scales) check("keys").extent_multiple(3, kernels::kColumnsPerBlockScale);
+  if (op.out_block_scales) check("keys").extent_multiple(3, kColumnsPerBlockScale);
   check("out_squares").square_sums_of(rows.extent(0), rows.extent(1));
   check("upcoming").aligned();
 }

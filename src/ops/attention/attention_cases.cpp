@@ -3,19 +3,12 @@
 #include <numbers>
 #include <numeric>
 
-#include "kernels/block_scales.h"
 #include "ops/attention/attention.h"
-#include "ops/cases/case.h"
 #include "ops/cases/presets.h"
+#include "ops/cases/shapes.h"
 
 namespace quark::ops {
-
-using namespace kernels;
-
 namespace {
-
-using enum CaseSize;
-using enum DType;
 
 enum class Scores : uint8_t {
   kUsual,    // A deviation of 2, with a scale of ln 2, as in the model.
@@ -159,9 +152,7 @@ void add_attention_cases(CaseList& list) {
                  {.ages = {17, 16, 5, 17, 9, 17, 12, 16}, .tokens = waypoint::k360p.tokens()});
 
   list.has_static_shapes = false;
-  const auto add = [&](std::string_view name, const AttentionSpec& spec) {
-    list.add(kSmall, name, spec);
-  };
+  const auto add = list.adder<AttentionSpec>(kSmall);
   add("one_segment", {.ages = {1}, .tokens = 128, .heads = 4, .key_heads = 2});
   add("pipeline_wraps", {.ages = {10}, .tokens = 128, .heads = 2, .key_heads = 1});
   add("split_pipelines_wrap", {.ages = {34}, .tokens = 128, .heads = 2, .key_heads = 1});

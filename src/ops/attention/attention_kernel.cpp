@@ -3,12 +3,9 @@
 
 #include "kernels/attention/attention.h"
 #include "ops/attention/attention.h"
-#include "ops/launch.h"
+#include "ops/define.h"
 
 namespace quark::ops {
-
-using namespace kernels;
-
 namespace {
 
 AttentionOperands operands_of(const Arguments& arguments) {

@@ -1,13 +1,10 @@
 #include <vector>
 
-#include "ops/cases/case.h"
+#include "ops/cases/shapes.h"
 #include "quark/ops/sequence_attention.h"
 
 namespace quark::ops {
 namespace {
-
-using enum CaseSize;
-using enum DType;
 
 struct AttentionSpec {
   static constexpr std::string_view kOp = "sequence_attention";
@@ -68,72 +65,66 @@ AttentionSpec decode(int64_t sequences, int64_t key_heads, int64_t size, int win
 }  // namespace
 
 void add_sequence_cases(CaseList& list) {
-  const auto add = [&](CaseSize size, std::string_view name, const AttentionSpec& spec) {
-    list.add(size, name, spec);
-  };
-  add(kProduction, "decode_128", decode(8, 2, 128));
-  add(kProduction, "decode_256", decode(1, 8, 256));
-  add(kProduction, "decode_512", decode(2, 2, 512));
-  add(kProduction, "decode_window", decode(1, 8, 256, 1024));
+  const auto add = list.adder<AttentionSpec>(kSmall);
+  const auto add_production = list.adder<AttentionSpec>(kProduction);
+  add_production("decode_128", decode(8, 2, 128));
+  add_production("decode_256", decode(1, 8, 256));
+  add_production("decode_512", decode(2, 2, 512));
+  add_production("decode_window", decode(1, 8, 256, 1024));
   for (const int64_t size : {64, 128, 256}) {
-    add(kProduction, "prefill_" + std::to_string(size),
+    add_production(
+        "prefill_" + std::to_string(size),
         {.sequences = 2, .tokens = 2048, .heads = 2048 / size, .key_heads = 4, .size = size});
   }
 
   for (const int64_t size : {64, 128}) {
-    add(kProduction, "paged_prefill_" + std::to_string(size),
-        {.sequences = 2,
-         .tokens = 2048,
-         .heads = 2048 / size,
-         .key_heads = 4,
-         .size = size,
-         .page = 16});
+    add_production("paged_prefill_" + std::to_string(size), {.sequences = 2,
+                                                             .tokens = 2048,
+                                                             .heads = 2048 / size,
+                                                             .key_heads = 4,
+                                                             .size = size,
+                                                             .page = 16});
   }
-  add(kProduction, "paged_chunk",
-      {.tokens = 64, .keys = 16384, .heads = 16, .key_heads = 4, .page = 16});
+  add_production("paged_chunk",
+                 {.tokens = 64, .keys = 16384, .heads = 16, .key_heads = 4, .page = 16});
 
-  add(kSmall, "decode",
-      {.sequences = 3,
-       .keys = 272,
-       .heads = 6,
-       .key_heads = 2,
-       .size = 32,
-       .page = 16,
-       .lengths = {261, 0, 17}});
-  add(kSmall, "decode_wide",
-      {.keys = 70,
-       .heads = 8,
-       .key_heads = 1,
-       .size = 512,
-       .page = 5,
-       .lengths = {99},
-       .window = 37});
-  add(kSmall, "chunk",
-      {.sequences = 2,
-       .tokens = 9,
-       .keys = 50,
-       .heads = 8,
-       .key_heads = 1,
-       .size = 64,
-       .lengths = {4, 45},
-       .window = 20,
-       .scale = -0.5F,
-       .dtype = kF16});
-  add(kSmall, "prefill", {.tokens = 200, .heads = 2, .key_heads = 1, .size = 64, .scale = 2.0F});
-  add(kSmall, "prefill_window",
-      {.tokens = 150, .keys = 140, .size = 128, .window = 50, .dtype = kF16});
-  add(kSmall, "paged_prefill",
-      {.sequences = 2,
-       .tokens = 70,
-       .keys = 300,
-       .size = 64,
-       .page = 12,
-       .lengths = {291, 40},
-       .window = 200});
-  add(kSmall, "long_chunk", {.tokens = 64, .keys = 1100, .size = 64, .lengths = {1090}});
-  add(kSmall, "huge_scores", {.tokens = 70, .keys = 200, .size = 64, .scale = 3e7F});
-  add(kSmall, "cross", {.tokens = 65, .keys = 77, .size = 256, .causal = false});
-  add(kSmall, "empty", {.sequences = 0, .keys = 16, .size = 64});
+  add("decode", {.sequences = 3,
+                 .keys = 272,
+                 .heads = 6,
+                 .key_heads = 2,
+                 .size = 32,
+                 .page = 16,
+                 .lengths = {261, 0, 17}});
+  add("decode_wide", {.keys = 70,
+                      .heads = 8,
+                      .key_heads = 1,
+                      .size = 512,
+                      .page = 5,
+                      .lengths = {99},
+                      .window = 37});
+  add("chunk", {.sequences = 2,
+                .tokens = 9,
+                .keys = 50,
+                .heads = 8,
+                .key_heads = 1,
+                .size = 64,
+                .lengths = {4, 45},
+                .window = 20,
+                .scale = -0.5F,
+                .dtype = kF16});
+  add("prefill", {.tokens = 200, .heads = 2, .key_heads = 1, .size = 64, .scale = 2.0F});
+  add("prefill_window", {.tokens = 150, .keys = 140, .size = 128, .window = 50, .dtype = kF16});
+  add("paged_prefill", {.sequences = 2,
+                        .tokens = 70,
+                        .keys = 300,
+                        .size = 64,
+                        .page = 12,
+                        .lengths = {291, 40},
+                        .window = 200});
+  add("long_chunk", {.tokens = 64, .keys = 1100, .size = 64, .lengths = {1090}});
+  add("huge_scores", {.tokens = 70, .keys = 200, .size = 64, .scale = 3e7F});
+  add("cross", {.tokens = 65, .keys = 77, .size = 256, .causal = false});
+  add("empty", {.sequences = 0, .keys = 16, .size = 64});
 }
 
 }  // namespace quark::ops

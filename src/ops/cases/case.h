@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "ir/target.h"
-#include "kernels/gemm/types.h"
+#include "kernels/gemm/problem.h"
 #include "ops/cases/operands.h"
 #include "runtime/device.h"
 
@@ -59,15 +59,23 @@ inline constexpr double kElementwiseError = 2e-6;
 
 class CaseList {
  public:
-  /// A `Spec` has `kOp`, `arithmetic_error()`, `work()` and `build(Operands&)`. If it
-  /// does not suit every target, it also has `runs_on(const ir::Target&)`.
+  /// A `Spec` has `kOp`, `work()` and `build(Operands&)`. It may have `arithmetic_error()`, if that
+  /// is not `kElementwiseError`, and `runs_on(const ir::Target&)`.
   template <class Spec>
   void add(CaseSize size, std::string_view name, const Spec& spec) {
-    add(size, std::string(Spec::kOp).append("/").append(name), spec.work(), spec.arithmetic_error(),
+    double error = kElementwiseError;
+    if constexpr (requires { &Spec::arithmetic_error; }) error = spec.arithmetic_error();
+    add(size, std::string(Spec::kOp).append("/").append(name), spec.work(), error,
         [spec](Operands& operands) { return spec.build(operands); });
     if constexpr (requires { &Spec::runs_on; }) {
       cases_.back().runs_on = [spec](const ir::Target& target) { return spec.runs_on(target); };
     }
+  }
+
+  /// That as a function of a name and a `Spec`, which can then be written in braces.
+  template <class Spec>
+  auto adder(CaseSize size) {
+    return [this, size](std::string_view name, const Spec& spec) { add(size, name, spec); };
   }
 
   /// For an op too plain to need one. `name` is the case's whole name.

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "core/convert.h"
-#include "kernels/block_scales.h"
+#include "kernels/row_parts.h"
 #include "runtime/device.h"
 #include "runtime/transfer.h"
 

@@ -2,16 +2,12 @@
 #include <array>
 #include <string>
 
-#include "ops/cases/case.h"
 #include "ops/cases/presets.h"
+#include "ops/cases/shapes.h"
 #include "ops/conv/conv.h"
 
 namespace quark::ops {
 namespace {
-
-using enum Activation;
-using enum CaseSize;
-using enum DType;
 
 struct ConvSpec {
   static constexpr std::string_view kOp = "conv";
@@ -146,9 +142,7 @@ void add_conv_cases(CaseList& list) {
   }
   add_encoder({list, waypoint::k720p});
 
-  const auto add = [&](std::string_view name, const ConvSpec& spec) {
-    list.add(kSmall, name, spec);
-  };
+  const auto add = list.adder<ConvSpec>(kSmall);
   add("plain", {.height = 16, .width = 16, .in = 64, .out = 64});
   add("residual", {.frames = 2, .height = 4, .width = 16, .in = 32, .out = 32, .residual = true});
   add("second_input",

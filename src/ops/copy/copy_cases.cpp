@@ -1,20 +1,12 @@
-#include "ops/cases/case.h"
 #include "ops/cases/presets.h"
-#include "ops/copy/copy.h"
+#include "ops/cases/shapes.h"
+#include "quark/ops/copy.h"
 
 namespace quark::ops {
-
-using namespace kernels;
-
 namespace {
-
-using enum Activation;
-using enum CaseSize;
-using enum DType;
 
 struct CopySpec {
   static constexpr std::string_view kOp = "copy";
-  static double arithmetic_error() { return kElementwiseError; }
 
   Shape shape;             // Of the permuted side, as it lies in memory.
   std::vector<int> order;  // Its axes, as the other side has them.
@@ -56,7 +48,6 @@ CopySpec channels_last(int64_t height, int64_t width) {
 
 struct CombineSpec {
   static constexpr std::string_view kOp = "combine";
-  static double arithmetic_error() { return kElementwiseError; }
 
   Operator op = Operator::kAdd;
   DType type = kBf16;

@@ -1,13 +1,8 @@
 #include "kernels/rows/exponentials.h"
 #include "ops/define.h"
-#include "ops/rows/on_host.h"
 #include "quark/ops/softmax.h"
 
 namespace quark::ops {
-
-using namespace kernels;
-using namespace lang;
-
 namespace {
 
 using host::element_of;

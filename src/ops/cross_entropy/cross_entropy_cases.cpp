@@ -1,14 +1,11 @@
 #include <cmath>
 #include <vector>
 
-#include "ops/rows/cases.h"
+#include "ops/cases/shapes.h"
 #include "quark/ops/softmax.h"
 
 namespace quark::ops {
 namespace {
-
-using enum CaseSize;
-using enum DType;
 
 constexpr int kIgnored = 3;
 
@@ -24,7 +21,6 @@ Tensor targets_for(const Rows& rows, Operands& make) {
 
 struct LossSpec {
   static constexpr std::string_view kOp = "cross_entropy";
-  static double arithmetic_error() { return kElementwiseError; }
 
   Rows rows;
 
@@ -37,7 +33,6 @@ struct LossSpec {
 
 struct LossGradientSpec {
   static constexpr std::string_view kOp = "cross_entropy_gradient";
-  static double arithmetic_error() { return kElementwiseError; }
 
   Rows rows;
 

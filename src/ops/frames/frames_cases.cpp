@@ -1,12 +1,11 @@
 #include <vector>
 
-#include "ops/cases/case.h"
+#include "ops/cases/shapes.h"
 #include "quark/ops/frames.h"
 
 namespace quark::ops {
 
 void add_frames_cases(CaseList& list) {
-  using enum DType;
   for (const int64_t worlds : {2, 0}) {
     const std::string name = worlds > 0 ? "ragged" : "empty";
     const Shape rows = {worlds * 5, 64};
@@ -15,7 +14,7 @@ void add_frames_cases(CaseList& list) {
       values.resize(element_count(shape));
       return make.integers(shape, values);
     };
-    list.add(CaseSize::kSmall, "frame_attention/" + name, {}, 2e-3, [=](Operands& make) {
+    list.add(kSmall, "frame_attention/" + name, {}, 2e-3, [=](Operands& make) {
       return FrameAttention{make.random(kBf16, rows),
                             make.random(kBf16, cache),
                             make.random(kBf16, cache),
@@ -23,18 +22,16 @@ void add_frames_cases(CaseList& list) {
                             8.0F,  // Scores then pass what an exponential can hold.
                             make.output("out", kBf16, rows)};
     });
-    list.add(
-        CaseSize::kSmall, "kv_cache_update/" + name, {}, kElementwiseError, [=](Operands& make) {
-          return KvCacheUpdate{make.random(kBf16, rows), make.random(kF32, rows),
-                               table(make, {worlds}, {2, 0}), make.updated("keys", kBf16, cache),
-                               make.updated("values", kBf16, cache)};
-        });
-    list.add(CaseSize::kSmall, "value_residual/" + name, {}, kElementwiseError,
-             [=](Operands& make) {
-               return ValueResidual{make.random(kBf16, rows), make.random(kBf16, rows),
-                                    make.random(kF32, {1}), make.output("out", kBf16, rows)};
-             });
-    list.add(CaseSize::kSmall, "euler_step/" + name, {}, kElementwiseError, [=](Operands& make) {
+    list.add(kSmall, "kv_cache_update/" + name, {}, kElementwiseError, [=](Operands& make) {
+      return KvCacheUpdate{make.random(kBf16, rows), make.random(kF32, rows),
+                           table(make, {worlds}, {2, 0}), make.updated("keys", kBf16, cache),
+                           make.updated("values", kBf16, cache)};
+    });
+    list.add(kSmall, "value_residual/" + name, {}, kElementwiseError, [=](Operands& make) {
+      return ValueResidual{make.random(kBf16, rows), make.random(kBf16, rows),
+                           make.random(kF32, {1}), make.output("out", kBf16, rows)};
+    });
+    list.add(kSmall, "euler_step/" + name, {}, kElementwiseError, [=](Operands& make) {
       const Tensor x = make.updated("x", kF32, rows);
       return EulerStep{x, make.random(kBf16, rows), make.random(kF32, {2}), x};
     });

@@ -1,7 +1,7 @@
 // The one GEMM op. `Linear`, `ExpertLinear` and `Nvfp4Linear` are fronts of it.
 #pragma once
 
-#include "kernels/block_scales.h"
+#include "kernels/row_parts.h"
 #include "ops/activation.h"
 #include "ops/validate.h"
 #include "quark/ops/linear.h"
@@ -50,7 +50,16 @@ struct Gemm : Linear, GemmExtras {
   int64_t columns() const { return out ? out.extent(1) : weight.extent(-2); }
 };
 
+/// What a `Gemm` writes for the next one's norm, of an `x` that no `Gemm` made.
+struct BeginNorm {
+  Tensor x;             // [M, N]
+  Tensor next_scale;    // f32 [G, N]
+  Tensor next_a;        // [M, N]: x * next_scale
+  Tensor next_squares;  // The square sums of x.
+};
+
 void run(Queue& queue, const Gemm& op);
+void run(Queue& queue, const BeginNorm& op);
 
 namespace detail {
 /// If it is routed, `a` has a row for each token.

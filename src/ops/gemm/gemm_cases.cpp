@@ -1,18 +1,11 @@
 #include <optional>
 
-#include "ops/cases/case.h"
 #include "ops/cases/presets.h"
+#include "ops/cases/shapes.h"
 #include "ops/gemm/gemm.h"
 
 namespace quark::ops {
-
-using namespace kernels;
-
 namespace {
-
-using enum Activation;
-using enum CaseSize;
-using enum DType;
 
 enum class Residual : uint8_t { kAbsent, kInPlace, kSeparate };
 
@@ -180,9 +173,7 @@ void add_gemm_cases(CaseList& list) {
   list.has_static_shapes = true;
   add_production(list);
   list.has_static_shapes = false;
-  const auto add = [&](std::string_view name, const GemmSpec& spec) {
-    list.add(kSmall, name, spec);
-  };
+  const auto add = list.adder<GemmSpec>(kSmall);
   add("one_tile", {.m = 64, .n = 64, .k = 64, .out = kF32});
   add("many_tiles", {.m = 264, .n = 272, .k = 128, .constant_weight = false});
   add("several_turns", branch_end({.m = 1500, .n = 1600, .k = 136, .gate = true}));

@@ -1,13 +1,8 @@
 #include "core/fp8.h"
-#include "kernels/block_scales_kernel.h"
+#include "kernels/row_parts_kernel.h"
 #include "ops/gemm/projection.h"
-#include "ops/rows/output.h"
 
 namespace quark::ops {
-
-using namespace kernels;
-using namespace lang;
-
 namespace {
 
 /// As `RowScaling` defines them.

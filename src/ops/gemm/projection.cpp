@@ -2,14 +2,9 @@
 
 #include <cmath>
 
-#include "kernels/block_scales_kernel.h"
-#include "kernels/rows/elements.h"
+#include "kernels/row_parts_kernel.h"
 
 namespace quark::ops {
-
-using namespace kernels;
-using namespace lang;
-
 namespace {
 
 /// The rows that are likely to be multiplied, with their padding.

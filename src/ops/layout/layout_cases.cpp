@@ -1,10 +1,9 @@
-#include "ops/cases/case.h"
+#include "ops/cases/shapes.h"
 #include "quark/ops/layout.h"
 
 namespace quark::ops {
 
 void add_layout_cases(CaseList& list) {
-  using enum DType;
   const auto add = [&](CaseSize size, const std::string& name, int64_t b, int64_t c, int64_t t,
                        int64_t side) {
     const Shape video = {b, c, t, side, side};
@@ -37,9 +36,9 @@ void add_layout_cases(CaseList& list) {
                         make.random(kBf16, {c}), out(make, image)};
     });
   };
-  add(CaseSize::kProduction, "latent", 1, 64, 4, 32);
-  add(CaseSize::kSmall, "ragged", 2, 6, 1, 3);
-  add(CaseSize::kSmall, "empty", 0, 2, 3, 2);
+  add(kProduction, "latent", 1, 64, 4, 32);
+  add(kSmall, "ragged", 2, 6, 1, 3);
+  add(kSmall, "empty", 0, 2, 3, 2);
 }
 
 }  // namespace quark::ops

@@ -1,7 +1,7 @@
 // The MLP that the cases of dense layers and of experts share.
 #pragma once
 
-#include "ops/cases/case.h"
+#include "ops/cases/shapes.h"
 #include "quark/ops/linear.h"
 
 namespace quark::ops {
@@ -10,11 +10,11 @@ struct MlpShape {
   int64_t m = 0;
   int64_t width = 0;
   int64_t hidden = 0;
-  DType dtype = DType::kBf16;  // Of the weights.
+  DType dtype = kBf16;  // Of the weights.
   bool glu = false;
   int64_t experts = 0;
 
-  bool is_fp8() const { return dtype == DType::kE4m3; }
+  bool is_fp8() const { return dtype == kE4m3; }
   /// A hidden value near a tie may round either way, by a whole step.
   double arithmetic_error() const { return is_fp8() ? 2e-2 : 4e-3; }
   bool runs_on(const ir::Target& target) const { return kernels::can_multiply(dtype, target); }
@@ -28,24 +28,24 @@ struct MlpShape {
       return experts > 0 ? matrix.reshape({experts, rows, columns}) : matrix;
     };
     const auto scale = [&](const Shape& shape, double mean) {
-      return is_fp8() ? make.random(DType::kF32, shape, bell(mean, 0.1 * mean)) : Tensor();
+      return is_fp8() ? make.random(kF32, shape, bell(mean, 0.1 * mean)) : Tensor();
     };
     const auto bias = [&](int64_t columns) {
-      return glu ? Tensor() : make.random(DType::kBf16, {count, columns});
+      return glu ? Tensor() : make.random(kBf16, {count, columns});
     };
-    return {.x = make.random(DType::kBf16, {m, width}),
+    return {.x = make.random(kBf16, {m, width}),
             .x_scale = scale({1}, 0.02),
             .up_weight = weight(up, width),
             .up_scale = scale({count, up}, 1),
             .up_bias = bias(up),
-            .activation = glu ? Activation::kSilu : Activation::kGelu,
+            .activation = glu ? kSilu : kGelu,
             .glu = glu,
             .hidden_scale = scale({1}, 0.05),
             .down_weight = weight(width, hidden),
             .down_scale = scale({count, 1}, 1),
             .down_bias = bias(width),
             .constant_weights = true,
-            .out = make.output("out", DType::kBf16, {m, width})};
+            .out = make.output("out", kBf16, {m, width})};
   }
 };
 

@@ -1,12 +1,7 @@
 #include "ops/linear/cases.h"
-#include "ops/rows/cases.h"
 
 namespace quark::ops {
 namespace {
-
-using enum Activation;
-using enum CaseSize;
-using enum DType;
 
 struct LinearSpec {
   static constexpr std::string_view kOp = "linear";
@@ -71,37 +66,33 @@ struct MlpSpec : MlpShape {
 }  // namespace
 
 void add_linear_cases(CaseList& list) {
-  const auto add = [&](CaseSize size, std::string_view name, const LinearSpec& spec) {
-    list.add(size, name, spec);
-  };
-  add(kProduction, "decoding", {.m = 1, .k = 1024, .n = 2560});
-  add(kProduction, "gelu", {.m = 512, .k = 1152, .n = 4304, .activation = kGelu});
-  add(kProduction, "eight_matrices",
-      {.m = 200, .k = 512, .n = 1024, .matrices = 8, .residual = true});
+  const auto add = list.adder<LinearSpec>(kSmall);
+  const auto add_production = list.adder<LinearSpec>(kProduction);
+  add_production("decoding", {.m = 1, .k = 1024, .n = 2560});
+  add_production("gelu", {.m = 512, .k = 1152, .n = 4304, .activation = kGelu});
+  add_production("eight_matrices",
+                 {.m = 200, .k = 512, .n = 1024, .matrices = 8, .residual = true});
   for (const auto [m, width, hidden] : std::to_array<std::array<int64_t, 3>>(
            {{10, 1024, 4096}, {512, 1152, 4304}, {512, 1024, 4096}, {1024, 2048, 8192}})) {
     const std::string shape = std::to_string(m) + "x" + std::to_string(hidden);
     LinearSpec up{
         .m = m, .k = width, .n = hidden, .type = kE4m3, .out = kE4m3, .activation = kGelu};
-    add(kProduction, "fp8_up_" + shape, up);
+    add_production("fp8_up_" + shape, up);
     up.glu = true;
-    add(kProduction, "fp8_glu_" + shape, up);
-    add(kProduction, "fp8_down_" + shape, {.m = m, .k = hidden, .n = width, .type = kE4m3});
+    add_production("fp8_glu_" + shape, up);
+    add_production("fp8_down_" + shape, {.m = m, .k = hidden, .n = width, .type = kE4m3});
   }
-  add(kProduction, "fp8_square", {.m = 4096, .k = 4096, .n = 4096, .type = kE4m3});
+  add_production("fp8_square", {.m = 4096, .k = 4096, .n = 4096, .type = kE4m3});
   list.add(kProduction, "fp8", MlpSpec{{512, 1152, 4304, kE4m3}});
 
-  add(kSmall, "one_row",
-      {.m = 1, .k = 512, .n = 40, .type = kF16, .out = kF32, .activation = kGelu});
-  add(kSmall, "batched",
-      {.m = 37, .k = 72, .n = 24, .matrices = 3, .scales = true, .residual = true});
-  add(kSmall, "glu",
-      {.m = 70, .k = 128, .n = 136, .matrices = 2, .activation = kSilu, .glu = true});
-  add(kSmall, "fp8_glu",
+  add("one_row", {.m = 1, .k = 512, .n = 40, .type = kF16, .out = kF32, .activation = kGelu});
+  add("batched", {.m = 37, .k = 72, .n = 24, .matrices = 3, .scales = true, .residual = true});
+  add("glu", {.m = 70, .k = 128, .n = 136, .matrices = 2, .activation = kSilu, .glu = true});
+  add("fp8_glu",
       {.m = 20, .k = 144, .n = 48, .type = kE4m3, .out = kE4m3, .activation = kGelu, .glu = true});
-  add(kSmall, "fp8_deep", {.m = 70, .k = 2064, .n = 40, .type = kE4m3, .out = kF32});
-  add(kSmall, "fp8_fast", {.m = 9, .k = 400, .n = 24, .type = kE4m3, .fast_accum = true});
-  add(kSmall, "empty", {.m = 0, .k = 64, .n = 8});
+  add("fp8_deep", {.m = 70, .k = 2064, .n = 40, .type = kE4m3, .out = kF32});
+  add("fp8_fast", {.m = 9, .k = 400, .n = 24, .type = kE4m3, .fast_accum = true});
+  add("empty", {.m = 0, .k = 64, .n = 8});
   list.add(kSmall, "ragged", MlpSpec{{5, 24, 72}});
 }
 

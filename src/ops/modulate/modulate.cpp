@@ -4,16 +4,9 @@
 #include <deque>
 #include <string>
 
-#include "kernels/rows/kernel.h"
 #include "ops/define.h"
-#include "ops/rows/on_host.h"
-#include "ops/rows/output.h"
 
 namespace quark::ops {
-
-using namespace kernels;
-using namespace lang;
-
 namespace {
 
 Signature signature_of(const Modulate& op) {

@@ -1,12 +1,8 @@
-#include "ops/rows/cases.h"
+#include "ops/cases/shapes.h"
 #include "quark/ops/modulate.h"
 
 namespace quark::ops {
 namespace {
-
-using enum Activation;
-using enum CaseSize;
-using enum DType;
 
 struct ModulateSpec {
   static constexpr std::string_view kOp = "modulate";
@@ -48,21 +44,19 @@ struct ModulateSpec {
 }  // namespace
 
 void add_modulate_cases(CaseList& list) {
-  const auto add = [&](CaseSize size, std::string_view name, const ModulateSpec& spec) {
-    list.add(size, name, spec);
-  };
-  add(kProduction, "gelu_fp8",
-      {.rows = {512, 4304}, .out = kE4m3, .activation = kGelu, .biases = 1});
-  add(kProduction, "swiglu_fp8",
-      {.rows = {1024, 8192}, .out = kE4m3, .activation = kSilu, .gates = 1024});
-  add(kProduction, "gated_residual",
-      {.rows = {2520, 3072}, .biases = 1, .gates = 1, .residual = true});
-  add(kSmall, "geglu_fp8", {.rows = {3, 272}, .out = kE4m3, .activation = kGelu, .gates = 3});
-  add(kSmall, "long", {.rows = {2, 4304, kF16, 8}, .out = kF32, .activation = kGelu, .biases = 2});
-  add(kSmall, "odd", {.rows = {7, 1, kF32}, .activation = kSilu, .gates = 1, .residual = true});
-  add(kSmall, "segments",
+  const auto add = list.adder<ModulateSpec>(kSmall);
+  const auto add_production = list.adder<ModulateSpec>(kProduction);
+  add_production("gelu_fp8", {.rows = {512, 4304}, .out = kE4m3, .activation = kGelu, .biases = 1});
+  add_production("swiglu_fp8",
+                 {.rows = {1024, 8192}, .out = kE4m3, .activation = kSilu, .gates = 1024});
+  add_production("gated_residual",
+                 {.rows = {2520, 3072}, .biases = 1, .gates = 1, .residual = true});
+  add("geglu_fp8", {.rows = {3, 272}, .out = kE4m3, .activation = kGelu, .gates = 3});
+  add("long", {.rows = {2, 4304, kF16, 8}, .out = kF32, .activation = kGelu, .biases = 2});
+  add("odd", {.rows = {7, 1, kF32}, .activation = kSilu, .gates = 1, .residual = true});
+  add("segments",
       {.rows = {9, 200}, .biases = 1, .gates = 1, .residual = true, .further_rows = {1, 16}});
-  add(kSmall, "empty_segment", {.rows = {0, 24}, .biases = 1, .further_rows = {2}});
+  add("empty_segment", {.rows = {0, 24}, .biases = 1, .further_rows = {2}});
 }
 
 }  // namespace quark::ops

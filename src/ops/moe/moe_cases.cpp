@@ -8,13 +8,10 @@
 namespace quark::ops {
 namespace {
 
-using enum CaseSize;
-using enum DType;
 using enum Routing;
 
 struct RouteSpec {
   static constexpr std::string_view kOp = "moe_router";
-  static double arithmetic_error() { return kElementwiseError; }
 
   int64_t tokens = 0;
   int64_t experts = 0;

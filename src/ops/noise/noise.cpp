@@ -1,15 +1,12 @@
-#include "ops/noise/noise.h"
-
+#include <algorithm>
+#include <array>
+#include <cmath>
 #include <numbers>
 
-#include "lang/kernel.h"
 #include "ops/define.h"
-#include "quark/lang/math.h"
+#include "quark/ops/noise.h"
 
 namespace quark::ops {
-
-using namespace lang;
-
 namespace {
 
 Signature signature_of(const Noise& op) {
@@ -19,9 +16,14 @@ Signature signature_of(const Noise& op) {
           .allows_empty = false};
 }
 
-using Words = std::array<U32, 4>;
+constexpr int64_t kPiece = 4096;
 
-Words philox(Words counter, U32 key_low, U32 key_high) {
+uint32_t mul_high(uint32_t a, uint32_t b) { return static_cast<uint32_t>(uint64_t{a} * b >> 32); }
+
+/// Philox4x32-10, from Salmon et al., "Parallel random numbers: as easy as 1, 2, 3" (2011). `Word`
+/// is a host's or a kernel's.
+template <class Word>
+std::array<Word, 4> philox(std::array<Word, 4> counter, Word key_low, Word key_high) {
   constexpr uint32_t kFirst = 0xD2511F53;
   constexpr uint32_t kSecond = 0xCD9E8D57;
   for (int round = 0; round < 10; ++round) {
@@ -31,6 +33,33 @@ Words philox(Words counter, U32 key_low, U32 key_high) {
     key_high = key_high + 0xBB67AE85U;
   }
   return counter;
+}
+
+std::array<float, 4> box_muller(const std::array<uint32_t, 4>& words) {
+  std::array<float, 4> normals{};
+  for (size_t i = 0; i < words.size(); i += 2) {
+    const double radius = std::sqrt(-2 * std::log(((words[i] >> 8) + 1) * 0x1p-24));
+    const double angle = std::numbers::pi * ((words[i + 1] >> 8) * 0x1p-23 - 1);
+    normals[i] = static_cast<float>(radius * std::cos(angle));
+    normals[i + 1] = static_cast<float>(radius * std::sin(angle));
+  }
+  return normals;
+}
+
+void compute_on_host(const Noise& op) {
+  const int64_t n = op.out.extent(1);
+  const int64_t pieces = ceil_div(n, kPiece);
+  parallel_for(op.out.extent(0) * pieces, [&](int64_t index) {
+    const int64_t world = index / pieces;
+    const int64_t first = index % pieces * kPiece;
+    const uint32_t* stream = op.streams.data<uint32_t>() + world * op.streams.stride(0);
+    for (int64_t i = first; i < std::min(n, first + kPiece); i += 4) {
+      const std::array<uint32_t, 4> counter = {static_cast<uint32_t>(i / 4), 0, stream[2],
+                                               stream[3]};
+      const std::array<float, 4> normals = box_muller(philox(counter, stream[0], stream[1]));
+      std::copy_n(normals.begin(), std::min<int64_t>(4, n - i), host::floats_at(op.out, world, i));
+    }
+  });
 }
 
 /// Near 1 the hardware's logarithm has only an absolute accuracy, which a square root would
@@ -53,7 +82,8 @@ void noise_kernel(const Arguments& arguments) {
     const auto stream = [&](int field) {
       return bitcast<U32>(load_int(streams.input().advanced(world, streams.stride(0)) + field));
     };
-    const Words words = philox({bitcast<U32>(quad), 0, stream(2), stream(3)}, stream(0), stream(1));
+    const auto words =
+        philox<U32>({bitcast<U32>(quad), 0, stream(2), stream(3)}, stream(0), stream(1));
     const auto write = [&](int offset, F32 value) {
       const I32 index = quad * 4 + offset;
       store_floats(out.output().advanced(world, count) + index, {value}, index < count);
@@ -73,7 +103,7 @@ void launch_kernel(Queue& queue, const Noise& op) { launch(queue, signature_of(o
 
 void run(Queue& queue, const Noise& op) {
   if (Validator(queue, signature_of(op)).has_work())
-    dispatch(queue, op, detail::compute_on_host, launch_kernel);
+    dispatch(queue, op, compute_on_host, launch_kernel);
 }
 
 void add_noise_ops(OpList& list) { list.add<Noise>(signature_of); }

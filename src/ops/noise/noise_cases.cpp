@@ -1,11 +1,9 @@
-#include "ops/cases/case.h"
 #include "ops/cases/presets.h"
-#include "ops/noise/noise.h"
+#include "ops/cases/shapes.h"
+#include "quark/ops/noise.h"
 
 namespace quark::ops {
 namespace {
-
-using enum CaseSize;
 
 struct NoiseSpec {
   static constexpr std::string_view kOp = "noise";
@@ -23,7 +21,7 @@ struct NoiseSpec {
     for (uint32_t i = 0; i < table.size(); ++i)
       table[i] = static_cast<int32_t>((i + 1) * 0x9E3779B9);
     return {.streams = make.integers({worlds, kColumns}, table).slice(1, 1, kColumns),
-            .out = make.output("out", DType::kF32, {worlds, n})};
+            .out = make.output("out", kF32, {worlds, n})};
   }
 };
 

@@ -1,15 +1,8 @@
-#include "ops/norm/norm.h"
-
-#include "kernels/rows/kernel.h"
+#include "quark/ops/norm.h"
 #include "ops/define.h"
-#include "ops/rows/output.h"
 #include "ops/rows/reduce.h"
 
 namespace quark::ops {
-
-using namespace kernels;
-using namespace lang;
-
 namespace {
 
 Signature signature_of(const Norm& op) {
@@ -28,6 +21,58 @@ Signature signature_of(const Norm& op) {
            {"out_scale", op.out_scale, "optional f32 [1]"},
            {"sum", op.sum, "optional out [M, N]"},
            {"out", op.out, "out [M, N]"}}};
+}
+
+using host::Row;
+
+/// Returns what it multiplied the row by.
+float normalise(Row& values, bool centered, float epsilon) {
+  if (centered) {
+    values -= host::mean_of(values);
+    values -= host::mean_of(values);  // What rounding the first mean has left.
+  }
+  const float factor = host::inverse_rms(values, epsilon);
+  values *= factor;
+  return factor;
+}
+
+void compute_on_host(const Norm& op) {
+  host::for_each_row(op.x, [&](int64_t row) {
+    const auto of = [&](const Tensor& operand) {
+      return host::row_of(operand, row, op.x.extent(0));
+    };
+    Row values = of(op.x);
+    if (op.gate) values *= of(op.gate);
+    if (op.residual) values += of(op.residual);
+    if (op.sum) host::store_row(values, op.sum, row);
+    normalise(values, op.centered, op.epsilon);
+    if (op.weight) values *= of(op.weight);
+    if (op.bias) values += of(op.bias);
+    if (op.scale) values *= 1.0F + of(op.scale);
+    if (op.shift) values += of(op.shift);
+    host::activate(values, op.activation);
+    host::divide_by(op.out_scale, values);
+    host::store_row(values, op.out, row);
+  });
+}
+
+void compute_on_host(const NormGradient& op) {
+  const int64_t rows = op.x.extent(0);
+  host::ColumnSums for_weight(op.x.extent(1));
+  host::ColumnSums for_bias(op.x.extent(1));
+  for (int64_t row = 0; row < rows; ++row) {
+    Row normalised = host::row_of(op.x, row, rows);
+    const float factor = normalise(normalised, op.centered, op.epsilon);
+    Row gradient = host::row_of(op.out_gradient, row, rows);
+    for_weight.add(gradient * normalised);
+    for_bias.add(gradient);
+    if (op.weight) gradient *= host::row_of(op.weight, row, rows);
+    const float along = host::mean_of(gradient * normalised);
+    if (op.centered) gradient -= host::mean_of(gradient);
+    host::store_row((gradient - normalised * along) * factor, op.x_gradient, row);
+  }
+  if (op.weight_gradient) for_weight.store(op.weight_gradient);
+  if (op.bias_gradient) for_bias.store(op.bias_gradient);
 }
 
 using Input = std::function<Elements(const RowPart&)>;
@@ -172,12 +217,12 @@ void launch_kernel(Queue& queue, const NormGradient& op) {
 
 void run(Queue& queue, const Norm& op) {
   if (Validator(queue, signature_of(op)).has_work())
-    dispatch(queue, op, detail::compute_on_host, launch_kernel);
+    dispatch(queue, op, compute_on_host, launch_kernel);
 }
 
 void run(Queue& queue, const NormGradient& op) {
   const Validator check(queue, signature_of(op));
-  if (op.x.element_count() > 0) return dispatch(queue, op, detail::compute_on_host, launch_kernel);
+  if (op.x.element_count() > 0) return dispatch(queue, op, compute_on_host, launch_kernel);
   for (const Tensor& of_no_rows : {op.weight_gradient, op.bias_gradient}) {
     if (of_no_rows) run(queue, ColumnTotals{op.x, of_no_rows});
   }

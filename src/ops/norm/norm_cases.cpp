@@ -1,19 +1,11 @@
-#include "kernels/square_sums.h"
 #include "ops/activation.h"
 #include "ops/cases/presets.h"
-#include "ops/norm/begin_norm.h"
-#include "ops/rows/cases.h"
+#include "ops/cases/shapes.h"
+#include "ops/gemm/gemm.h"
 #include "quark/ops/norm.h"
 
 namespace quark::ops {
-
-using namespace kernels;
-
 namespace {
-
-using enum Activation;
-using enum CaseSize;
-using enum DType;
 
 struct NormSpec {
   static constexpr std::string_view kOp = "norm";
@@ -52,7 +44,6 @@ struct NormSpec {
 
 struct GradientSpec {
   static constexpr std::string_view kOp = "norm_gradient";
-  static double arithmetic_error() { return kElementwiseError; }
 
   Rows rows;
   bool centered = false;  // And has a bias.
@@ -94,9 +85,7 @@ void add_norm_cases(CaseList& list) {
   list.add(kProduction, "layer", GradientSpec{{1024, 4096}, /*centered=*/true});
   list.add(kProduction, "adaptive_3072", adaptive({2520, 3072}, 1));
 
-  const auto add = [&](std::string_view name, const NormSpec& spec) {
-    list.add(kSmall, name, spec);
-  };
+  const auto add = list.adder<NormSpec>(kSmall);
   add("head", head(32, 256));
   add("adaptive_fp8", adaptive({6, 528}, 2));
   add("ragged", {.rows = {21, 328, kBf16, 8}, .out = kF32, .weights = 3, .biases = 3});

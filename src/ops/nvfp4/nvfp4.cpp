@@ -11,7 +11,6 @@ namespace {
 using detail::bits_of;
 using detail::compute_on_host;
 using detail::launch_kernel;
-using namespace kernels;
 
 Signature signature_of(const QuantizeNvfp4& op) {
   return {"quantize_nvfp4",

@@ -1,12 +1,9 @@
 #include <algorithm>
-#include "ops/rows/cases.h"
+#include "ops/cases/shapes.h"
 #include "quark/ops/nvfp4.h"
 
 namespace quark::ops {
 namespace {
-
-using enum CaseSize;
-using enum DType;
 
 Shape scales_shape(int64_t rows, int64_t columns, bool swizzled) {
   return swizzled ? Shape{Nvfp4::swizzled_size(rows, columns)} : Shape{rows, columns / 16};
@@ -22,7 +19,6 @@ Nvfp4 random_matrix(Operands& make, int64_t rows, int64_t columns, bool swizzled
 
 struct QuantizeSpec {
   static constexpr std::string_view kOp = "quantize_nvfp4";
-  static double arithmetic_error() { return kElementwiseError; }
 
   Rows rows;
   bool swizzled = false;

@@ -1,18 +1,9 @@
 #include "ops/pages/pages.h"
 
-#include "kernels/rows/elements.h"
-#include "lang/kernel.h"
-#include "lang/matrix.h"
-#include "lang/sync.h"
-#include "ops/copy/copy.h"
 #include "ops/define.h"
-#include "quark/lang/control.h"
+#include "quark/ops/copy.h"
 
 namespace quark::ops {
-
-using namespace kernels;
-using namespace lang;
-
 namespace {
 
 Signature signature_of(const ConvertPages& op) {
@@ -24,12 +15,12 @@ Signature signature_of(const ConvertPages& op) {
 }
 
 void compute_on_host(const ConvertPages& op) {
+  const std::unique_ptr<Stream> stream = op.to.device().create_stream();
   for (int64_t world = 0; world < op.segments.extent(0); ++world) {
     const int32_t* const row = op.segments.select(0, world).data<int32_t>();
     require(row[0] < op.segments.extent(1), "convert_pages: a row cannot hold {} pages", row[0]);
     for (int32_t i = 1; i <= row[0]; ++i) {
-      detail::compute_on_host(
-          Copy{.from = op.from.select(0, row[i]), .to = op.to.select(0, row[i])});
+      run(*stream, Copy{.from = op.from.select(0, row[i]), .to = op.to.select(0, row[i])});
     }
   }
 }

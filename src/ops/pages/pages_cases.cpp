@@ -1,10 +1,8 @@
-#include "ops/cases/case.h"
+#include "ops/cases/shapes.h"
 #include "ops/pages/pages.h"
 
 namespace quark::ops {
 namespace {
-
-using enum DType;
 
 struct ConvertPagesSpec {
   static constexpr std::string_view kOp = "convert_pages";
@@ -35,9 +33,7 @@ struct ConvertPagesSpec {
 }  // namespace
 
 void add_pages_cases(CaseList& list) {
-  const auto add = [&](std::string_view name, const ConvertPagesSpec& spec) {
-    list.add(CaseSize::kSmall, name, spec);
-  };
+  const auto add = list.adder<ConvertPagesSpec>(kSmall);
   add("narrow", {.heads = 2, .tokens = 64});
   add("transpose", {.heads = 3, .tokens = 48, .transposed = true});
   add("widen_ragged", {.heads = 3, .tokens = 15, .head_size = 32, .from = kE4m3, .to = kBf16});

@@ -24,9 +24,4 @@ struct CellsToPixels {
 void run(Queue& queue, const PixelsToCells& op);
 void run(Queue& queue, const CellsToPixels& op);
 
-namespace detail {
-void compute_on_host(const PixelsToCells& op);
-void compute_on_host(const CellsToPixels& op);
-}  // namespace detail
-
 }  // namespace quark::ops

@@ -1,11 +1,9 @@
-#include "ops/cases/case.h"
 #include "ops/cases/presets.h"
+#include "ops/cases/shapes.h"
 #include "ops/pixels/pixels.h"
 
 namespace quark::ops {
 namespace {
-
-using enum CaseSize;
 
 struct Sizes {
   /// A source position near 1000 is known to 6e-5 in f32, and neighbours here are unrelated.
@@ -16,7 +14,7 @@ struct Sizes {
   int64_t width = 0;
   int64_t rows = 0;  // Of cells.
   int64_t columns = 0;
-  DType dtype = DType::kF16;
+  DType dtype = kF16;
 
   Shape pixels() const { return {frames, height, width, 3}; }
   Shape cells() const { return {frames, rows, columns, kCellChannels}; }
@@ -31,7 +29,7 @@ struct ToCellsSpec : Sizes {
   static constexpr std::string_view kOp = "pixels_to_cells";
 
   PixelsToCells build(Operands& make) const {
-    return {.pixels = make.random(DType::kU8, pixels(), bell(128, 80)),
+    return {.pixels = make.random(kU8, pixels(), bell(128, 80)),
             .cells = make.output("cells", dtype, cells())};
   }
 };
@@ -42,7 +40,7 @@ struct ToPixelsSpec : Sizes {
   /// One value in five is out of range.
   CellsToPixels build(Operands& make) const {
     return {.cells = make.random(dtype, cells(), bell(0.5, 0.4)),
-            .pixels = make.output("pixels", DType::kU8, pixels())};
+            .pixels = make.output("pixels", kU8, pixels())};
   }
 };
 
@@ -64,9 +62,9 @@ void add_pixels_cases(CaseList& list) {
   add(kSmall, "same_size", {.frames = 2, .height = 16, .width = 32, .rows = 8, .columns = 16});
   add(kSmall, "wide_screen", {.frames = 4, .height = 45, .width = 80, .rows = 16, .columns = 32});
   add(kSmall, "ragged",
-      {.frames = 3, .height = 13, .width = 27, .rows = 11, .columns = 5, .dtype = DType::kF32});
+      {.frames = 3, .height = 13, .width = 27, .rows = 11, .columns = 5, .dtype = kF32});
   add(kSmall, "one_cell",
-      {.frames = 5, .height = 9, .width = 7, .rows = 1, .columns = 1, .dtype = DType::kBf16});
+      {.frames = 5, .height = 9, .width = 7, .rows = 1, .columns = 1, .dtype = kBf16});
 }
 
 }  // namespace quark::ops

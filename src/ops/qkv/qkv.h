@@ -35,9 +35,7 @@ struct Qkv {
 void run(Queue& queue, const Qkv& op);
 
 namespace detail {
-Signature signature_of(const Qkv& op);
 void compute_on_host(const Qkv& op);
-void launch_kernel(Queue& queue, const Qkv& op);
-}  // namespace detail
+}
 
 }  // namespace quark::ops

@@ -1,19 +1,13 @@
 #include <cmath>
 #include <numbers>
 
-#include "ops/cases/case.h"
 #include "ops/cases/presets.h"
+#include "ops/cases/shapes.h"
 #include "ops/gemm/gemm.h"
 #include "ops/qkv/qkv.h"
 
 namespace quark::ops {
-
-using namespace kernels;
-
 namespace {
-
-using enum CaseSize;
-using enum DType;
 
 enum class FirstValues : uint8_t { kAbsent, kWritten, kMixed };
 
@@ -116,9 +110,7 @@ void add_qkv_cases(CaseList& list) {
   }
   list.add(kProduction, "layer_8_worlds", QkvSpec{.worlds = 8, .tokens = waypoint::k360p.tokens()});
 
-  const auto add = [&](std::string_view name, const QkvSpec& spec) {
-    list.add(kSmall, name, spec);
-  };
+  const auto add = list.adder<QkvSpec>(kSmall);
   add("first_layer",
       {.tokens = 32, .k = 256, .heads = 4, .key_heads = 2, .first_values = kWritten});
   add("layer", {.tokens = 128, .k = 128, .heads = 4, .key_heads = 2});

@@ -1,16 +1,9 @@
 #include "quark/ops/quantize.h"
 
-#include "kernels/rows/kernel.h"
-#include "lang/kernel.h"
 #include "ops/define.h"
-#include "ops/rows/on_host.h"
 #include "ops/rows/reduce.h"
 
 namespace quark::ops {
-
-using namespace kernels;
-using namespace lang;
-
 namespace {
 
 Signature signature_of(const QuantizeInt8& op) {

@@ -1,15 +1,11 @@
-#include "ops/rows/cases.h"
+#include "ops/cases/shapes.h"
 #include "quark/ops/quantize.h"
 
 namespace quark::ops {
 namespace {
 
-using enum CaseSize;
-using enum DType;
-
 struct Int8Spec {
   static constexpr std::string_view kOp = "quantize_int8";
-  static double arithmetic_error() { return kElementwiseError; }
 
   Rows rows;
   int64_t scales = rows.m;
@@ -32,7 +28,6 @@ struct FromInt8Spec : Int8Spec {
 
 struct FromInt4Spec {
   static constexpr std::string_view kOp = "dequantize_int4";
-  static double arithmetic_error() { return kElementwiseError; }
 
   Rows rows;
   int64_t block = 32;

@@ -2,16 +2,9 @@
 
 #include <bit>
 
-#include "kernels/rows/kernel.h"
-#include "lang/kernel.h"
 #include "ops/define.h"
-#include "ops/rows/on_host.h"
 
 namespace quark::ops {
-
-using namespace kernels;
-using namespace lang;
-
 namespace {
 
 Signature signature_of(const ColumnTotals& op) {

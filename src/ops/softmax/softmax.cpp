@@ -2,13 +2,8 @@
 
 #include "kernels/rows/exponentials.h"
 #include "ops/define.h"
-#include "ops/rows/on_host.h"
 
 namespace quark::ops {
-
-using namespace kernels;
-using namespace lang;
-
 namespace {
 
 Signature signature_of(const Softmax& op) {

@@ -1,17 +1,13 @@
 #include <cmath>
 
-#include "ops/rows/cases.h"
+#include "ops/cases/shapes.h"
 #include "quark/ops/softmax.h"
 
 namespace quark::ops {
 namespace {
 
-using enum CaseSize;
-using enum DType;
-
 struct SoftmaxSpec {
   static constexpr std::string_view kOp = "softmax";
-  static double arithmetic_error() { return kElementwiseError; }
 
   Rows rows;
   Distribution logits = bell(0, 2);
@@ -24,7 +20,6 @@ struct SoftmaxSpec {
 
 struct SoftmaxGradientSpec {
   static constexpr std::string_view kOp = "softmax_gradient";
-  static double arithmetic_error() { return kElementwiseError; }
 
   Rows rows;
 

@@ -1,17 +1,13 @@
 #include <optional>
 
-#include "ops/rows/cases.h"
-#include "ops/split_qkv/split_qkv.h"
+#include "ops/cases/shapes.h"
+#include "quark/ops/split_qkv.h"
 
 namespace quark::ops {
 namespace {
 
-using enum CaseSize;
-using enum DType;
-
 struct SplitSpec {
   static constexpr std::string_view kOp = "split_qkv";
-  static double arithmetic_error() { return kElementwiseError; }
 
   enum Norms : uint8_t { kNoNorm, kEachHead, kAllHeads };
   enum Pairs : uint8_t { kNoRope, kAdjacent, kHalves };
@@ -56,31 +52,28 @@ struct SplitSpec {
 void add_split_qkv_cases(CaseList& list) {
   using enum SplitSpec::Norms;
   using enum SplitSpec::Pairs;
-  const auto add = [&](CaseSize size, std::string_view name, const SplitSpec& spec) {
-    list.add(size, name, spec);
-  };
-  add(kProduction, "each_head", {.tokens = 1024, .heads = 24, .pairs = kHalves});
-  add(kProduction, "all_40_heads", {.tokens = 1024, .heads = 40, .norms = kAllHeads, .bias = true});
-  add(kSmall, "empty", {.heads = 2});
-  add(kSmall, "grouped", {.tokens = 5, .heads = 6, .key_heads = 1, .size = 64, .bias = true});
-  add(kSmall, "all_heads",
+  const auto add = list.adder<SplitSpec>(kSmall);
+  const auto add_production = list.adder<SplitSpec>(kProduction);
+  add_production("each_head", {.tokens = 1024, .heads = 24, .pairs = kHalves});
+  add_production("all_40_heads", {.tokens = 1024, .heads = 40, .norms = kAllHeads, .bias = true});
+  add("empty", {.heads = 2});
+  add("grouped", {.tokens = 5, .heads = 6, .key_heads = 1, .size = 64, .bias = true});
+  add("all_heads",
       {.tokens = 2, .heads = 11, .key_heads = 3, .norms = kAllHeads, .pairs = kHalves});
-  add(kSmall, "past_the_cache",
-      {.tokens = 6,
-       .heads = 1,
-       .size = 16,
-       .pairs = kHalves,
-       .dtype = kF32,
-       .offset = 5,
-       .cache = 9});
-  add(kSmall, "before_the_cache",
-      {.tokens = 3,
-       .heads = 2,
-       .size = 256,
-       .norms = kNoNorm,
-       .pairs = kNoRope,
-       .dtype = kF16,
-       .offset = -1});
+  add("past_the_cache", {.tokens = 6,
+                         .heads = 1,
+                         .size = 16,
+                         .pairs = kHalves,
+                         .dtype = kF32,
+                         .offset = 5,
+                         .cache = 9});
+  add("before_the_cache", {.tokens = 3,
+                           .heads = 2,
+                           .size = 256,
+                           .norms = kNoNorm,
+                           .pairs = kNoRope,
+                           .dtype = kF16,
+                           .offset = -1});
 }
 
 }  // namespace quark::ops

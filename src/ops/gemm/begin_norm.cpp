@@ -1,16 +1,9 @@
-#include "ops/norm/begin_norm.h"
+#include "ops/gemm/gemm.h"
 
-#include "kernels/square_sums_kernel.h"
-#include "lang/matrix.h"
-#include "lang/sync.h"
+#include "kernels/row_parts_kernel.h"
 #include "ops/define.h"
-#include "ops/rows/on_host.h"
 
 namespace quark::ops {
-
-using namespace kernels;
-using namespace lang;
-
 namespace {
 
 Signature signature_of(const BeginNorm& op) {

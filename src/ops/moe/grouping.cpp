@@ -1,17 +1,13 @@
 // To the order of the experts, and back to that of the tokens.
 #include <bit>
 
-#include "kernels/rows/kernel.h"
-#include "lang/kernel.h"
-#include "ops/launch.h"
+#include "ops/define.h"
 #include "ops/moe/moe.h"
 
 namespace quark::ops {
-
-using namespace kernels;
-using namespace lang;
-
 namespace {
+
+using host::Row;
 
 struct Scan {
   I32 before;  // The sum over the threads with a lower index.
@@ -136,6 +132,44 @@ void mix_kernel(const Arguments& arguments,
 }
 
 }  // namespace
+
+void detail::compute_on_host(const GroupByExpert& op) {
+  const std::span experts(op.experts.data<int32_t>(), op.experts.element_count());
+  const int rows = static_cast<int>(op.groups.extent(1) - 1);
+  std::fill_n(op.groups.data<int32_t>(), op.groups.element_count(), -1);
+  int before = 0;
+  for (int expert = 0; expert < op.count; ++expert) {
+    int taken = 0;
+    for (int assignment = 0; assignment < std::ssize(experts); ++assignment) {
+      if (experts[assignment] != expert) continue;
+      auto* group = op.groups.select(0, detail::first_group(expert, before, rows) + taken / rows)
+                        .data<int32_t>();
+      group[0] = expert;
+      group[1 + taken++ % rows] = assignment;
+    }
+    before += taken;
+  }
+}
+
+void detail::compute_on_host(const MixExperts& op) {
+  const int64_t tokens = op.out.extent(0);
+  const int64_t k = op.weights.extent(1);
+  host::for_each_row(op.out, [&](int64_t token) {
+    const Row weights = host::row_of(op.weights, token, tokens);
+    Row sum(op.out.extent(1));
+    for (int64_t rank = 0; rank < k; ++rank) {
+      const int32_t expert = op.experts ? op.experts.select(0, token).data<int32_t>()[rank] : 0;
+      if (std::isnan(weights[rank]) || (op.count && expert >= *op.count)) {
+        sum = NAN;
+      } else if (weights[rank] != 0 && expert >= 0) {
+        sum += weights[rank] * host::row_of(op.terms, token * k + rank, tokens * k);
+      }
+    }
+    if (op.gate) sum *= host::row_of(op.gate, token, tokens);
+    if (op.residual) sum += host::row_of(op.residual, token, tokens);
+    host::store_row(sum, op.out, token);
+  });
+}
 
 void detail::launch_kernel(Queue& queue, const GroupByExpert& op) {
   const auto assignments = static_cast<uint64_t>(op.experts.element_count());

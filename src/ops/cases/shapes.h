@@ -1,14 +1,20 @@
-// What the cases of ops on rows share.
+// What lists of cases are written with.
 #pragma once
 
 #include <array>
 #include <string>
 #include <tuple>
 
+#include "kernels/row_parts.h"
 #include "ops/cases/case.h"
 #include "quark/ops/activation.h"
 
 namespace quark::ops {
+
+using namespace kernels;
+using enum Activation;
+using enum CaseSize;
+using enum DType;
 
 /// The shape of a case's matrices.
 struct Rows {
@@ -41,7 +47,6 @@ inline constexpr std::array<Rows, 3> kReductionShapes = {{{8192, 512}, {1024, 81
 
 /// The shapes for ops on logits.
 inline std::vector<std::tuple<CaseSize, std::string, Rows>> vocabularies() {
-  using enum CaseSize;
   std::vector<std::tuple<CaseSize, std::string, Rows>> all = {
       {kProduction, "odd_vocabulary", {256, 50257}},
       {kSmall, "ragged", {11, 200, DType::kBf16, 8}},

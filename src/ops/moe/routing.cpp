@@ -1,20 +1,34 @@
-// A warp takes a token, and lane l holds its scores of the experts l, l + 32 and so on.
+// Choosing experts. In kernels, a warp takes a token, and lane l holds its scores of the experts l,
+// l + 32 and so on.
 #include <bit>
 #include <numbers>
 
-#include "kernels/rows/elements.h"
-#include "lang/kernel.h"
-#include "lang/sync.h"
-#include "ops/launch.h"
+#include "ops/define.h"
 #include "ops/moe/moe.h"
-#include "quark/lang/control.h"
 
 namespace quark::ops {
-
-using namespace kernels;
-using namespace lang;
-
 namespace {
+
+using host::Row;
+
+Row logits_of(const Tensor& logits, int64_t token, int64_t tokens) {
+  return host::row_of(logits, token, tokens).apply([](float logit) {
+    return std::fmax(logit, std::numeric_limits<float>::lowest());
+  });
+}
+
+bool has_softmax(const Tensor& logits, int64_t token) {
+  const Row row = host::row_of(logits, token, logits.extent(0));
+  return std::ranges::none_of(row, [](float x) { return std::isnan(x); }) &&
+         std::isfinite(row.max());
+}
+
+std::vector<int32_t> best_first(const Row& scores) {
+  std::vector<int32_t> order(scores.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(), [&](int32_t expert) { return scores[expert]; });
+  return order;
+}
 
 /// The score of an expert that cannot be had. No logit is as low.
 constexpr float kClosed = -kInfinity;
@@ -185,6 +199,45 @@ Signature signature_for(std::string_view name, const Route& op) {
 }
 
 }  // namespace
+
+void detail::compute_on_host(const TopExperts& op) {
+  const int64_t tokens = op.logits.extent(0);
+  const int64_t k = op.experts.extent(1);
+  host::for_each_row(op.logits, [&](int64_t token) {
+    const std::vector<int32_t> order = best_first(logits_of(op.ranking, token, tokens));
+    const Row logits = logits_of(op.logits, token, tokens);
+    Row weights(k);
+    for (int64_t rank = 0; rank < k; ++rank) weights[rank] = logits[order[rank]];
+    if (op.normalizes) {
+      weights = std::exp(weights - weights.max());
+      weights /= host::sum_of(weights);
+    }
+    if (!has_softmax(op.logits, token)) weights = NAN;
+    std::copy_n(order.begin(), k, op.experts.data<int32_t>() + token * k);
+    host::store_row(weights, op.weights, token);
+  });
+}
+
+void detail::compute_on_host(const Rebalance& op) {
+  const int64_t tokens = op.logits.extent(0);
+  const int64_t k = op.experts.extent(1);
+  std::vector<int> loads(op.logits.extent(1));
+  for (int64_t token = 0; token < tokens; ++token) {
+    std::vector<int32_t> order = best_first(logits_of(op.logits, token, tokens));
+    const bool takes_part = has_softmax(op.logits, token);
+    std::erase_if(order,
+                  [&](int32_t expert) { return !takes_part || loads[expert] == op.capacity(); });
+    order.resize(k, -1);
+    for (int64_t rank = 0; rank < k; ++rank) {
+      op.experts.data<int32_t>()[token * k + rank] = order[rank];
+      if (order[rank] >= 0) {
+        ++loads[order[rank]];
+      } else if (takes_part) {
+        op.weights.data<float>()[token * k + rank] = 0;
+      }
+    }
+  }
+}
 
 void detail::launch_kernel(Queue& queue, const TopExperts& op) {
   launch(queue, signature_for("top_experts", op).with({{"ranking", op.ranking, "[M]"}}),
