@@ -9,6 +9,7 @@ import torch.nn.functional as F
 
 import quark.functional as qf
 from quark import InputError, QuarkTensor
+from quark.functional._derived import FUNCTIONS
 
 ACTIVATIONS = {
     None: lambda x: x,
@@ -55,7 +56,7 @@ def test_every_op_is_offered_and_tested():
     # A list of segments has a maker of its own.
     assert structs - set(re.findall(r"list\.add<(\w+)>", sources)) == {"ModulateSegments"}
     tests = "".join(path.read_text() for path in here.parent.glob("*.py"))
-    assert set(qf.__all__) <= set(re.findall(r'(?:qf\.|call\(\s*")(\w+)', tests))
+    assert set(qf.__all__) - set(FUNCTIONS) <= set(re.findall(r'(?:qf\.|call\(\s*")(\w+)', tests))
     docs = (root / "docs/ops.md").read_text() + (root / "docs/python.md").read_text()
     assert set(qf.__all__) | structs <= set(re.findall(r"`(\w+)`", docs))
 

@@ -187,23 +187,17 @@ int choose_bounded_wgmma(AttentionPlan& plan, const ir::Target& target) {
 int choose_online_wgmma(AttentionPlan& plan, const ir::Target& target) {
   const AttentionProblem& problem = plan.problem;
   plan.stack = 1;
-  const auto stages = [&] {
-    const int tiles = plan.alternates() ? 1 : 2;
-    return std::min(
-        plan.alternates() ? 6 : 4,
-        TmaPipeline::stages_that_fit(tiles * plan.key_bytes(), plan.query_bytes(), target));
-  };
+  const auto stage_bytes = [&] { return (plan.alternates() ? 1 : 2) * plan.key_bytes(); };
   const auto suits = [&] {
     return problem.size / 2 + plan.tile_keys * 3 / 4 + 32 + 16 * plan.overlap <=
                plan.roles().consumer_registers() &&
-           stages() >= 3;
+           plan.stages <= TmaPipeline::stages_that_fit(stage_bytes(), plan.query_bytes(), target);
   };
   // Blocks that share a multiprocessor hide each other's start and end, and keep out of step, which
   // the warpgroups of one block do less well.
   const auto cost = [&] {
     const int warpgroups = plan.roles().consumer_warpgroups;
-    const int shared_bytes =
-        plan.query_bytes() + stages() * (plan.alternates() ? 1 : 2) * plan.key_bytes() + 1280;
+    const int shared_bytes = plan.query_bytes() + plan.stages * stage_bytes() + 1280;
     const int resident = warpgroups > 1 || !problem.has_boxes
                              ? 1
                              : std::clamp((target.max_shared_bytes + 1024) / shared_bytes, 1, 3);
@@ -216,18 +210,24 @@ int choose_online_wgmma(AttentionPlan& plan, const ir::Target& target) {
     const double seen = problem.causal
                             ? keys - std::min<double>(keys, problem.tokens - plan.tile_rows()) / 2
                             : keys;
-    return waves(plan, target) * (1 + 0.2 * plan.overlap) *
+    // Overlapping pays where a lone warpgroup's MMAs are long enough to hide its softmax.
+    const bool hides =
+        warpgroups == 1 && plan.tile_keys == 64 && problem.size > 64 && problem.has_boxes;
+    return waves(plan, target) *
+           (plan.overlap == 0 ? 1
+            : hides           ? 0.8
+                              : 1.2) *
            (tile * std::ceil(seen / plan.tile_keys) / parts_for(plan, target.multiprocessors) +
             2500.0 * warpgroups / resident);
   };
   tuning::SearchSpace{problem.name() + (problem.has_boxes ? " wgmma" : " wgmma gathered"),
                       {{"row_warps", &plan.row_warps, {4, 8, 12}},
                        {"tile_keys", &plan.tile_keys, {64, 128}},
+                       {"stages", &plan.stages, {6, 4, 3}},
                        {"overlap", &plan.overlap, {0, 1}}},
                       suits,
                       cost}
       .choose();
-  plan.stages = stages();
   // Merging pays only for long rows.
   return std::min(parts_for(plan, target.multiprocessors), ceil_div(key_tiles(plan), 8));
 }

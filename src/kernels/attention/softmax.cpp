@@ -40,14 +40,12 @@ Tile Softmax::unmasked(const Scores& scores) const {
 
 Tile Softmax::probabilities(const Tile& scores) { return probabilities(scores_of(scores)); }
 
-// A scale's magnitude keeps the order of the scores, so it waits until the largest is known.
+// A scale's magnitude keeps the order of the scores, so it waits until the largest is subtracted.
 Tile Softmax::probabilities(const Scores& scores) {
   if (problem_.is_bounded) return block_.masked(unmasked(scores), 0);
   const F32 scale = block_.operands().log2_scale;
   Tile tile = block_.masked(scores(problem_.scale_sign, 0), -kInfinity);
   const int columns = tile.coord().column_fragments();
-  Elements offsets;
-  Bool is_far = false;
   for (int row = 0; row < tile.coord().row_fragments(); ++row) {
     Tile::Neighbours peaks = tile.fragment(row, 0);
     for (int column = 1; column < columns; ++column) {
@@ -55,21 +53,15 @@ Tile Softmax::probabilities(const Scores& scores) {
     }
     const F32 largest = max(largest_[row], max_over_lanes(max(peaks[0], peaks[1]), kQuadSize));
     shrinkage_[row] = exp2((std::exchange(largest_[row], largest) - largest) * scale);
-    offsets.push_back(largest * (scale * -1));
-    is_far = is_far | (abs(offsets.back()) > 1024);
+    totals_[row] = totals_[row] * shrinkage_[row];
+    for (int column = 0; column < columns; ++column) {
+      for (F32& value : tile.fragment(row, column)) {
+        value = exp2((value - largest) * scale);  // Fused, a huge score's rounding would show.
+        totals_[row] = totals_[row] + value;
+      }
+    }
   }
-  // One fused multiplication scales and subtracts. Far from 0, the offset's rounding would show.
-  if_then(is_far, carry(tile, offsets), [&] {
-    tile = tile - by_row(tile.coord(), largest_);
-    offsets = Elements(offsets.size(), F32(0));
-  });
-  totals_ = totals_ * shrinkage_;
-  return {tile.coord(), [&](int row, int column) {
-            Tile::Neighbours pair = tile.fragment(row, column);
-            for (F32& value : pair) value = exp2(fma(value, scale, offsets[row]));
-            totals_[row] = totals_[row] + pair[0] + pair[1];
-            return pair;
-          }};
+  return tile;
 }
 
 Tile Softmax::rescaled(const Tile& sum) const {

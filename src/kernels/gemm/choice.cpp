@@ -29,10 +29,7 @@ GemmPlan completed_for_wgmma(GemmPlan plan, const ir::Target& target) {
   plan.row_warps = plan.tile_rows / kRowsPerWarp;
   const int inbox = ClusterSum::shared_bytes(plan.split_k, plan.roles().consumer_threads(),
                                              plan.share_columns() / 2);
-  // The driver takes a kilobyte for each block.
-  const int others = (target.max_shared_bytes + 1024) * (plan.resident - 1) / plan.resident;
-  plan.stages =
-      TmaPipeline::stages_that_fit(plan.stage_offset(kStageParts), inbox + others, target);
+  plan.stages = TmaPipeline::stages_that_fit(plan.stage_offset(kStageParts), inbox, target);
   return plan;
 }
 
@@ -44,8 +41,7 @@ bool suits_wgmma(const GemmPlan& plan) {
       std::has_single_bit(static_cast<unsigned>(plan.tile_columns)) ||
       (problem.n > 256 && problem.n % 256 != 0 && !problem.gathers && problem.taps == 1 &&
        plan.tile_columns % (plan.split_k * std::max(problem.epilogue_columns, 32)) == 0);
-  const bool suits_groups = plan.tile_rows == std::max(problem.group_rows, kWarpgroupRows) &&
-                            (plan.resident == 1 || plan.tile_rows == kWarpgroupRows);
+  const bool suits_groups = plan.tile_rows == std::max(problem.group_rows, kWarpgroupRows);
   return is_offered && (problem.group_rows == 0 || suits_groups) &&
          ceil_div(problem.m, plan.tile_rows) % plan.multicast == 0 &&
          plan.share_columns() >= problem.epilogue_columns &&
@@ -62,7 +58,7 @@ double wgmma_cost(const GemmPlan& plan, const ir::Target& target) {
   if (problem.group_rows >
       0) {  // As on `mma.sync`, but few tokens need narrow tiles to fill a card.
     const double tiles = 1.0 * problem.m / problem.group_rows * problem.n / plan.tile_columns;
-    return distance(plan.tile_columns, 2 * plan.tile_rows) - 0.1 * plan.resident +
+    return distance(plan.tile_columns, 2 * plan.tile_rows) +
            3 * std::max(0.0, std::log2(0.7 * target.multiprocessors / tiles));
   }
   const int blocks = blocks_of(plan);
@@ -98,9 +94,7 @@ void choose_for_wgmma(GemmPlan& plan, const ir::Target& target) {
       [&] { return suits_wgmma(completed_for_wgmma(plan, target)); },
       [&] { return wgmma_cost(completed_for_wgmma(plan, target), target); }};
   if (plan.problem.group_rows > 0)
-    space.knobs = {space.knobs[0],
-                   {"tile_columns", &plan.tile_columns, {64, 128, 256}},
-                   {"resident", &plan.resident, {1, 2}}};
+    space.knobs = {space.knobs[0], {"tile_columns", &plan.tile_columns, {64, 128, 256}}};
   space.choose();
   plan = completed_for_wgmma(plan, target);
 }
@@ -116,13 +110,16 @@ bool suits_mma_sync(const GemmPlan& plan, const ir::Target& target) {
   const bool suits_tma = groups == 1 &&
                          plan.registers() + 24 <= plan.roles().consumer_registers() &&
                          (plan.column_warps == 1 || problem.epilogue_columns < 64);
-  return has_warp_tile && warps >= 4 && warps <= 8 && (plan.loader != kTma || suits_tma) &&
+  const int inbox = (plan.split_k - 1) * plan.tile_rows * plan.tile_columns / plan.split_k * 4;
+  return problem.iterations() % plan.split_k == 0 && plan.share_columns() >= least_columns &&
+         has_warp_tile && warps >= 4 && warps <= 8 && (plan.loader != kTma || suits_tma) &&
          (problem.group_rows == 0 || plan.tile_rows == problem.group_rows) &&
          plan.registers() <= kMostRegisters &&
          rows * (columns + problem.epilogue_columns) <= 64 * 128 &&
          plan.tile_columns < 2 * std::max(problem.n, 16) + problem.epilogue_columns &&
          plan.stages <= problem.iterations() + 1 &&
-         plan.shared_bytes() + (plan.loader == kTma ? 512 : 0) <= target.max_shared_bytes;
+         plan.shared_bytes() + inbox + (plan.loader == kTma || inbox > 0 ? 512 : 0) <=
+             target.max_shared_bytes;
 }
 
 /// In cycles, roughly.
@@ -155,7 +152,8 @@ double mma_sync_cost(const GemmPlan& plan, const ir::Target& target) {
                  4) +
       warps * 8.0 / resident;
   const double finishing = area / warps + WarpRates::shared_cycles(2.0 * slicing.shared_bytes());
-  return turns * (iteration * problem.iterations() + (kMemoryLatency + finishing) / resident);
+  return turns * (iteration * problem.iterations() / plan.split_k +
+                  (kMemoryLatency + finishing) / resident);
 }
 
 void choose_for_mma_sync(GemmPlan& plan, const ir::Target& target) {
@@ -164,7 +162,7 @@ void choose_for_mma_sync(GemmPlan& plan, const ir::Target& target) {
   tuning::SearchSpace space{
       plan.problem.name(),
       {{"tile_rows", &plan.tile_rows,
-        is_nvfp4 ? std::vector{16, 32, 64} : std::vector{32, 64, 128, 256}},
+        is_nvfp4 ? std::vector{16, 32, 64, 128} : std::vector{32, 64, 128, 256}},
        {"tile_columns", &plan.tile_columns, {16, 32, 64, 128, 256}},
        {"row_warps", &plan.row_warps, {1, 2, 4, 8}},
        {"column_warps", &plan.column_warps, {1, 2, 4}},
@@ -175,6 +173,8 @@ void choose_for_mma_sync(GemmPlan& plan, const ir::Target& target) {
   if (target.has(ir::Capability::kClusters) && !target.has(ir::Capability::kWgmma) &&
       !plan.problem.gathers && !is_nvfp4)
     space.knobs.push_back({"tma", &plan.loader, {kCpAsync, kTma}});
+  if (target.has(ir::Capability::kClusters) && is_nvfp4)
+    space.knobs.push_back({"split_k", &plan.split_k, {1, 2}});
   space.choose();
 }
 

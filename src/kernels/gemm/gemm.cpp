@@ -39,8 +39,9 @@ void gemm(const GemmPlan& plan, const OperandA& a, const OperandB& b, const Epil
   const SlicedK slicing = plan.slicing();
   std::optional<ClusterSum> exchange;
   if (plan.split_k > 1)
-    exchange.emplace(scheduler.split(), slicing.warps() * ir::kWarpSize,
-                     slicing.rows * plan.share_columns() / ir::kWarpSize);
+    exchange.emplace(scheduler.split(),
+                     slicing.members * slicing.rows / slicing.share_rows() * ir::kWarpSize,
+                     slicing.share_rows() * plan.share_columns() / ir::kWarpSize);
   if (exchange || plan.loader == kTma) publish_mbarriers();
   let_next_kernel_start();
 

@@ -150,7 +150,7 @@ class TmaLoader final : public Ring {
             const OperandB& b, int stages)
       : Ring(plan, scheduler, a, b, stages),
         boxes_(boxes),
-        lag_(std::clamp(stages / 2 - 1, 0, 3)),
+        lag_(std::max({stages - 4, stages / 2 - 1, 0})),
         pipeline_(stages, plan.roles().producers + plan.roles().copier_threads(),
                   plan.roles().consumer_warpgroups, scheduler.multicast()) {}
 
@@ -239,7 +239,7 @@ class TmaLoader final : public Ring {
   }
 
   const Boxes* boxes_;
-  int lag_;
+  int lag_;  // How many iterations the copiers keep in flight. The other stages are slack.
   TmaPipeline pipeline_;
   State state_;
   State before_;

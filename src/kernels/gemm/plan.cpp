@@ -55,9 +55,7 @@ int GemmPlan::registers() const {
 int GemmPlan::spare_registers() const {
   constexpr int kWorkingRegisters = 40;  // For addresses, and the epilogue's own arithmetic.
   const int sums = (problem.promotes() ? 2 : 1) * tile_columns / 2;
-  const int all =
-      resident > 1 ? 65536 / resident / roles().threads() : roles().consumer_registers();
-  return all - sums - kWorkingRegisters;
+  return roles().consumer_registers() - sums - kWorkingRegisters;
 }
 
 }  // namespace quark::kernels

@@ -35,7 +35,6 @@ struct GemmPlan {
   int split_k = 1;    // Blocks of a cluster that divide K, and then the tile's columns.
   int multicast = 1;  // Blocks above each other, which fetch B once for all. It needs `kTma`.
   int stages = 1;
-  int resident = 1;            // Blocks that must fit on a multiprocessor.
   bool is_persistent = false;  // Whether a block stays for several tiles.
 
   bool operator==(const GemmPlan&) const = default;

@@ -14,8 +14,7 @@ Scheduler::Scheduler(const GemmPlan& plan, const Extent& rows, const OperandB& b
                {.blocks = {1, plan.is_persistent ? 1 : ceil_div(b.columns(), plan.tile_columns), 1},
                 .threads = plan.loader == kTma ? plan.roles().threads()
                                                : plan.slicing().warps() * ir::kWarpSize,
-                .cluster = plan.cluster_size(),
-                .min_resident = plan.resident});
+                .cluster = plan.cluster_size()});
 }
 
 I32 Scheduler::cluster() const { return block_index(0) / plan_.cluster_size(); }

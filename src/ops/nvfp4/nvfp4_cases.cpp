@@ -93,6 +93,7 @@ void add_nvfp4_cases(CaseList& list) {
   list.add(kProduction, "decoding", LinearSpec{1, 4096, 12288});
   list.add(kProduction, "decoding_packed", LinearSpec{16, 12288, 4096, kU8, /*swizzled=*/true});
   list.add(kSmall, "one_row", LinearSpec{1, 2368, 24});
+  list.add(kSmall, "deep", LinearSpec{3, 3072, 72});
   list.add(kSmall, "f16", LinearSpec{19, 64, 136, kF16, /*swizzled=*/true});
   list.add(kSmall, "both_packed", LinearSpec{21, 320, 40, kU8});
   list.add(kSmall, "empty", LinearSpec{0, 64, 8});
