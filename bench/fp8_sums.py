@@ -1,4 +1,4 @@
-"""Prints a Markdown table of what fp8 products lose in their sums on this GPU.
+"""Prints a Markdown table of what fp8 GEMMs lose in their sums on this GPU.
 
 An error is the relative L2 distance from the same operands' product in f64.
 """

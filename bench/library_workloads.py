@@ -22,7 +22,7 @@ BARS = {
     "Reductions": "from 4096 columns on, 90% of a copy, and no slower than `torch.compile`",
     "Their gradients": "from 4096 columns on, 80% of a copy",
     "Fused ops": "1.2 times `torch.compile` in the geometric mean, and none under 0.95",
-    "fp8 products": "no slower than `torch._scaled_mm` with the same accumulation",
+    "fp8 GEMMs": "no slower than `torch._scaled_mm` with the same accumulation",
     "fp8 MLPs": "1.1 times compiled `torch._scaled_mm` with the same accumulation",
     "Decoding": "75% of a copy",
     "Prefill": "no slower than PyTorch's FlashAttention-2",
@@ -216,7 +216,7 @@ def split_qkv(tokens: int, heads: int, each_head: bool) -> Workload:
 
 def fp8_product(m: int, k: int, n: int, fast: bool) -> Workload:
     return Workload(
-        "fp8 products",
+        "fp8 GEMMs",
         f"{m} x {k} x {n}" + ", fast" * fast,
         (m + n) * k + 2 * m * n,
         sets_of(lambda: (randn(m, k, dtype=E4M3), randn(n, k, dtype=E4M3), scale(k**-0.25))),

@@ -26,7 +26,7 @@ class AutoencoderCase {
         tolerances_(tolerances_for(*device_)),
         weights_(taehv::load_weights(
             *device_, latent[0], SyntheticCheckpoint(taehv::published_shapes(latent[0], {}), kSeed),
-            waypoint::Precision::choose(options.quant, *device_, preset_config("360p")).half_sums)),
+            waypoint::Precision::choose(options.quant, *device_, preset_config("360p")).f16_accum)),
         geometry_{latent[1], latent[2]},
         slots_(make_zeros(*stream_, DType::kI32, {1})),
         latents_(Tensor::empty(*device_, DType::kF32, {1, latent[0], latent[1], latent[2]})) {}

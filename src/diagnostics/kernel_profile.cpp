@@ -20,7 +20,7 @@ double seconds_for(Stream& stream, const Op& op) {
 }
 
 /// Four full waves of the largest tile. It runs for long enough to meet the card's power limit.
-double product_flops(Stream& stream, DType dtype) {
+double gemm_flops(Stream& stream, DType dtype) {
   constexpr int64_t kColumns = 4096;
   constexpr int64_t kDepth = 8192;
   const int64_t rows =
@@ -32,7 +32,7 @@ double product_flops(Stream& stream, DType dtype) {
        .constant_weight = true,
        .out = make.output("out", DType::kBf16, {rows, kColumns})},
       {.a_block_scales = dtype == DType::kI8 ? make.block_scales(rows, kDepth) : Tensor(),
-       .half_sums = dtype == DType::kF16}};
+       .f16_accum = dtype == DType::kF16}};
   return 2.0 * static_cast<double>(rows) * kColumns * kDepth / seconds_for(stream, op);
 }
 
@@ -58,7 +58,7 @@ CardLimits measure_limits(Device& device) {
   CardLimits limits;
   for (const DType dtype : {DType::kBf16, DType::kF16, DType::kE4m3, DType::kI8}) {
     if (kernels::can_multiply(dtype, device.info().target.value()))
-      limits.flops[dtype] = product_flops(*stream, dtype);
+      limits.flops[dtype] = gemm_flops(*stream, dtype);
   }
   limits.bytes = copied_bytes(*stream);
   return limits;

@@ -78,7 +78,7 @@ ModelPointer load_model(const io::Config& config, const Checkpoint& transformer,
   const auto precision = waypoint::Precision::choose(options.quant, *model->device, config);
   // The small one first, so that a fault in it shows at once.
   model->autoencoder =
-      taehv::load_weights(*model->device, config.channels, autoencoder, precision.half_sums);
+      taehv::load_weights(*model->device, config.channels, autoencoder, precision.f16_accum);
   model->transformer =
       waypoint::load_weights(*model->device, config, precision, transformer, options.progress);
   model->info = describe(*model->device, config, precision);
@@ -112,7 +112,7 @@ ModelPointer allocate_model(const std::shared_ptr<Device>& device, const io::Con
   return std::make_shared<LoadedModel>(LoadedModel{
       .device = device,
       .transformer = waypoint::allocate_weights(*device, config, precision),
-      .autoencoder = taehv::allocate_weights(*device, config.channels, {}, precision.half_sums),
+      .autoencoder = taehv::allocate_weights(*device, config.channels, {}, precision.f16_accum),
       .info = describe(*device, config, precision)});
 }
 

@@ -44,7 +44,7 @@ constexpr int64_t kMaxWidth = 65536;
 constexpr int64_t kMaxExperts = 512;
 constexpr int64_t kMaxPatch = 16;
 constexpr int64_t kMaxLatentSide = 256;  // 4096 pixels.
-constexpr int64_t kWidthMultiple = 8;    // What the matrix products and convolutions take.
+constexpr int64_t kWidthMultiple = 8;    // What the GEMMs and convolutions take.
 constexpr double kMaxMouseScale = 100;
 
 void refuse_unimplemented(const Keys& keys) {

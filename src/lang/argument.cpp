@@ -9,13 +9,17 @@
 namespace quark::lang {
 namespace {
 
-int64_t along(const Shape& shape, int axis) {
-  return shape.at(axis < 0 ? shape.size() + axis : axis);
+void require_present(const Argument& argument) {
+  if (!argument) fail<KernelError>("kernel '{}' uses an absent tensor", builder().kernel().name);
+}
+
+int64_t along(const Argument& argument, const Shape& entries, int axis) {
+  require_present(argument);
+  return entries.at(axis < 0 ? entries.size() + axis : axis);
 }
 
 ir::Value add_parameter(const Argument& argument, std::optional<ir::TensorMap> map) {
-  require<KernelError>(static_cast<bool>(argument), "kernel '{}' uses an absent tensor",
-                       builder().kernel().name);
+  require_present(argument);
   return builder().add_parameter({argument.name, argument.dtype, std::move(map)});
 }
 
@@ -33,9 +37,10 @@ Extent any_number(int index) {
 }
 
 int64_t static_entry(const Argument& argument, const Shape& entries, int axis) {
-  const int64_t entry = along(entries, axis);
-  require<KernelError>(entry >= 0, "axis {} of '{}' is dynamic: use size() and step()", axis,
-                       argument.name);
+  const int64_t entry = along(argument, entries, axis);
+  if (entry < 0)
+    fail<KernelError>("kernel '{}': axis {} of '{}' is dynamic, so use size() and step()",
+                      builder().kernel().name, axis, argument.name);
   return entry;
 }
 
@@ -55,14 +60,14 @@ I32 int_parameter(std::string_view name, int index) {
 }
 
 Extent Argument::size(int axis) const {
-  const int64_t entry = along(shape, axis);
+  const int64_t entry = along(*this, shape, axis);
   if (entry >= 0) return extent(axis);
   return Extent::number(static_cast<int>(dynamic_entry(entry)), kLeastDynamicExtent,
                         kMostDynamicExtent);
 }
 
 Extent Argument::step(int axis) const {
-  const int64_t entry = along(strides, axis);
+  const int64_t entry = along(*this, strides, axis);
   if (entry >= 0) return entry;
   return Extent::number(static_cast<int>(dynamic_entry(entry)), 0,
                         std::numeric_limits<int32_t>::max());

@@ -7,7 +7,7 @@ namespace quark::lang {
 namespace {
 
 // Place p of the depth, in fragment f of the four, holds column 4 p + f.
-constexpr int kFragments = kSimdDepth / kFragmentSize;
+constexpr int kFragments = kSimdK / kFragmentSize;
 
 Tile load_a(const std::function<Pointer(I32 row, I32 column)>& at, const TileCoord& coord,
             Location where) {

@@ -7,7 +7,7 @@
 namespace quark::lang {
 
 /// The columns that one load takes of each row.
-inline constexpr int kSimdDepth = 32;
+inline constexpr int kSimdK = 32;
 
 /// These load so many columns of a matrix of halves, for an MMA along its rows. All permute the
 /// columns alike, so that a lane's share lies side by side. B is transposed.

@@ -38,7 +38,7 @@ Tensor to_f32(const Tensor& view, ops::Activation activation) {
   return out;
 }
 
-Tensor host_product(const Tensor& a, const Tensor& weight, ops::Activation activation) {
+Tensor host_gemm(const Tensor& a, const Tensor& weight, ops::Activation activation) {
   Tensor out = Tensor::empty(host_device(), DType::kF32, {a.extent(0), weight.extent(0)});
   ops::run(*host_device().create_stream(),
            ops::Linear{.a = a, .weight = weight, .activation = activation, .out = out});

@@ -20,8 +20,8 @@ void host_copy(const Tensor& from, const Tensor& to);
 /// A contiguous f32 copy of a view.
 Tensor to_f32(const Tensor& view, ops::Activation activation = ops::Activation::kNone);
 /// activation(a weight^T), for an f32 `a`.
-Tensor host_product(const Tensor& a, const Tensor& weight,
-                    ops::Activation activation = ops::Activation::kNone);
+Tensor host_gemm(const Tensor& a, const Tensor& weight,
+                 ops::Activation activation = ops::Activation::kNone);
 
 /// Moves host tensors to a device, for several threads.
 class Uploader {

@@ -28,7 +28,7 @@ std::vector<float> row_norms(const Tensor& matrix, std::span<const float> factor
 /// The largest magnitude in each column of a contiguous f32 table.
 std::vector<float> column_peaks(const Tensor& table);
 
-/// Rounding both operands of a product to e4m3 can raise it by a factor of (17 / 16)^2.
+/// Rounding both operands of a GEMM to e4m3 can raise it by a factor of (17 / 16)^2.
 inline constexpr float kRoundingHeadroom = 1.13F;
 
 /// The least power of two in whose units `bound`, with that headroom, fits e4m3.

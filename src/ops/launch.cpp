@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 
-#include "core/check.h"
 #include "lang/kernel.h"
 
 namespace quark::ops {
@@ -35,8 +34,8 @@ class Specialisation {
   }
 
   void add(const Field& field, const Tensor& tensor) {
-    lang::Argument& argument = tensors[field.name];
     if (!tensor) return;
+    lang::Argument& argument = tensors[field.name];
     argument = {std::string(field.name), tensor.dtype(), tensor.shape(), tensor.strides()};
     const auto terms = Rule(is_dynamic_ ? field.rule : "").shape;
     for (int axis = 0; terms && axis < std::min<int64_t>(tensor.rank(), std::ssize(*terms));
@@ -92,12 +91,13 @@ class Specialisation {
 }  // namespace
 
 lang::F32 Arguments::scalar(std::string_view name) const {
-  return numbers_.contains(name) ? lang::float_parameter(name, numbers_.at(name))
-                                 : option<float>(name);
+  const float value = signature_.get<float>(name, "a float");
+  return numbers_.contains(name) ? lang::float_parameter(name, numbers_.at(name)) : value;
 }
 
 lang::I32 Arguments::integer(std::string_view name) const {
-  return numbers_.contains(name) ? lang::int_parameter(name, numbers_.at(name)) : option<int>(name);
+  const int value = signature_.get<int>(name, "an int");
+  return numbers_.contains(name) ? lang::int_parameter(name, numbers_.at(name)) : value;
 }
 
 int size_class(const Queue& queue, int extent) {
@@ -121,9 +121,10 @@ void launch_variant(Queue& queue, const Signature& signature, const Variant& var
   const ir::Target& target = target_of(queue);
   const Specialisation special(signature, target, queue.has_dynamic_shapes());
   const auto build = [&] {
-    const Arguments arguments(
-        signature, [&](std::string_view name) { return special.tensors.at(signature[name].name); },
-        special.scalars);
+    const auto find = [&](std::string_view name) {
+      return signature.get<Tensor>(name, "a tensor") ? special.tensors.at(name) : lang::Argument();
+    };
+    const Arguments arguments(signature, find, special.scalars);
     return lang::build_kernel(std::string(signature.op), target, [&] { body(arguments); });
   };
   Launch command{.kernel = built_kernel(special.key, variant, build),

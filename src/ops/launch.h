@@ -28,8 +28,9 @@ class Arguments : public lang::Arguments {
   lang::I32 integer(std::string_view name) const;
   /// A bool or an enum, for each value of which there is a kernel.
   template <class T>
+    requires std::same_as<T, bool> || std::is_enum_v<T>
   T option(std::string_view name) const {
-    return *std::get<const T*>(signature_[name].value);
+    return signature_.get<T>(name, "that bool or enum");
   }
 
  private:

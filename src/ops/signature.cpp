@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "core/check.h"
 #include "ir/ops.h"
 
 namespace quark::ops {
@@ -44,7 +43,7 @@ Signature Signature::named(std::string_view other) && {
 
 const Field& Signature::operator[](std::string_view name) const {
   const auto found = std::ranges::find(fields, name, &Field::name);
-  require<KernelError>(found != fields.end(), "the launch has no tensor named '{}'", name);
+  require<KernelError>(found != fields.end(), "{}: the launch has no tensor named '{}'", op, name);
   return *found;
 }
 

@@ -8,6 +8,7 @@
 #include <variant>
 #include <vector>
 
+#include "core/check.h"
 #include "quark/ops/op.h"
 
 namespace quark::ops {
@@ -74,6 +75,13 @@ struct Signature {
   Signature named(std::string_view other) &&;
   /// Throws a `KernelError` if there is none of that name.
   const Field& operator[](std::string_view name) const;
+  /// Likewise if it is not of that type, which `kind` names.
+  template <class T>
+  const T& get(std::string_view name, std::string_view kind) const {
+    const auto* const found = std::get_if<const T*>(&(*this)[name].value);
+    require<KernelError>(found != nullptr, "{}: '{}' is not {}", op, name, kind);
+    return **found;
+  }
 };
 
 }  // namespace quark::ops

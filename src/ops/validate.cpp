@@ -1,7 +1,6 @@
 #include "ops/validate.h"
 
 #include <algorithm>
-#include <array>
 #include <cctype>
 #include <cmath>
 #include <string>
@@ -183,7 +182,8 @@ Validator::Validator(const Queue& queue, Signature signature)
       number = **value;
     if (!number || rule.words.empty()) continue;
     that(std::isfinite(*number) && (*number > 0 || !rule.has("positive")),
-         "'{}' must be {}, but got {}", field.name, field.rule, *number);
+         "'{}' must be {}, but got {}", field.name, std::isfinite(*number) ? "positive" : "finite",
+         *number);
   }
   for (size_t i = 0; i < rules.size(); ++i) check_parts(signature_.fields[i], rules[i]);
 }
@@ -200,14 +200,7 @@ void Validator::check_tensor(const Field& field, const Rule& rule) {
   has_work_ = has_work_ || (rule.has("out") && tensor.element_count() > 0);
 
   bool has_type = false;
-  for (const std::string_view word : rule.words) {
-    constexpr std::array<std::string_view, 7> kOthers = {
-        "optional", "out", "in_place", "strided", "contiguous", "aligned", "aligned_rows"};
-    const bool is_type = check_type(operand, word);
-    ensure(is_type || std::ranges::count(kOthers, word) > 0,
-           "the rule for '{}' of {} has the unknown word '{}'", field.name, signature_.op, word);
-    has_type = has_type || is_type;
-  }
+  for (const std::string_view word : rule.words) has_type |= check_type(operand, word);
   if (!has_type) operand.any_float();
   if (!rule.shape) return;
 
@@ -256,9 +249,9 @@ Operand Validator::required(std::string_view field) const {
 
 bool Validator::runs_kernels() const { return device_.info().target.has_value(); }
 
-void Validator::half_sums(bool asked, const Tensor& input) const {
+void Validator::f16_accum(bool asked, const Tensor& input) const {
   that(!asked || !is_for_kernels(input) || input.dtype() == DType::kF16,
-       "'half_sums' needs operands of f16, but got {}", name_of(input.dtype()));
+       "'f16_accum' needs operands of f16, but got {}", name_of(input.dtype()));
 }
 
 void Validator::head_size(int64_t size) const {

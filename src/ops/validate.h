@@ -81,7 +81,7 @@ class Validator {
     if (!holds) fail("{}: {}", signature_.op, fmt::format(message, std::forward<Args>(args)...));
   }
 
-  void half_sums(bool asked, const Tensor& input) const;
+  void f16_accum(bool asked, const Tensor& input) const;
   void head_size(int64_t size) const;
 
  private:

@@ -66,6 +66,7 @@ TEST(Declarations, OfFunctionsMatch) {
   CHECK(destroy_stream, cuStreamDestroy_v2);
   CHECK(synchronize_stream, cuStreamSynchronize);
   CHECK(stream_is_capturing, cuStreamIsCapturing);
+  CHECK(exchange_capture_mode, cuThreadExchangeStreamCaptureMode);
   CHECK(create_event, cuEventCreate);
   CHECK(destroy_event, cuEventDestroy_v2);
   CHECK(record_event, cuEventRecord);
@@ -124,6 +125,7 @@ SAME(kErrorLogSize, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES);
 SAME(kPtxInput, CU_JIT_INPUT_PTX);
 SAME(kEventWithoutTiming, CU_EVENT_DISABLE_TIMING);
 SAME(kNonBlockingStream, CU_STREAM_NON_BLOCKING);
+SAME(kRelaxedCapture, CU_STREAM_CAPTURE_MODE_RELAXED);
 SAME(kNoInterleave, CU_TENSOR_MAP_INTERLEAVE_NONE);
 SAME(kSwizzle128, CU_TENSOR_MAP_SWIZZLE_128B);
 SAME(kPromoteTo256Bytes, CU_TENSOR_MAP_L2_PROMOTION_L2_256B);

@@ -45,9 +45,9 @@ TEST_F(Modules, ThatAnotherLibraryCapturedStay) {
   const Tensor out = Tensor::empty(*device, DType::kF32, {1});
   machine_.is_capturing = true;
   launch(*foreign, out, 10000, 200);
-  EXPECT_EQ(machine_.calls["cuCtxSynchronize"], 0);
   machine_.is_capturing = false;
   launch(*foreign, out, 20000, kMost + 200);
+  EXPECT_EQ(machine_.calls["cuCtxSynchronize"], 0) << "another thread may be capturing";
   EXPECT_GT(machine_.calls["cuModuleUnload"], 0);
   EXPECT_GE(loaded(), kMost + 200);
 }

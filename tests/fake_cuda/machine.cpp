@@ -181,6 +181,11 @@ int cuStreamIsCapturing(Stream* stream, int* status) {
   });
 }
 
+int cuThreadExchangeStreamCaptureMode(int* mode) {
+  thread_local int current = 0;
+  return call(__func__, [&] { std::swap(*mode, current); });
+}
+
 int cuEventCreate(void** event, unsigned /*flags*/) {
   return call(__func__, [&] { *event = make<Event>(); });
 }

@@ -95,7 +95,7 @@ TEST(Msl, RefusesQuantisedModels) {
   };
   EXPECT_REFUSED(list("fp8"), "Metal has no fp8");
   EXPECT_REFUSED(list("kv_cache=fp8"), "Metal has no fp8");
-  EXPECT_REFUSED(list("int8"), "Metal has no products of int8");
+  EXPECT_REFUSED(list("int8"), "Metal has no GEMMs in int8");
   EXPECT_REFUSED(list("accumulate=f16"), "use bf16 or auto");
   EXPECT_REFUSED(
       diagnostics::list_kernels("360p", diagnostics::KernelFormat::kPtx, {.target = "metal"}),

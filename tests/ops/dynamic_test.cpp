@@ -7,6 +7,7 @@
 #include "ops/launch.h"
 #include "quark/ops/moe.h"
 #include "quark/ops/norm.h"
+#include "quark/ops/quantize.h"
 #include "quark/ops/runtime.h"
 #include "quark/ops/sequence_attention.h"
 
@@ -59,6 +60,15 @@ TEST(DynamicShapes, NormsAndLinearsShareKernels) {
       EXPECT_LE(kernels.all.size(), 8U) << target << " " << k << " " << n;
     }
   }
+}
+
+TEST(DynamicShapes, AScaleForAllRowsServesManyCounts) {
+  Kernels kernels("sm_90a");
+  for (int rows = 130; rows < 250; rows += 4) {
+    kernels.add(QuantizeInt8{kernels.tensor({rows, 256}), kernels.tensor({rows, 256}, kI8),
+                             kernels.tensor({1}, kF32)});
+  }
+  EXPECT_LE(kernels.all.size(), 8U);
 }
 
 TEST(DynamicShapes, AttentionServesManyLengths) {

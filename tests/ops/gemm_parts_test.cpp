@@ -28,7 +28,7 @@ struct Parts {
 TEST(GemmParts, Combine) {
   // More tiles than a Mac has cores, or Hopper multiprocessors.
   CaseList list;
-  list.add(CaseSize::kSmall, "parts", {}, kProductError, [](Operands& make) {
+  list.add(CaseSize::kSmall, "parts", {}, kGemmError, [](Operands& make) {
     return Linear{.a = make.random(DType::kBf16, {250, 248}),
                   .weight = make.weight(DType::kBf16, {1080, 248}),
                   .bias = make.random(DType::kF32, {1, 1080}),

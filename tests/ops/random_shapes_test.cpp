@@ -42,13 +42,13 @@ class RandomCases {
   }
 
   void add_products(int64_t m, int64_t n, int64_t k) {
-    add(fmt::format("gemm {} x {} x {}", m, n, k), kProductError, [=](Operands& make) {
+    add(fmt::format("gemm {} x {} x {}", m, n, k), kGemmError, [=](Operands& make) {
       return Linear{.a = make.random(kBf16, {m, k}),
                     .weight = make.weight(kBf16, {n, k}),
                     .bias = make.random(kF32, {1, n}),
                     .out = make.output("out", kBf16, {m, n})};
     });
-    add(fmt::format("gated linear {} x {} x {}", m, k, n), 2 * kProductError, [=](Operands& make) {
+    add(fmt::format("gated linear {} x {} x {}", m, k, n), 2 * kGemmError, [=](Operands& make) {
       return Linear{.a = make.random(kF16, {m, n}),
                     .weight = make.weight(kF16, {2 * k, n}),
                     .glu = true,

@@ -81,7 +81,7 @@ TEST(Validation, Gemm) {
   EXPECT_TRUE(op.refuses(&Gemm::a, op->next_a.slice(1, 0, 192), "'next_a' must not overlap 'a'"));
   EXPECT_TRUE(op.refuses(&Gemm::next_a, {}, "'next_a' is required"));
 
-  EXPECT_TRUE(op.refuses(&Gemm::half_sums, true, "'half_sums' needs operands of f16"));
+  EXPECT_TRUE(op.refuses(&Gemm::f16_accum, true, "'f16_accum' needs operands of f16"));
 
   const Breaker<Gemm> int8("sim", "gemm/int8_end");
   EXPECT_TRUE(int8.refuses(&Gemm::a_block_scales, {}, "'a' must be f16, bf16 or e4m3"));

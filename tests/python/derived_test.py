@@ -14,7 +14,7 @@ from quark.functional._derived import DERIVED_OPS
 pytestmark = pytest.mark.parametrize("op", DERIVED_OPS, ids=lambda op: op.name)
 
 
-def operands(op, leading):
+def operands(op, leading, width=64):
     random = np.random.default_rng(0)
     found = {}
     for field in op.inputs:
@@ -22,7 +22,7 @@ def operands(op, leading):
             continue
         has_rows = op.has_rows(field)
         rest = [
-            1 if term.divides else int(term.name) if term.name.isdigit() else 64
+            1 if term.divides else int(term.name) if term.name.isdigit() else width
             for term in field.shape[has_rows:]
         ]
         values = random.uniform(0.5, 1.5, (*(leading if has_rows else ()), *rest))
@@ -68,3 +68,12 @@ def test_an_output_may_be_given_and_must_fit(op):
     np.testing.assert_array_equal(out.to_numpy(), expected)
     with pytest.raises(InputError, match=op.name):
         function(**given, **{op.results[0].name: out[:1]})
+
+
+def test_rows_without_columns_give_a_result_or_an_error(op, device):
+    try:
+        found = results(op, operands(op, (3,), width=0), device)
+    except InputError as error:
+        assert "columns" in str(error)
+    else:
+        assert all(len(each) == 3 for each in found)

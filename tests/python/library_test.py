@@ -141,7 +141,7 @@ def test_errors_name_the_op_and_the_cause():
             lambda: qf.attention(heads, heads, heads, window=2**40),
             "'window' cannot be 1099511627776",
         ),
-        (lambda: qf.rmsnorm(make(2, 6, 64), make(2, 64)), "cannot broadcast"),
+        (lambda: qf.rmsnorm(make(2, 6, 64), make(2, 64)), "rmsnorm: cannot broadcast"),
         (lambda: qf.linear(x, make(16, 64), weight_scale=make(4, 4)), "'weight_scale' must be one"),
         (lambda: qf.dequantize_int8(make(8, 8, dtype="i8"), make(1, 8)), r"or \[8\] or \[8, 1\]"),
         (lambda: qf.moe(x, stack[:, 0], stack, stack[:2], 2), r"'down_weight' .* \[4, \*, \*\]"),
@@ -159,3 +159,19 @@ def test_errors_name_the_op_and_the_cause():
     ]:
         with pytest.raises(InputError, match=message):
             wrong()
+
+
+def test_the_cpu_takes_layers_of_any_width():
+    def ones(*shape):
+        return put(torch.ones(shape), "cpu")
+
+    assert (qf.mlp(ones(2, 5), ones(8, 5), ones(5, 8), "relu").to_numpy() == 40).all()
+    mixed = qf.moe(ones(2, 5), ones(2, 5), ones(2, 8, 5), ones(2, 5, 8), 2, activation="relu")
+    assert (mixed.to_numpy() == 40).all()
+
+
+def test_groups_of_more_assignments_write_nothing_outside(device):
+    x, weight = put(torch.ones(8, 32).bfloat16(), device), torch.ones(4, 16, 32).bfloat16()
+    groups = qf.moe_groups(put(torch.arange(24).reshape(8, 3) % 4, device), 4)
+    out = qf.moe_inproj(x, put(weight, device), groups, 2, None)
+    assert (out.astype("f32").to_numpy() == 32).all()

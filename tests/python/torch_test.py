@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -255,6 +256,31 @@ def test_runs_on_the_current_stream_and_in_a_cuda_graph():
     torch.cuda.synchronize()
     assert torch.equal(out, later)
     assert not torch.equal(out, expected)
+
+
+@needs_gpu
+def test_unloading_kernels_harms_no_queued_work_or_capture():
+    x = torch.ones(1, 1024, device="cuda")
+    side = torch.cuda.Stream()
+    qt.softmax(x)
+    torch.cuda.synchronize()
+
+    def build_kernels(widths):
+        with torch.cuda.stream(side):
+            for width in widths:
+                torch.cuda._sleep(10**8)
+                results.append(qt.softmax(x[:, :width]))
+
+    results = []
+    build_kernels(range(1, 560))
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph, capture_error_mode="thread_local"), ThreadPoolExecutor() as pool:
+        doubled = x * 2
+        pool.submit(build_kernels, range(560, 700)).result()
+    graph.replay()
+    torch.cuda.synchronize()
+    assert doubled.eq(2).all()
+    assert [result.sum().item() for result in results] == pytest.approx([1] * 699, abs=1e-4)
 
 
 def test_refuses_clearly():

@@ -1,4 +1,4 @@
-// Products with a weight, and the MLP that two of them make.
+// GEMMs with a weight, and the MLP that two of them make.
 #pragma once
 
 #include "quark/ops/op.h"

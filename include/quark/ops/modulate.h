@@ -1,4 +1,4 @@
-// What follows a product, as an op of its own.
+// What follows a GEMM, as an op of its own.
 #pragma once
 
 #include <vector>

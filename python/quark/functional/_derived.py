@@ -63,7 +63,7 @@ class DerivedOp:
         self.inputs = sorted(
             (each for each in fields if "out" not in each.words), key=lambda f: not f.is_required
         )
-        self.rows = self.inputs[0].shape[0]
+        self.rows = self.inputs[0].shape[0] if self.inputs[0].shape else None
 
     def signature(self, tensor: type, with_outputs: bool) -> inspect.Signature:
         def parameter(field: Field, by_keyword: bool) -> inspect.Parameter:
@@ -84,6 +84,8 @@ class DerivedOp:
     def shapes(self, given: Mapping[str, Any]) -> dict[str, tuple[Any, ...]]:
         """Of the outputs, and under "" the leading axes. Extents may be symbolic."""
         first = self.inputs[0]
+        if not first.shape:
+            raise TypeError(f"{self.name}: the rule for '{first.name}' needs a shape")
         inner = len(first.shape) - 1
         if given[first.name].ndim < max(inner, 1):
             raise InputError(f"{self.name}: '{first.name}' must have {max(inner, 1)} or more axes")
@@ -98,6 +100,8 @@ class DerivedOp:
         def shape_of(field: Field) -> tuple[Any, ...]:
             has_rows = self.has_rows(field)
             rest = [term.name for term in field.shape[has_rows:]]
+            if unknown := [name for name in rest if not name.isdigit() and name not in known]:
+                raise TypeError(f"{self.name}: no input gives the {unknown[0]} of '{field.name}'")
             extents = [int(name) if name.isdigit() else known[name] for name in rest]
             return (*(leading if has_rows else ()), *extents)
 

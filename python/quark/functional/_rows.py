@@ -73,7 +73,9 @@ class RowCall(Call):
         """[G, N]. Unless the first tensor is a matrix, this one broadcasts against it."""
         if tensor is None or max(tensor.ndim, self.first.ndim) <= 2:
             return self.rows(tensor)
-        self.check(tensor.ndim <= self.first.ndim, f"cannot broadcast {tensor} to {self.first}")
+        axes = zip(tensor.shape[-2::-1], self.first.shape[-2::-1])
+        fits = tensor.ndim <= self.first.ndim and all(own in (1, other) for own, other in axes)
+        self.check(fits, f"cannot broadcast {tensor} to {self.first}")
         varying = max((axis + 1 for axis, n in enumerate(tensor.shape[:-1]) if n != 1), default=0)
         outer = self.first.shape[: self.first.ndim - tensor.ndim + varying] if varying else ()
         return self.rows(tensor.broadcast_to((*outer, *tensor.shape[varying:])))

@@ -1,4 +1,4 @@
-"""What follows a product, in one pass over memory. Operands broadcast as they do in the norms."""
+"""What follows a GEMM, in one pass over memory. Operands broadcast as they do in the norms."""
 
 from __future__ import annotations
 

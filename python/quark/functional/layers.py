@@ -11,7 +11,7 @@ from typing import TypedDict
 from typing_extensions import Unpack
 
 from quark.functional._call import Activation
-from quark.functional._rows import RowCall, Scale
+from quark.functional._rows import RowCall, Scale, as_rows
 from quark.runtime.tensor import QuarkTensor
 
 
@@ -141,7 +141,7 @@ def run_mlp(
         residual=call.matching("residual", options.get("residual"), result.shape),
         constant_weights=options.get("constant_weights") and not is_copied,
         fast_accum=options.get("fast_accum"),
-        out=call.rows(result),
+        out=as_rows(result),
         **further,
     )
     return result

@@ -78,7 +78,7 @@ def gemm(
         "weight_scale": table("b_scales", b_scales),
         "bias": table("bias", bias),
         "gate": table("gate", gate),
-        "half_sums": half_sums,
+        "f16_accum": half_sums,
         "fast_accum": fast_accum,
     }
     if a.dtype == "i8":

@@ -12,7 +12,7 @@ from typing_extensions import Unpack
 
 from quark import _native
 from quark.functional._call import Activation
-from quark.functional._rows import RowCall, Scale
+from quark.functional._rows import RowCall, Scale, as_rows
 from quark.functional.layers import MlpOptions, run_mlp, weight_operand, weight_scales
 from quark.runtime.tensor import QuarkTensor
 
@@ -142,7 +142,7 @@ def moe_reduce(
         weights=call.rows(weights.astype("f32")),
         gate=call.groups(gate),
         residual=call.matching("residual", residual, out.shape),
-        out=call.rows(out),
+        out=as_rows(out),
     )
     return out
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from quark import _native
 from quark.functional._call import Activation
-from quark.functional._rows import RowCall, Scale
+from quark.functional._rows import RowCall, Scale, as_rows
 from quark.runtime.tensor import QuarkTensor
 
 NVFP4_BLOCK = 16
@@ -34,7 +34,7 @@ def dequantize_int8(codes: QuarkTensor, scales: Scale, out_dtype: object = "bf16
         "dequantize_int8",
         codes=call.rows(codes),
         scales=call.row_scales("scales", scales),
-        out=call.rows(out),
+        out=as_rows(out),
     )
     return out
 
@@ -49,7 +49,7 @@ def dequantize_int4(
         "dequantize_int4",
         codes=call.input(call.rows(codes)),
         scales=call.rows(scales),
-        out=call.rows(out),
+        out=as_rows(out),
     )
     return out
 
@@ -109,7 +109,7 @@ def quantize_nvfp4(
 def dequantize_nvfp4(x: Nvfp4, out_dtype: object = "bf16") -> QuarkTensor:
     call = RowCall("dequantize_nvfp4", codes=x[0])
     out = call.new((*x[0].shape[:-1], 2 * x[0].shape[-1]), out_dtype)
-    call.run("dequantize_nvfp4", **_operands(call, "x", x), out=call.rows(out))
+    call.run("dequantize_nvfp4", **_operands(call, "x", x), out=as_rows(out))
     return out
 
 
@@ -144,6 +144,6 @@ def nvfp4_linear(
         **_operands(call, "weight", weight),
         bias=call.rows(bias),
         activation=call.activation(activation),
-        out=call.rows(out),
+        out=as_rows(out),
     )
     return out

@@ -128,6 +128,7 @@ def op(
             schema=schema,
         )
         registered.register_fake(trace)
+        registered.__doc__ = function.__doc__
         if not mutates:
             refuse_gradients(registered, name)
             return registered

@@ -23,10 +23,10 @@ void attend_by_simdgroup(const AttentionPlan& plan, const AttentionOperands& ope
     values.fetch(block.gather(operands.values, tile), 0, 0);
   };
   const auto load_queries = [&](int first) {
-    return load_simd_a(block.queries(), {coord.row, first, coord.rows, kSimdDepth});
+    return load_simd_a(block.queries(), {coord.row, first, coord.rows, kSimdK});
   };
   std::vector<Tile> held_queries;  // Those of a large head are read again for each tile.
-  for (int first = 0; plan.column_warps == 1 && first < size; first += kSimdDepth)
+  for (int first = 0; plan.column_warps == 1 && first < size; first += kSimdK)
     held_queries.push_back(load_queries(first));
 
   Softmax softmax(block, coord.rows);
@@ -42,10 +42,10 @@ void attend_by_simdgroup(const AttentionPlan& plan, const AttentionOperands& ope
         fetch(tile + 1);
         Tile scores =
             Tile::zeros({coord.row, block.first_key_of(tile), coord.rows, plan.tile_keys});
-        for (int first = 0; first < size; first += kSimdDepth) {
-          multiply_add(
-              scores, held_queries.empty() ? load_queries(first) : held_queries[first / kSimdDepth],
-              load_simd_b(keys.tile(), {0, first, plan.tile_keys, kSimdDepth}));
+        for (int first = 0; first < size; first += kSimdK) {
+          multiply_add(scores,
+                       held_queries.empty() ? load_queries(first) : held_queries[first / kSimdK],
+                       load_simd_b(keys.tile(), {0, first, plan.tile_keys, kSimdK}));
         }
         const Tile probabilities = softmax.probabilities(scores);
         sum = softmax.rescaled(sum);

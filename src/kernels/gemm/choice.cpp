@@ -21,7 +21,7 @@ double distance(double a, double b) { return std::abs(std::log2(a / b)); }
 bool can_use_wgmma(const GemmProblem& problem, const ir::Target& target) {
   // Only `mma.sync` accumulates in f16 or integers, or takes unpacked registers for B.
   return target.has(ir::Capability::kWgmma) && (problem.has_boxes || problem.group_rows > 0) &&
-         !problem.half_sums && problem.dtype != DType::kI8 && !problem.is_nvfp4;
+         !problem.f16_accum && problem.dtype != DType::kI8 && !problem.is_nvfp4;
 }
 
 /// Derives the rest from the knobs.

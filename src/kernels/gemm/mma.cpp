@@ -155,8 +155,8 @@ Tile multiply_by_simdgroup(const WarpJob& job) {
   for_range(0, job.iterations, carry(sum, job.loader), [&](I32 iteration) {
     job.loader.wait(iteration);
     const Loader::Stage stage = job.loader.stage();
-    multiply_add(sum, load_simd_a(stage[kA], {job.row, 0, job.coord.rows, kSimdDepth}),
-                 load_simd_b(stage[kB], {job.column, 0, job.coord.columns, kSimdDepth}));
+    multiply_add(sum, load_simd_a(stage[kA], {job.row, 0, job.coord.rows, kSimdK}),
+                 load_simd_b(stage[kB], {job.column, 0, job.coord.columns, kSimdK}));
     job.loader.advance();
     job.loader.release();
   });

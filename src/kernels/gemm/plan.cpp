@@ -26,7 +26,7 @@ std::array<SharedTile, kStageParts> GemmPlan::stage_tiles() const {
             tile(DType::kU8, is_packed ? tile_rows : 0, kElements / kNvfp4Block),
             tile(DType::kU8, tile_columns, kElements / kNvfp4Block)};
   }
-  const int k = mma == MmaKind::kSimdgroup ? kSimdDepth : kIterationBytes / size_of(problem.dtype);
+  const int k = mma == MmaKind::kSimdgroup ? kSimdK : kIterationBytes / size_of(problem.dtype);
   return {tile(problem.dtype, tile_rows + (problem.taps - 1) * problem.tap_rows, k),
           tile(problem.dtype, problem.taps * tile_columns, k),
           tile(DType::kF32, problem.dtype == DType::kI8 ? tile_rows / kRowsPerSquareBlock : 0,

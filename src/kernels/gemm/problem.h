@@ -18,10 +18,10 @@ inline bool can_multiply(DType dtype, const ir::Target& target) {
 }
 
 /// How a problem's name tells its arithmetic from the usual.
-constexpr std::string_view label_of(DType operands, bool half_sums) {
-  if (operands == DType::kI8) return half_sums ? " int8 f16" : " int8";
+constexpr std::string_view label_of(DType operands, bool f16_accum) {
+  if (operands == DType::kI8) return f16_accum ? " int8 f16" : " int8";
   if (operands == DType::kE4m3) return " fp8";
-  return half_sums ? " f16" : "";
+  return f16_accum ? " f16" : "";
 }
 
 /// What choosing a configuration needs to know of the GEMM A [m, k] x B [n, k]^T.
@@ -32,7 +32,7 @@ struct GemmProblem {
   int k = 0;
   int epilogue_columns = 0;  // Of each tile that the epilogue gets.
   DType dtype = DType::kBf16;
-  bool half_sums = false;  // Accumulates in f16.
+  bool f16_accum = false;  // Accumulates in f16.
   bool fast_accum = false;
   bool streams_weights = true;  // If they are few and stay in the cache, multicast only costs.
   bool gathers = false;         // Whether each row of A needs its own position, as a patch does.
@@ -53,19 +53,19 @@ struct GemmProblem {
   /// Whether sums of fp8 leave the tensor cores after each K iteration.
   bool promotes() const { return dtype == DType::kE4m3 && !fast_accum; }
   /// Whether short runs of K are summed apart, and then added in f32.
-  bool has_runs() const { return half_sums || dtype == DType::kI8 || promotes(); }
+  bool has_runs() const { return f16_accum || dtype == DType::kI8 || promotes(); }
 
   /// As "gemm 512x2048x8192".
   std::string name() const {
     return std::string(op) + " " + std::to_string(m) + "x" + std::to_string(n) + "x" +
-           std::to_string(k) + std::string(label_of(dtype, half_sums)) +
+           std::to_string(k) + std::string(label_of(dtype, f16_accum)) +
            (dtype == DType::kU8 ? " packed" : "") + (promotes() ? " promoted" : "");
   }
 
   Summary summary(double bytes) const {
     return {name(),
             {2.0 * m * n * k, bytes,
-             (dtype == DType::kF16 && !half_sums) || is_nvfp4 ? DType::kBf16 : dtype}};
+             (dtype == DType::kF16 && !f16_accum) || is_nvfp4 ? DType::kBf16 : dtype}};
   }
 };
 

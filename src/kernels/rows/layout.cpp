@@ -185,6 +185,7 @@ RowProblem::RowProblem(std::string_view name, const std::vector<Tensor>& inputs,
       rows(extent_of(inputs.front(), 0)),
       columns(extent_of(inputs.front(), 1)),
       run(kChunkBytes / std::max(2, size_of(inputs.front().dtype()))) {
+  require(columns > 0, "{}: rows must have columns", name);
   for (const auto* tensors : {&inputs, &outputs}) {
     for (const Tensor& tensor : *tensors)
       run = tensor ? std::min(run, longest_run_in(tensor)) : run;

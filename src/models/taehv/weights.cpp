@@ -10,14 +10,14 @@
 namespace quark::taehv {
 namespace {
 
-Weights take_weights(Arena& arena, int64_t latent_channels, const Widths& widths, bool half_sums) {
+Weights take_weights(Arena& arena, int64_t latent_channels, const Widths& widths, bool f16_accum) {
   const auto unbiased = [&](int64_t out, int64_t in, int64_t size = 3) {
     return Filter{
         .weight = arena.take(arena.device().activation_type(DType::kF16), {out, size, size, in}),
-        .half_sums = half_sums};
+        .f16_accum = f16_accum};
   };
   const auto biased = [&](int64_t out, int64_t in) {
-    return Filter{unbiased(out, in).weight, arena.take(DType::kF32, {out}), half_sums};
+    return Filter{unbiased(out, in).weight, arena.take(DType::kF32, {out}), f16_accum};
   };
   const auto take_blocks = [&](StageWeights& stage, int64_t width) {
     for (BlockWeights& block : stage.blocks) {
@@ -112,7 +112,7 @@ class Loader {
     const int64_t each = resample.extent(0) / frames;
     const Tensor parts = temporal.reshape({frames, width, temporal.extent(3)});
     for (int64_t frame = 0; frame < frames; ++frame) {
-      const Tensor filter = host_product(taps, to_f32(parts.select(0, frame).permute({1, 0})))
+      const Tensor filter = host_gemm(taps, to_f32(parts.select(0, frame).permute({1, 0})))
                                 .reshape({spatial.extent(0), 3, 3, temporal.extent(3)});
       uploader_.put(resample.slice(0, frame * each, (frame + 1) * each),
                     resample.extent(1) == 2 ? fold_upsampling(filter) : filter);
@@ -126,16 +126,16 @@ class Loader {
 }  // namespace
 
 Weights allocate_weights(Device& device, int64_t latent_channels, const Widths& widths,
-                         bool half_sums) {
+                         bool f16_accum) {
   return Arena::lay_out(device, [&](Arena& arena) {
-    return take_weights(arena, latent_channels, widths, half_sums);
+    return take_weights(arena, latent_channels, widths, f16_accum);
   });
 }
 
 Weights load_weights(Device& device, int64_t latent_channels, const Checkpoint& checkpoint,
-                     bool half_sums) {
+                     bool f16_accum) {
   Weights weights = allocate_weights(device, latent_channels,
-                                     read_widths(checkpoint, latent_channels), half_sums);
+                                     read_widths(checkpoint, latent_channels), f16_accum);
   Loader(device, checkpoint).load(weights);
   return weights;
 }

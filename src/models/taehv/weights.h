@@ -12,14 +12,14 @@ namespace quark::taehv {
 struct Filter {
   Tensor weight;
   Tensor bias;  // May be absent.
-  bool half_sums = false;
+  bool f16_accum = false;
 
   int64_t out_channels() const { return weight.extent(0); }
   /// Runs `op` with this filter.
   void run(Queue& queue, ops::Conv op) const {
     op.weight = weight;
     op.bias = bias;
-    op.half_sums = half_sums;
+    op.f16_accum = f16_accum;
     ops::run(queue, op);
   }
 };
@@ -48,9 +48,9 @@ struct Weights {
 
 /// With no values in them.
 Weights allocate_weights(Device& device, int64_t latent_channels, const Widths& widths,
-                         bool half_sums);
+                         bool f16_accum);
 
 Weights load_weights(Device& device, int64_t latent_channels, const Checkpoint& checkpoint,
-                     bool half_sums);
+                     bool f16_accum);
 
 }  // namespace quark::taehv

@@ -26,7 +26,7 @@ std::vector<float> token_rotations(const Config& config);
 /// [head_size / 2]: (cos, sin) for the pairs that turn with time.
 std::vector<float> time_rotations(const Config& config, int64_t frame);
 
-/// The controls' width, padded to what a matrix product takes.
+/// The controls' width, padded to what a GEMM takes.
 int64_t padded_control_features(const Config& config);
 /// Throws an `InputError` for a control that the model has no input for.
 std::vector<float> control_features(const Config& config, const Control& control);

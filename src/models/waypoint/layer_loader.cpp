@@ -70,7 +70,7 @@ LayerLoader::Modulation LayerLoader::modulation_of(int64_t index, const std::str
   const Tensor condition =
       to_f32(add_to_rows(noise_levels_, read(index, head + ".bias_in")), Activation::kSilu);
   const auto project = [&](const char* number) {
-    return host_product(condition, read(index, head + ".cond_proj." + number + ".weight"));
+    return host_gemm(condition, read(index, head + ".cond_proj." + number + ".weight"));
   };
   return {.scale = plus_one(project("0")), .shift = project("1"), .gate = project("2")};
 }
@@ -188,7 +188,7 @@ void LayerLoader::load_input(const Branch& branch, const Modulation& modulation,
   int64_t first = 0;
   for (const Tensor& part : parts) {
     const int64_t end = first + part.extent(0);
-    if (bias) host_copy(host_product(modulation.shift, part), bias.slice(1, first, end));
+    if (bias) host_copy(host_gemm(modulation.shift, part), bias.slice(1, first, end));
     const QuantizedRows rows =
         branch.in.scales ? quantize_rows(part, stream.column_factors, branch.in.matrix.dtype())
                          : QuantizedRows{part};
@@ -221,7 +221,7 @@ void LayerLoader::load_output(const Branch& branch, const Tensor& matrix,
 /// No output of the matrix exceeds these, in any pass, by Cauchy and Schwarz.
 Floats LayerLoader::bounds_of(const Tensor& matrix, const Modulation& modulation) const {
   return weighted_sum(root_of_width_, row_norms(matrix, column_peaks(modulation.scale)), 1,
-                      column_peaks(host_product(modulation.shift, matrix)));
+                      column_peaks(host_gemm(modulation.shift, matrix)));
 }
 
 Tensor LayerLoader::read(int64_t index, std::string_view name) const {

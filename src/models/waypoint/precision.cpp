@@ -47,7 +47,7 @@ std::optional<Precision> mode_named(std::string_view name, const Device& device,
 /// False unless `setting` is one, as "linear=fp8".
 bool apply(std::string_view setting, Precision& precision) {
   if (setting == "accumulate=f16" || setting == "accumulate=f32") {
-    precision.half_sums = setting.ends_with("f16");
+    precision.f16_accum = setting.ends_with("f16");
     return true;
   }
   for (const auto& [name, part] : {std::pair{"linear", &precision.linear},
@@ -64,7 +64,7 @@ bool apply(std::string_view setting, Precision& precision) {
 }
 
 void require_support(const Precision& precision, const Device& device, const io::Config& config) {
-  if (!precision.has(kE4m3) && !precision.has(kI8) && !precision.half_sums) return;
+  if (!precision.has(kE4m3) && !precision.has(kI8) && !precision.f16_accum) return;
   const std::optional<ir::Target>& target = device.info().target;
   if (!target) {
     fail("the CPU computes in f32, and cannot run quant {}: use bf16 or auto there, or a GPU",
@@ -72,7 +72,7 @@ void require_support(const Precision& precision, const Device& device, const io:
   }
   require(!target->is_metal(), "Metal has {}, and cannot run quant {}: use bf16 or auto",
           precision.has(kE4m3) ? "no fp8"
-          : precision.has(kI8) ? "no products of int8"
+          : precision.has(kI8) ? "no GEMMs in int8"
                                : "no kernels that sum in f16",
           precision.to_string());
   require(target->driver_has_fp8_mma || precision.moe != kE4m3,
@@ -135,14 +135,14 @@ std::string Precision::to_string() const {
   return (is_mode ? std::string(word_for(linear))
                   : fmt::format("linear={},kv_cache={},attn_compute={}", word_for(linear),
                                 word_for(kv_cache), word_for(attn_compute))) +
-         (moe ? fmt::format(",moe={}", word_for(*moe)) : "") + (half_sums ? ",accumulate=f16" : "");
+         (moe ? fmt::format(",moe={}", word_for(*moe)) : "") + (f16_accum ? ",accumulate=f16" : "");
 }
 
 OperandTypes::OperandTypes(const Precision& precision, const io::Config& config) {
   const bool has_fp8 = precision.kv_cache == kE4m3 || precision.attn_compute == kE4m3;
   // Larger heads give weights a wider range than f16 has.
-  const DType half = precision.half_sums && !has_fp8 && config.head_size() <= 64 ? kF16 : kBf16;
-  linear = precision.linear == kBf16 && precision.half_sums ? kF16 : precision.linear;
+  const DType half = precision.f16_accum && !has_fp8 && config.head_size() <= 64 ? kF16 : kBf16;
+  linear = precision.linear == kBf16 && precision.f16_accum ? kF16 : precision.linear;
   attended = linear == kI8 && config.head_size() < kernels::kColumnsPerBlockScale ? kBf16 : linear;
   keys = precision.attn_compute == kBf16 ? half : precision.attn_compute;
   values = keys == kI8 ? half : keys;

@@ -14,8 +14,8 @@ struct Precision {
   DType linear = DType::kBf16;
   DType kv_cache = DType::kBf16;
   DType attn_compute = DType::kBf16;
-  /// Products of halves are of f16, and sum short runs in f16. `OperandTypes` has the exceptions.
-  bool half_sums = false;
+  /// GEMMs of halves are of f16, and sum short runs in f16. `OperandTypes` has the exceptions.
+  bool f16_accum = false;
   std::optional<DType> moe;  // Of the experts, if the model has any: bf16 or e4m3.
 
   bool operator==(const Precision&) const = default;

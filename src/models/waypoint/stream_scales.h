@@ -1,4 +1,4 @@
-// How the residual stream is scaled on its way from one branch into the next one's e4m3 product.
+// How the residual stream is scaled on its way from one branch into the next one's e4m3 GEMM.
 #pragma once
 
 #include <vector>

@@ -44,7 +44,7 @@ bool sums_in_halves(const Linear& linear) {
 
 /// The passes over a batch of frames.
 ///
-/// No norm in a dense layer has a kernel of its own. Each product that writes the residual stream
+/// No norm in a dense layer has a kernel of its own. Each GEMM that writes the residual stream
 /// `x` also writes `scaled` and `squares` for the branch that follows, as `Branch` explains.
 class Passes {
  public:
@@ -136,7 +136,7 @@ class Passes {
          .fast_accum = kFastAccum},
         {.a_squares = squares(),
          .a_block_scales = in.scales ? act_.block_scales : Tensor(),
-         .half_sums = sums_in_halves(in)}};
+         .f16_accum = sums_in_halves(in)}};
     ops::run(queue_, ops::Qkv{.projection = projection,
                               .token_angles = weights_.token_rotations,
                               .world_angles = inputs_.time_rotations,
@@ -240,7 +240,7 @@ class Passes {
            .next_a = inner.values,
            .next_block_scales = inner.block_scales,
            .next_squares = inner.squares,
-           .half_sums = sums_in_halves(branch.in),
+           .f16_accum = sums_in_halves(branch.in),
            .upcoming = upcoming(branch.out)}});
   }
 
@@ -252,7 +252,7 @@ class Passes {
                   .gate = this_pass(branch.gate),
                   .residual = act_.x,
                   .out = act_.x},
-                 {.a_block_scales = inner.block_scales, .half_sums = sums_in_halves(branch.out)}};
+                 {.a_block_scales = inner.block_scales, .f16_accum = sums_in_halves(branch.out)}};
     if (next != nullptr) {
       if (branch.growth)
         op.next_rows = {squares(), inner.squares, this_pass(branch.growth), act_.row_scales};

@@ -125,8 +125,8 @@ Tensor embed_noise_levels(const Config& config, const PublishedView& source) {
   const Tensor features =
       host_tensor({std::ssize(sigmas), kFourierFeatures}, fourier_features(sigmas));
   const Tensor hidden =
-      host_product(features, source.read("denoise_step_emb.mlp.fc1.weight"), Activation::kSilu);
-  return host_product(hidden, source.read("denoise_step_emb.mlp.fc2.weight"));
+      host_gemm(features, source.read("denoise_step_emb.mlp.fc1.weight"), Activation::kSilu);
+  return host_gemm(hidden, source.read("denoise_step_emb.mlp.fc2.weight"));
 }
 
 /// Fills in all that lies outside the layers.
@@ -163,8 +163,8 @@ class EndsLoader {
   void load_head() {
     const int64_t d = config_.d_model;
     const int64_t passes = config_.denoising_passes();
-    const Tensor halves = host_product(to_f32(noise_levels_.slice(0, 0, passes), Activation::kSilu),
-                                       source_.read("out_norm.fc.weight"));
+    const Tensor halves = host_gemm(to_f32(noise_levels_.slice(0, 0, passes), Activation::kSilu),
+                                    source_.read("out_norm.fc.weight"));
     put(weights_.head_scale, plus_one(halves.slice(1, 0, d)));
     put(weights_.head_shift, halves.slice(1, d, 2 * d));
 

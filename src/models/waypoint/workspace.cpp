@@ -41,7 +41,7 @@ Activations take_activations(Arena& arena, const Weights& weights, int64_t frame
         DType::kU8, {ops::moe_scratch_bytes(arena.device(), tokens, d, config.expert_width(),
                                             config.moe_n_experts, config.moe_top_k)});
   } else {
-    // Every block of a product reads its rows' sums, and these only feed a bound.
+    // Every block of a GEMM reads its rows' sums, and these only feed a bound.
     taken.hidden = take_inner(arena, types.linear, tokens, config.mlp_width, DType::kBf16);
   }
   taken.scaled_half = types.linear == DType::kBf16 ? taken.scaled : arena.take(half, {tokens, d});

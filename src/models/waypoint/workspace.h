@@ -16,7 +16,7 @@ struct LayerCache {
   Tensor values;
 };
 
-/// What a branch's last product takes.
+/// What a branch's last GEMM takes.
 struct Inner {
   Tensor values;
   Tensor squares;       // Absent unless they are bounded.
@@ -27,14 +27,14 @@ struct Inner {
 /// frame.
 struct Activations {
   Tensor patches;       // f32: the latent being denoised.
-  Tensor patches_half;  // The same, as a product takes it.
+  Tensor patches_half;  // The same, as a GEMM takes it.
 
   Tensor x;             // f32: the residual stream.
   Tensor scaled;        // x times the next branch's scale, not yet normalised.
-  Tensor scaled_half;   // Likewise, for products that stay in bf16. It may be `scaled` itself.
+  Tensor scaled_half;   // Likewise, for GEMMs that stay in bf16. It may be `scaled` itself.
   Tensor row_scales;    // Of `scaled`, if it is bounded.
   Tensor block_scales;  // Likewise, if it is i8.
-  /// The square sums of x. A product that updates x reads one, and writes the other.
+  /// The square sums of x. A GEMM that updates x reads one, and writes the other.
   std::array<Tensor, 2> squares;
 
   Tensor queries;

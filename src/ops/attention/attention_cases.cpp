@@ -30,15 +30,15 @@ struct AttentionSpec {
   int fresh_pages = 0;
   DType type = kBf16;
   DType out = kBf16;
-  bool half_sums = false;
+  bool f16_accum = false;
 
   /// Rounding the softmax's numerators gives 1.7e-3 in bf16, and 5.5e-2 in e5m2.
   double arithmetic_error() const { return type == kE4m3 ? 6e-2 : 2e-3; }
   bool runs_on(const ir::Target& target) const {
     return can_multiply(type, target) && can_multiply(out, target);
   }
-  double highest_score() const { return half_sums ? 8 : type == kE4m3 ? 9 : 38; }
-  DType value_type() const { return half_sums ? kF16 : type == kI8 ? kBf16 : type; }
+  double highest_score() const { return f16_accum ? 8 : type == kE4m3 ? 9 : 38; }
+  DType value_type() const { return f16_accum ? kF16 : type == kI8 ? kBf16 : type; }
 
   int64_t worlds() const { return std::ssize(ages); }
   int32_t pages_seen() const { return std::accumulate(ages.begin(), ages.end(), 0); }
@@ -66,7 +66,7 @@ struct AttentionSpec {
   /// For an e4m3 result they are large, as a model's are, so that their means stay normal numbers.
   /// For sums in f16 they are close to their limit.
   Tensor values(Operands& make, const Shape& cache) const {
-    const Distribution distribution = half_sums ? bell(300, 40) : bell(0, out == kE4m3 ? 16 : 1);
+    const Distribution distribution = f16_accum ? bell(300, 40) : bell(0, out == kE4m3 ? 16 : 1);
     if (type != kE4m3) return make.history(value_type(), cache, distribution);
     return make.history(type, {cache[0], cache[1], cache[3], cache[2]}, distribution)
         .permute({0, 1, 3, 2});
@@ -135,14 +135,14 @@ void add_attention_cases(CaseList& list) {
                                                          .tokens = tokens,
                                                          .type = mode.type,
                                                          .out = mode.type,
-                                                         .half_sums = mode.type == kF16});
+                                                         .f16_accum = mode.type == kF16});
       if (mode.type != kI8) continue;
       add_production(preset.label(mode.label("local") + "_f16"),
                      {.ages = std::vector(mode.groups, 16),
                       .tokens = tokens,
                       .type = kI8,
                       .out = kI8,
-                      .half_sums = true});
+                      .f16_accum = true});
     }
     add_production(preset.label("global"), {.ages = {17}, .tokens = tokens});
     add_production(preset.label("first_frame"), {.ages = {1}, .tokens = tokens});
@@ -187,19 +187,19 @@ void add_attention_cases(CaseList& list) {
                         .out = kI8});
   add("int8_spikes",
       {.ages = {3}, .tokens = 64, .heads = 2, .key_heads = 1, .scores = kSpikes, .type = kI8});
-  for (const auto& [name, scores] : {std::pair{"half_sums", kUsual},
-                                     {"half_sums_highest_scores", kHighest},
-                                     {"half_sums_lowest_scores", kLowest}}) {
+  for (const auto& [name, scores] : {std::pair{"f16_accum", kUsual},
+                                     {"f16_accum_highest_scores", kHighest},
+                                     {"f16_accum_lowest_scores", kLowest}}) {
     add(name, {.ages = {3},
                .tokens = 72,
                .heads = 2,
                .key_heads = 1,
                .scores = scores,
                .type = kF16,
-               .half_sums = true});
+               .f16_accum = true});
   }
-  add("int8_half_sums",
-      {.ages = {3}, .tokens = 72, .heads = 2, .key_heads = 1, .type = kI8, .half_sums = true});
+  add("int8_f16_accum",
+      {.ages = {3}, .tokens = 72, .heads = 2, .key_heads = 1, .type = kI8, .f16_accum = true});
 
   add("to_fp8", {.ages = {2}, .tokens = 45, .heads = 2, .key_heads = 1, .out = kE4m3});
   add("fp8_pipeline_wraps", fp8({.ages = {27}, .tokens = 128, .heads = 2, .key_heads = 1}));

@@ -44,15 +44,13 @@ struct Case {
 };
 
 /// Tensor cores cut off their f32 sums where the host rounds them.
-inline constexpr double kProductError = 3e-5;
+inline constexpr double kGemmError = 3e-5;
 /// With fp8 they keep only 14 bits of a sum, and lose a little more with each step of its depth.
-inline double fp8_product_error(int64_t depth) { return 3e-4 + 1e-6 * static_cast<double>(depth); }
+inline double fp8_gemm_error(int64_t k) { return 3e-4 + 1e-6 * static_cast<double>(k); }
 /// A run in f16 is rounded after each of its four instructions.
-inline constexpr double kHalfSumsError = 6e-4;
-inline double product_error(DType dtype, int64_t depth, bool half_sums) {
-  return half_sums               ? kHalfSumsError
-         : dtype == DType::kE4m3 ? fp8_product_error(depth)
-                                 : kProductError;
+inline constexpr double kF16AccumError = 6e-4;
+inline double gemm_error(DType dtype, int64_t k, bool f16_accum) {
+  return f16_accum ? kF16AccumError : dtype == DType::kE4m3 ? fp8_gemm_error(k) : kGemmError;
 }
 /// For f32 arithmetic with the hardware's approximate exponential, reciprocal and the like.
 inline constexpr double kElementwiseError = 2e-6;

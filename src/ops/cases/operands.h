@@ -44,7 +44,7 @@ class Operands {
   /// u8, with all values about as likely.
   Tensor bytes(const Shape& shape);
   Tensor integers(const Shape& shape, std::span<const int32_t> values);
-  /// Random, with a deviation that keeps a product's size. Floats keep their type on the host.
+  /// Random, with a deviation that keeps a GEMM's size. Floats keep their type on the host.
   Tensor weight(DType dtype, const Shape& shape);
   /// For a random matrix of i8, which they bring to a deviation of about 1.
   Tensor block_scales(int64_t rows, int64_t columns);

@@ -39,7 +39,7 @@ void run(Queue& queue, const Conv& op) {
   check.that(size == op.weight.extent(2), "the window must be square, but got {} x {}", size,
              op.weight.extent(2));
   check.that(op.stride >= 1, "'stride' must be positive, but got {}", op.stride);
-  check.half_sums(op.half_sums, op.input);
+  check.f16_accum(op.f16_accum, op.input);
 
   Shape shape = {op.input.extent(0), op.input.extent(1), window_positions(op, 2),
                  window_positions(op, 3), channels};

@@ -22,7 +22,7 @@ struct Conv {
   /// channel c of pixel (2y + a - 1, 2x + b - 1), if there is one, in the f-th of that frame's F.
   bool spread = false;
   Activation activation = Activation::kNone;
-  bool half_sums = false;  // As in `Gemm`.
+  bool f16_accum = false;  // As in `Gemm`.
   Tensor out;
 };
 

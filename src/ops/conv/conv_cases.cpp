@@ -26,10 +26,10 @@ struct ConvSpec {
   bool residual = false;
   Activation activation = kRelu;
   DType half = kF16;
-  bool half_sums = false;
+  bool f16_accum = false;
   int64_t frame_step = 1;  // More than 1 leaves gaps between the images.
 
-  double arithmetic_error() const { return half_sums ? kHalfSumsError : kProductError; }
+  double arithmetic_error() const { return f16_accum ? kF16AccumError : kGemmError; }
   int64_t out_extent(int64_t extent) const {
     return spread_frames > 0 ? 2 * extent : ceil_div(extent, stride);
   }
@@ -62,7 +62,7 @@ struct ConvSpec {
             .stride = stride,
             .spread = spread_frames > 0,
             .activation = activation,
-            .half_sums = half_sums,
+            .f16_accum = f16_accum,
             .out = take_frames(make.output("out", half, shape), 0, out_frames())};
     shape[1] = frames;
     if (residual) op.residual = make.random(half, shape);
@@ -74,14 +74,14 @@ struct ConvSpec {
 struct Layers {
   CaseList& list;
   const waypoint::Preset& preset;
-  bool half_sums = false;
+  bool f16_accum = false;
 
   /// `scale` is the size of the layer's input, in latents.
   void add(const std::string& name, int64_t scale, ConvSpec spec) const {
     spec.height = scale * preset.latent_height;
     spec.width = scale * preset.latent_width;
-    spec.half_sums = half_sums;
-    list.add(kProduction, preset.label(half_sums ? name + "_f16" : name), spec);
+    spec.f16_accum = f16_accum;
+    list.add(kProduction, preset.label(f16_accum ? name + "_f16" : name), spec);
   }
 
   void add_memory_block(const std::string& stage, int64_t scale, int64_t frames,
@@ -138,7 +138,7 @@ void add_encoder(const Layers& layers) {
 void add_conv_cases(CaseList& list) {
   list.has_static_shapes = true;
   for (const waypoint::Preset& preset : waypoint::kPresets) {
-    for (const bool half_sums : {false, true}) add_decoder({list, preset, half_sums});
+    for (const bool f16_accum : {false, true}) add_decoder({list, preset, f16_accum});
   }
   add_encoder({list, waypoint::k720p});
 
@@ -190,8 +190,8 @@ void add_conv_cases(CaseList& list) {
                    .size = 1,
                    .activation = kSilu,
                    .half = kBf16});
-  add("half_sums",
-      {.height = 9, .width = 16, .in = 64, .out = 64, .residual = true, .half_sums = true});
+  add("f16_accum",
+      {.height = 9, .width = 16, .in = 64, .out = 64, .residual = true, .f16_accum = true});
   add("one_pixel", {.frames = 3, .height = 1, .width = 1, .in = 8, .out = 64});
 }
 

@@ -1,4 +1,4 @@
-// A row of output is one product. The input rows under it are gathered into a strip laid out as
+// A row of output is one GEMM. The input rows under it are gathered into a strip laid out as
 // [x][dy][channel], where each window is contiguous and overlaps the next. That copies each input
 // `size` times, where a matrix of windows would copy it `size` squared times.
 #include <algorithm>
@@ -11,7 +11,7 @@
 namespace quark::ops::detail {
 namespace {
 
-/// Output pixels in a strip: few enough that it stays in cache, and whole tiles of the product.
+/// Output pixels in a strip: few enough that it stays in cache, and whole tiles of the GEMM.
 constexpr int64_t kStripPixels = 96;
 
 struct Position {

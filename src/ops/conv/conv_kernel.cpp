@@ -204,7 +204,7 @@ Options choose_options(const Conv& op, const ir::Target& target) {
                       .n = narrow(op.weight.extent(0)),
                       .epilogue_columns = 16,
                       .dtype = op.input.dtype(),
-                      .half_sums = op.half_sums,
+                      .f16_accum = op.f16_accum,
                       .streams_weights = false,
                       .gathers = true,
                       .has_boxes = op.stride == 1};
@@ -238,7 +238,7 @@ void detail::launch_kernel(Queue& queue, const Conv& op) {
                              .m = grid.worlds * grid.frames * grid.height * grid.width,
                              .n = static_cast<int>(channels),
                              .k = static_cast<int>(op.weight.element_count() / channels),
-                             .half_sums = op.half_sums};
+                             .f16_accum = op.f16_accum};
   launch(queue,
          signature_of(op).with({{"weight", op.weight.reshape({channels, unpadded.k})},
                                 {"bias", op.bias ? op.bias.reshape({1, channels}) : Tensor()}}),

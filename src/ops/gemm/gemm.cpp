@@ -51,7 +51,7 @@ Signature detail::signature_of(const Gemm& op) {
                  {"growth", op.next_rows.growth,
                   scales_rows ? "f32 strided [groups of M, 1]" : "optional"},
                  {"next_row_scales", op.next_rows.scales, "optional out f32 contiguous [M]"},
-                 {"half_sums", op.half_sums},
+                 {"f16_accum", op.f16_accum},
                  {"upcoming", op.upcoming, "optional any"}});
   if (op.out || !(op.next_a || op.next_squares)) return all;
   return std::move(all).with({{"out", op.out, "optional"}});
@@ -81,7 +81,7 @@ void detail::check_gemm(const Validator& check, const Gemm& op) {
 
   check("a_squares").square_sums_of(m, k);
   check("a_block_scales").block_scales_of("a", op.a);
-  check.half_sums(op.half_sums, op.a);
+  check.f16_accum(op.f16_accum, op.a);
   check("next_a").apart_from("a", op.a);
   if (!op.next_block_scales) check("next_a").any_float();
   check("next_block_scales")

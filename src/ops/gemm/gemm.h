@@ -38,7 +38,7 @@ struct GemmExtras {
 
   /// f16 accumulation, for f16: sums runs of up to 64 terms in f16, which doubles a GeForce card's
   /// rate. No such sum may exceed 65504.
-  bool half_sums = false;
+  bool f16_accum = false;
   /// Optional, contiguous. The next op will read it, so it may be brought into the cache.
   Tensor upcoming;
 };

@@ -28,12 +28,12 @@ struct GemmSpec {
   bool next_scale = false;
   bool next_a = false;
   bool next_squares = false;
-  bool half_sums = false;
+  bool f16_accum = false;
   bool constant_weight = true;
 
   bool fp8() const { return type == kE4m3; }
-  bool is_bounded() const { return fp8() || half_sums; }
-  double arithmetic_error() const { return product_error(type, k, half_sums); }
+  bool is_bounded() const { return fp8() || f16_accum; }
+  double arithmetic_error() const { return gemm_error(type, k, f16_accum); }
   bool runs_on(const ir::Target& target) const { return can_multiply(type, target); }
 
   Work work() const {
@@ -59,7 +59,7 @@ struct GemmSpec {
              .gate = by_group(gate, 0.5),
              .constant_weight = constant_weight,
              .fast_accum = true},  // As in the engine.
-            {.next_scale = by_group(next_scale, 1), .half_sums = half_sums}};
+            {.next_scale = by_group(next_scale, 1), .f16_accum = f16_accum}};
     if (a_squares) op.a_squares = make.random(kF32, square_sums_shape(m, k), bell(20, 5));
     if (residual == Residual::kSeparate) op.residual = trim(make.random(type, padded));
     if (out && residual == Residual::kInPlace) {
@@ -145,7 +145,7 @@ void add_production(CaseList& list) {
                         .type = mode.type,
                         .groups = mode.groups,
                         .gate = gate,
-                        .half_sums = mode.type == kF16};
+                        .f16_accum = mode.type == kF16};
       };
       add(mode.label("out"), branch_end(sized(kWidth, kWidth, true)));
       add(mode.label("control_in"), branch_start(sized(kWidth, kWidth)));
@@ -208,7 +208,7 @@ void add_gemm_cases(CaseList& list) {
   add("int8_ragged_start", branch_start({.m = 45, .n = 80, .k = 208, .type = kI8, .groups = 3}));
   add("int8_ragged_end",
       branch_end({.m = 70, .n = 48, .k = 80, .type = kI8, .groups = 2, .gap = 16}));
-  add("half_sums", branch_end({.m = 70, .n = 136, .k = 1000, .type = kF16, .half_sums = true}));
+  add("f16_accum", branch_end({.m = 70, .n = 136, .k = 1000, .type = kF16, .f16_accum = true}));
 
   add("smallest", {.m = 1, .n = 8, .k = 8, .out = kF32});
   add("one_row", {.m = 1, .n = 520, .k = 264, .activation = kSilu});

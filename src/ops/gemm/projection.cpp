@@ -33,7 +33,7 @@ GemmProblem problem_of(const Gemm& op, int epilogue_columns) {
           .k = static_cast<int>(op.weight.extent(-1) * (is_nvfp4 ? 2 : 1)),
           .epilogue_columns = epilogue_columns,
           .dtype = op.a.dtype(),
-          .half_sums = op.half_sums,
+          .f16_accum = op.f16_accum,
           .fast_accum = op.fast_accum,
           .gathers = static_cast<bool>(op.groups),
           .has_boxes = !op.groups,
@@ -136,11 +136,12 @@ I32 Projection::matrix_of(I32 row) const {
 }
 
 Bool Projection::exists(I32 row) const {
-  return groups_ ? (within(row) < own_) & (assignment(row) >= 0) : within(row) < own_;
+  return groups_ ? (within(row) < own_) & is_index(assignment(row), rows_) : within(row) < own_;
 }
 
 I32 Projection::out_row(I32 row) const {
-  return groups_ ? max(assignment(row), 0) : matrix_of(row) * own_ + min(within(row), own_ - 1);
+  return groups_ ? min(max(assignment(row), 0), rows_ - 1)
+                 : matrix_of(row) * own_ + min(within(row), own_ - 1);
 }
 
 I32 Projection::entry(I32 row, I32 column) const {

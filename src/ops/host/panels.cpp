@@ -37,11 +37,11 @@ void set_column(Rows<float> column, const std::byte* from, DType dtype, int64_t 
 
 }  // namespace
 
-void Panels::resize(int64_t depth, int64_t columns) {
-  depth_ = depth;
+void Panels::resize(int64_t size_k, int64_t columns) {
+  size_k_ = size_k;
   columns_ = columns;
   width_ = panel_width();
-  const size_t size = depth * round_up(columns, width_) + kCacheLine / sizeof(float);
+  const size_t size = size_k * round_up(columns, width_) + kCacheLine / sizeof(float);
   if (storage_.size() < size) storage_.resize(size);
   const auto address = reinterpret_cast<uintptr_t>(storage_.data());
   aligned_start_ = static_cast<int64_t>((round_up(address, kCacheLine) - address) / sizeof(float));
@@ -51,7 +51,7 @@ void Panels::set(Rows<const float> b) {
   for (int64_t column = 0; column < columns_; column += width_) {
     const Rows<float> panel = {&storage_[panel_start(column)], width_};
     const int64_t count = std::min(width_, columns_ - column);
-    for (int64_t k = 0; k < depth_; ++k) std::copy_n(b[k] + column, count, panel[k]);
+    for (int64_t k = 0; k < size_k_; ++k) std::copy_n(b[k] + column, count, panel[k]);
   }
 }
 
@@ -68,7 +68,7 @@ void Panels::set_transposed(int64_t first, int64_t count, const std::byte* from,
 void Panels::multiply_into(Rows<float> c, Rows<const float> a, int64_t rows) const {
   for (int64_t column = 0; column < columns_; column += width_) {
     multiply_panel(a, &storage_[panel_start(column)], {c.data + column, c.stride}, rows,
-                   std::min(width_, columns_ - column), depth_);
+                   std::min(width_, columns_ - column), size_k_);
   }
 }
 

@@ -13,8 +13,8 @@ using namespace kernels;
 
 namespace {
 
-// A panel of this depth stays in the first cache, and a block of `a` in the second.
-constexpr int64_t kBlockDepth = 256;
+// A panel of this much of K stays in the first cache, and a block of `a` in the second.
+constexpr int64_t kBlockK = 256;
 constexpr int64_t kBlockRows = 258;
 
 struct Block {
@@ -35,7 +35,7 @@ std::vector<Indices> rows_by_matrix(const Gemm& op) {
   for (int64_t group = 0; op.groups && group < op.groups.extent(0); ++group) {
     const std::span entries(op.groups.select(0, group).data<int32_t>(), op.groups.extent(1));
     for (const int32_t row : entries.subspan(1)) {
-      if (entries[0] >= 0 && entries[0] < op.matrices() && row >= 0)
+      if (entries[0] >= 0 && entries[0] < op.matrices() && row >= 0 && row < m)
         rows[entries[0]].push_back(row);
     }
   }
@@ -61,9 +61,9 @@ Tensor gathered(const Gemm& op, const Indices& rows) {
 
 void multiply_block(const Tensor& a, const Tensor& weight, const Block& block, Rows<float> sums) {
   thread_local Panels panels;
-  const int64_t depth = weight.extent(1);
-  for (int64_t k = 0; k < depth; k += kBlockDepth) {
-    const int64_t count = std::min(kBlockDepth, depth - k);
+  const int64_t size_k = weight.extent(1);
+  for (int64_t k = 0; k < size_k; k += kBlockK) {
+    const int64_t count = std::min(kBlockK, size_k - k);
     panels.resize(count, block.columns);
     panels.set_transposed(0, count, address_of(weight, block.column, k), weight.dtype(),
                           weight.stride(0));

@@ -9,6 +9,7 @@
 #include <valarray>
 #include <vector>
 
+#include "core/check.h"
 #include "core/convert.h"
 #include "core/parallel.h"
 #include "kernels/row_parts.h"
@@ -146,6 +147,7 @@ class ColumnSums {
 template <class Body>
 void for_each_row(const Tensor& matrix, const Body& body) {
   const int64_t rows = matrix.extent(0);
+  require(matrix.extent(1) > 0, "rows must have columns, but got {}", to_string(matrix));
   const int64_t in_task = ceil_div(int64_t{1} << 14, matrix.extent(1));
   parallel_for(ceil_div(rows, in_task), [&](int64_t task) {
     for (int64_t row = task * in_task; row < std::min(rows, (task + 1) * in_task); ++row) body(row);

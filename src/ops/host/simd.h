@@ -17,7 +17,7 @@ struct Rows {
   T* operator[](int64_t row) const { return data + row * stride; }
 };
 
-/// How many columns of a product's right operand lie together in a panel.
+/// How many columns of a GEMM's B operand lie together in a panel.
 int64_t panel_width();
 
 /// c[rows, columns] += a[rows, depth] panel[depth, panel_width], for the panel's first `columns`.

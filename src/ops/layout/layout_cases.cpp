@@ -27,11 +27,11 @@ void add_layout_cases(CaseList& list) {
 
     const Shape image = {b, c, 2 * side, 2 * side};
     const Shape tokens = {b * side * side, 8 * c * t};
-    list.add(size, "patchify/" + name, work, kProductError, [=](Operands& make) {
+    list.add(size, "patchify/" + name, work, kGemmError, [=](Operands& make) {
       return Patchify{make.random(kBf16, image), make.weight(kBf16, {tokens[1], c, 2, 2}),
                       out(make, tokens)};
     });
-    list.add(size, "unpatchify/" + name, work, kProductError, [=](Operands& make) {
+    list.add(size, "unpatchify/" + name, work, kGemmError, [=](Operands& make) {
       return Unpatchify{make.random(kBf16, tokens), make.weight(kBf16, {c, 2, 2, tokens[1]}),
                         make.random(kBf16, {c}), out(make, image)};
     });

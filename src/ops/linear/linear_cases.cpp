@@ -21,7 +21,7 @@ struct LinearSpec {
   int64_t w() const { return glu ? 2 * n : n; }
   double arithmetic_error() const {
     return (glu ? 2 : 1) *
-           product_error(type, fast_accum ? k : std::min<int64_t>(k, 128), /*half_sums=*/false);
+           gemm_error(type, fast_accum ? k : std::min<int64_t>(k, 128), /*f16_accum=*/false);
   }
   bool runs_on(const ir::Target& target) const {
     return can_store(type, target) && can_store(out, target);

@@ -138,7 +138,8 @@ void run(Queue& queue, const Moe& op) {
   check("up_weight").shape({kAny, kAny, check["K"]});
   const int64_t count = op.up_weight.extent(0);
   check("router").shape({count, check["K"]}).weight_for(op.x);
-  check("x").narrow_float().aligned_rows();
+  check("x").narrow_float();
+  if (check.runs_kernels()) check("x").aligned_rows();
   check_counts(check, op.top_k, count);
   if (op.x.element_count() == 0) return;
 

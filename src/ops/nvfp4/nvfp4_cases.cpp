@@ -55,7 +55,7 @@ struct SwizzleSpec : QuantizeSpec {
 
 struct LinearSpec {
   static constexpr std::string_view kOp = "nvfp4_linear";
-  static double arithmetic_error() { return kProductError; }
+  static double arithmetic_error() { return kGemmError; }
   static bool runs_on(const ir::Target& target) { return target.has(ir::Capability::kMmaSync); }
 
   int64_t m = 0;

@@ -32,11 +32,11 @@ struct QkvSpec {
   int64_t head_size = 64;
   int64_t groups = 1;
   FirstValues first_values = FirstValues::kMixed;
-  DType type = kBf16;  // Of the product's operands.
+  DType type = kBf16;  // Of the GEMM's operands.
   DType query_type = type;
   DType cache_type = type;
 
-  double arithmetic_error() const { return product_error(type, k, type == kF16); }
+  double arithmetic_error() const { return gemm_error(type, k, type == kF16); }
   bool runs_on(const ir::Target& target) const {
     return can_multiply(type, target) && can_multiply(cache_type, target);
   }
@@ -59,7 +59,7 @@ struct QkvSpec {
 
     Gemm projection{{.a = make.random(type, {m(), k}), .weight = make.weight(type, {n(), k})},
                     {.a_squares = make.random(kF32, square_sums_shape(m(), k), bell(20, 5)),
-                     .half_sums = type == kF16}};
+                     .f16_accum = type == kF16}};
     projection.bias = make.random(kF32, {groups, n() + 8}, bell(0, 0.5)).slice(1, 8, n() + 8);
     projection.fast_accum = true;  // As in the engine.
     Qkv op{.projection = projection,
@@ -136,7 +136,7 @@ void add_qkv_cases(CaseList& list) {
                  .query_type = kE4m3,
                  .cache_type = kE4m3});
   add("int8", {.worlds = 3, .tokens = 45, .k = 208, .heads = 4, .key_heads = 2, .type = kI8});
-  add("half_sums", {.tokens = 64, .k = 256, .heads = 2, .key_heads = 1, .type = kF16});
+  add("f16_accum", {.tokens = 64, .k = 256, .heads = 2, .key_heads = 1, .type = kF16});
   add("one_token", {.worlds = 2, .tokens = 1, .k = 64, .heads = 1, .key_heads = 1});
 }
 

@@ -115,14 +115,17 @@ void add_column_totals(OpList& list) { list.add<ColumnTotals>(signature_of); }
 
 void run(Queue& queue, const PeakScales& op) {
   const int64_t rows = op.x.extent(0);
-  if (op.x.element_count() == 0) {
-    const Tensor as_row = op.out.reshape({1, op.out.extent(0)});
-    return run(queue, ColumnTotals{queue.scratch(DType::kF32, {0, op.out.extent(0)}), as_row});
-  }
+  const auto clear = [&](const Tensor& row) {
+    run(queue, ColumnTotals{queue.scratch(DType::kF32, {0, row.extent(1)}), row});
+  };
+  if (op.x.element_count() == 0) return clear(op.out.reshape({1, op.out.extent(0)}));
   if (op.out.extent(0) == rows) return dispatch(queue, op, compute_on_host, launch_kernel);
-  const Tensor of_rows = queue.scratch(DType::kF32, {rows});
-  run(queue, PeakScales{op.x, op.divisor, of_rows, op.only_finite});
-  run(queue, PeakScales{of_rows.reshape({1, rows}), 1, op.out});
+  // A width is static, so padding lets many row counts share the second kernel.
+  const auto padded = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(rows)));
+  const Tensor of_rows = queue.scratch(DType::kF32, {1, padded});
+  if (padded > rows) clear(of_rows);
+  run(queue, PeakScales{op.x, op.divisor, of_rows.select(0, 0).slice(0, 0, rows), op.only_finite});
+  run(queue, PeakScales{of_rows, 1, op.out});
 }
 
 }  // namespace quark::ops

@@ -34,6 +34,7 @@ enum LinkOption { kErrorLog = 5, kErrorLogSize = 6 };
 inline constexpr int kPtxInput = 1;
 inline constexpr unsigned kEventWithoutTiming = 2;
 inline constexpr unsigned kNonBlockingStream = 1;
+inline constexpr int kRelaxedCapture = 2;
 
 // Of tensor maps.
 inline constexpr int kNoInterleave = 0;
@@ -130,6 +131,7 @@ struct Driver {
   Entry<StreamHandle> destroy_stream{"cuStreamDestroy_v2"};
   Entry<StreamHandle> synchronize_stream{"cuStreamSynchronize"};
   Entry<StreamHandle, int*> stream_is_capturing{"cuStreamIsCapturing"};
+  Entry<int*> exchange_capture_mode{"cuThreadExchangeStreamCaptureMode"};
   Entry<EventHandle*, unsigned> create_event{"cuEventCreate"};
   Entry<EventHandle> destroy_event{"cuEventDestroy_v2"};
   Entry<EventHandle, StreamHandle> record_event{"cuEventRecord"};

@@ -55,10 +55,14 @@ void Functions::pin(const std::shared_ptr<const ir::Kernel>& kernel) {
 }
 
 void Functions::unload_unused() {
-  const std::vector<Loaded> unused = loaded_.take_unused();
+  std::vector<Loaded> unused = loaded_.take_unused();
   if (unused.empty()) return;
-  const Context::Scope scope(*context_);
-  driver().synchronize_context();
+  // The driver lets running kernels end. Waiting for the context would break other threads'
+  // captures, and so might unloading, in any other mode.
+  int mode = kRelaxedCapture;
+  driver().exchange_capture_mode(&mode);
+  unused.clear();
+  driver().exchange_capture_mode(&mode);
 }
 
 Functions::Loaded Functions::load(const ir::Kernel& kernel) const {

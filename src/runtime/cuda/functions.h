@@ -21,7 +21,7 @@ class Functions {
   FunctionHandle get(const std::shared_ptr<const ir::Kernel>& kernel);
   /// Keeps it loaded for good, since another library's graph may launch it at any time.
   void pin(const std::shared_ptr<const ir::Kernel>& kernel);
-  /// If some kernels are gone, it may wait for the device and unload them. That ends a capture.
+  /// If some kernels are gone, it may unload them, which may wait for the device.
   void unload_unused();
 
  private:
