@@ -63,6 +63,30 @@ std::vector<float> row_norms(const Tensor& matrix, std::span<const float> factor
   return norms;
 }
 
+float usual_limit(std::vector<float> values) {
+  const auto rank = values.begin() + std::ssize(values) * 97 / 100;
+  std::ranges::nth_element(values, rank);
+  return *rank;
+}
+
+std::vector<float> column_equalizers(const std::vector<Tensor>& matrices,
+                                     std::span<const float> factors) {
+  constexpr float kLeast = 0x1p-24F;  // For a column of zeros.
+  std::vector<float> sizes(matrices.front().extent(1), kLeast * kLeast);
+  for (const Tensor& matrix : matrices) {
+    // Each row has a scale of its own, so a massive one counts for no more than a usual one.
+    const std::vector<float> norms = row_norms(matrix, factors);
+    const float usual = std::max(usual_limit(norms), kTiny);
+    for_each_row(matrix, factors, [&](int64_t row, std::span<float> values) {
+      ops::host::scale(values, 1 / std::max(norms[row], usual));
+      ops::host::multiply(values, values.data());
+      ops::host::add(sizes, values.data());
+    });
+  }
+  for (float& size : sizes) size = std::sqrt(size);
+  return sizes;
+}
+
 std::vector<float> column_peaks(const Tensor& table) {
   std::vector<float> peaks(table.extent(1), kTiny);
   const std::span<const float> values = values_of(table);

@@ -25,6 +25,14 @@ Tensor scale_columns(const Tensor& matrix, std::span<const float> factors);
 /// The L2 norm of each row.
 std::vector<float> row_norms(const Tensor& matrix, std::span<const float> factors = {});
 
+/// What all but a few outliers stay under.
+float usual_limit(std::vector<float> values);
+
+/// The relative size of each column of matrices that read one input. Dividing the columns by it,
+/// and multiplying the input to match, makes each input channel as large as its effect is.
+std::vector<float> column_equalizers(const std::vector<Tensor>& matrices,
+                                     std::span<const float> factors = {});
+
 /// The largest magnitude in each column of a contiguous f32 table.
 std::vector<float> column_peaks(const Tensor& table);
 

@@ -243,6 +243,8 @@ Expected define(const Attention& op) {
       for (int64_t i = 0; i < d; ++i) sums[i] /= total;
     }
   }
+  const Doubles factors = op.out_scale ? read(op.out_scale) : Doubles{1};
+  for (size_t i = 0; i < out.size(); ++i) out[i] *= factors[i % factors.size()];
   const Doubles squares = square_sums(out, heads * d);
   const Doubles units = scale_blocks(op.out_block_scales, out, heads * d);
   return {{op.out, out}, {op.out_squares, squares}, {op.out_block_scales, units}};

@@ -17,6 +17,7 @@ struct AttentionOperands {
   Argument upcoming;  // Optional, as in a GEMM.
 
   Argument out;
+  Argument out_scale;         // Optional f32 [1, H D].
   Argument out_block_scales;  // These two are optional, and see `out` as [B S, H D].
   Argument out_squares;
   /// If the keys are divided, these are written in its place. `parts` is f32 [parts, B S H, D], and

@@ -187,10 +187,14 @@ void Block::finish(const Tile& sum, const Tile& denominators, const Tile& larges
   const F32 factor = problem_.source == KeySource::kPages
                          ? select(max_over_lanes(strays, ir::kWarpSize) > 0, kNan, F32(1))
                          : 1;
-  const Tile out = sum * Tile(coord, [&](int row, int) {
-                     const F32 inverse = reciprocal(denominators.fragment(row, 0)[0]) * factor;
-                     return Tile::Neighbours{inverse, inverse};
-                   });
+  Tile out = sum * Tile(coord, [&](int row, int) {
+               const F32 inverse = reciprocal(denominators.fragment(row, 0)[0]) * factor;
+               return Tile::Neighbours{inverse, inverse};
+             });
+  if (const Argument& scale = operands_.out_scale) {
+    const auto of_head = [&](I32 row) { return scale.input() + head_of(row) * problem_.size; };
+    out = out * load({rows(), problem_.size, of_head}, coord);
+  }
   const RowStarts starts = [&](I32 row) -> RowStart {
     return {sequence_ * tokens_ + token_of(row), head_of(row) * problem_.size};
   };

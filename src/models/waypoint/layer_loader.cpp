@@ -34,6 +34,11 @@ Floats units_for(Floats bounds) {
   return bounds;
 }
 
+Floats reciprocals(Floats values) {
+  for (float& value : values) value = 1 / value;
+  return values;
+}
+
 }  // namespace
 
 Tensor plus_one(const Tensor& table) {
@@ -179,6 +184,10 @@ void LayerLoader::load_input(const Branch& branch, const Modulation& modulation,
   if (before.growth) {
     stream = balance_stream(before.reach, modulation.scale);
     uploader_.put(before.growth, stream.growth);
+  } else if (branch.in.matrix.dtype() == DType::kI8) {
+    const Floats equalizers = column_equalizers(parts);
+    stream = {.scale = scale_columns(modulation.scale, equalizers),
+              .column_factors = reciprocals(equalizers)};
   }
   if (branch.scale) uploader_.put(branch.scale, stream.scale);
   if (branch.gate) uploader_.put(branch.gate, modulation.gate);
@@ -201,9 +210,7 @@ void LayerLoader::load_input(const Branch& branch, const Modulation& modulation,
 }
 
 void LayerLoader::load_inner_scales(const Branch& branch, const Floats& bounds) const {
-  Floats scales = units_for(bounds);
-  for (float& scale : scales) scale = 1 / scale;
-  put(branch.inner_scales, scales);
+  put(branch.inner_scales, reciprocals(units_for(bounds)));
 }
 
 void LayerLoader::load_output(const Branch& branch, const Tensor& matrix,
@@ -213,7 +220,14 @@ void LayerLoader::load_output(const Branch& branch, const Tensor& matrix,
                   bounds.empty() ? matrix : scale_columns(matrix, units_for(bounds)));
     return;
   }
-  const QuantizedRows rows = quantize_rows(matrix, units_for(bounds), branch.out.matrix.dtype());
+  Floats factors = units_for(bounds);
+  if (branch.out_equalizers) {
+    const Floats equalizers = column_equalizers({matrix}, factors);
+    put(branch.out_equalizers, equalizers);
+    factors.resize(equalizers.size(), 1);
+    std::ranges::transform(factors, equalizers, factors.begin(), std::divides());
+  }
+  const QuantizedRows rows = quantize_rows(matrix, factors, branch.out.matrix.dtype());
   uploader_.put(branch.out.matrix, rows.matrix);
   put(branch.out.scales, rows.scales);
 }

@@ -11,13 +11,6 @@ namespace {
 
 using Floats = std::vector<float>;
 
-/// What all but a few outliers stay under.
-float usual_limit(Floats values) {
-  const auto rank = values.begin() + std::ssize(values) * 97 / 100;
-  std::ranges::nth_element(values, rank);
-  return *rank;
-}
-
 /// One outlier channel would set every row's bound, and push the others below e4m3's range. So it
 /// is damped, and its column of the next matrix grows instead. That matrix has a range to keep too,
 /// but less of it is spent on slack, so it takes two thirds of the excess's octaves.

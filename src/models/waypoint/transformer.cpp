@@ -213,6 +213,7 @@ class Passes {
                                                   .scale = static_cast<float>(scaling_.scores),
                                                   .out = act_.attended.values,
                                                   .bounded = true});
+    op.out_scale = weights_.layers[index].attention.out_equalizers;
     op.out_block_scales = act_.attended.block_scales;
     op.out_squares = act_.attended.squares;
     op.fresh_pages = fresh_pages;
@@ -236,7 +237,7 @@ class Passes {
            .activation = Activation::kSilu},
           {.a_squares = squares(),
            .a_block_scales = act_.block_scales,
-           .next_scale = branch.inner_scales,
+           .next_scale = branch.out_equalizers ? branch.out_equalizers : branch.inner_scales,
            .next_a = inner.values,
            .next_block_scales = inner.block_scales,
            .next_squares = inner.squares,

@@ -52,6 +52,8 @@ LayerWeights take_layer(Arena& arena, const Weights& weights, int64_t index) {
   const auto branch = [&](const Linear& in, const Linear& out, int64_t scaled_channels) {
     Branch taken{.in = in, .out = out};
     if (scaled_channels > 0) taken.inner_scales = arena.take(DType::kF32, {1, scaled_channels});
+    if (out.matrix.dtype() == DType::kI8)
+      taken.out_equalizers = arena.take(DType::kF32, {1, out.matrix.extent(1)});
     if (bounded) taken.growth = arena.take(DType::kF32, {passes, 1});
     return taken;
   };
@@ -80,7 +82,7 @@ LayerWeights take_layer(Arena& arena, const Weights& weights, int64_t index) {
   if (config.value_residual && index > 0) layer.value_mix = arena.take(DType::kF32, {1});
   if (config.sees_controls(index)) {
     layer.control = mlp(d);
-    if (bounded) layer.control.scale = arena.take(DType::kF32, {passes, d});
+    if (layer.control.in.scales) layer.control.scale = arena.take(DType::kF32, {passes, d});
   }
   return layer;
 }

@@ -21,13 +21,15 @@ struct Linear {
 /// `in` gets r ((x (1 + s)) W^T) + b W^T, for a scalar r in each row. So the op that makes x
 /// applies `scale`, and `in` adds `bias`.
 struct Branch {
-  Tensor scale;  // 1 + s. If `in` is bounded it is always present, as `StreamScales` has it.
+  Tensor
+      scale;  // 1 + s. Always present if `in` is bounded or i8, whose columns undo a factor in it.
   Linear in;
   Tensor bias;  // b W^T
   /// If present, powers of two that bring the channels of f's result within e4m3's range. They are
   /// undone in the columns of `out`. The norm bounds what `in` can give, so they hold for any x.
   Tensor inner_scales;
   Linear out;
+  Tensor out_equalizers;  // If `out` is i8: they multiply f's result, and its columns undo them.
   Tensor gate;
   Tensor growth;  // As `StreamScales` has it, if `out` is bounded.
 };

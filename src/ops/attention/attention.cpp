@@ -45,6 +45,7 @@ void check_bounded(const Validator& check, const Attention& op) {
     check.that(is_transposed(op.values), "'values' of e4m3 must be transposed");
   }
   const Tensor rows = op.out.reshape({check["B"] * check["S"], check["H"] * check["D"]});
+  check("out_scale").shape({1, rows.extent(1)}).aligned();
   check("out_block_scales").block_scales_of("out", rows);
   if (op.out.dtype() == DType::kI8) check.required("out_block_scales");
   if (op.out_block_scales) check("keys").extent_multiple(3, kColumnsPerBlockScale);
@@ -53,7 +54,8 @@ void check_bounded(const Validator& check, const Attention& op) {
 }
 
 void check_online(const Validator& check, const Attention& op) {
-  check.that(!op.out_block_scales && !op.out_squares, "only bounded scores write more than 'out'");
+  check.that(!op.out_scale && !op.out_block_scales && !op.out_squares,
+             "only bounded scores have an epilogue");
   for (const char* name : {"queries", "keys", "values", "out"}) {
     check(name).any_float().contiguous(3);
     if (check.runs_kernels()) check(name).aligned(3);
@@ -71,7 +73,8 @@ void check_online(const Validator& check, const Attention& op) {
 
 void run(Queue& queue, const Attention& op) {
   const Validator check(
-      queue, signature_of(op).with({{"out_block_scales", op.out_block_scales, "optional out"},
+      queue, signature_of(op).with({{"out_scale", op.out_scale, "optional f32 contiguous"},
+                                    {"out_block_scales", op.out_block_scales, "optional out"},
                                     {"out_squares", op.out_squares, "optional out"},
                                     {"upcoming", op.upcoming, "optional any"}}));
   check.that(check["Hkv"] > 0 && check["H"] % check["Hkv"] == 0,

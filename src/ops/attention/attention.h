@@ -21,6 +21,7 @@ struct Attention : SequenceAttention {
   ///     e4m3          e4m3    -9.5..9.5      v transposed, and where `suits_fp8_attention`
   bool is_bounded = false;
   // The rest are optional, need `is_bounded`, and see `out` as [B S, H D].
+  Tensor out_scale;         // f32 [1, H D]. It multiplies the result.
   Tensor out_block_scales;  // As `next_block_scales` in `Gemm`. A head must be whole blocks.
   Tensor out_squares;       // The square sums of `out`.
   /// If positive, no kernel of the same graph writes the table or the lengths, or any page but the

@@ -105,9 +105,11 @@ struct AttentionSpec {
     if (out == kE4m3)
       whole.out_squares =
           make.square_sums("out_squares", kF32, square_sums_shape(rows[0], rows[1]));
-    if (out == kI8)
+    if (out == kI8) {
+      whole.out_scale = make.random(kF32, {1, rows[1]}, bell(1, 0.1));
       whole.out_block_scales =
           make.output("block_scales", kF32, block_scales_shape(rows[0], rows[1]));
+    }
     return whole;
   }
 };

@@ -155,6 +155,7 @@ void attend(const Attention& op, int64_t sequence, int64_t key_head, int64_t fir
     const int64_t row = sequence * op.queries.extent(1) + first_token + i;
     for (int64_t head = key_head * group; head < (key_head + 1) * group; ++head) {
       const std::span<float> out = softmax.finish(i * group + head % group, end_for(i) > 0);
+      if (op.out_scale) host::multiply(out, host::floats_at(op.out_scale, 0, head * size));
       if (op.out_squares) host::store_square_sums(out, op.out_squares, row, head * size);
       if (op.out_block_scales) host::scale_blocks(out, op.out_block_scales, row, head * size);
       host::store(out, heads, head);

@@ -8,16 +8,11 @@
 namespace quark::ops {
 namespace {
 
-AttentionOperands operands_of(const Arguments& arguments) {
-  return {arguments["queries"],          arguments["keys"],        arguments["values"],
-          arguments["block_table"],      arguments["lengths"],     arguments.scalar("log2_scale"),
-          arguments.integer("window"),   arguments["upcoming"],    arguments["out"],
-          arguments["out_block_scales"], arguments["out_squares"], arguments["parts"],
-          arguments["statistics"]};
-}
-
-void attention_kernel(const Arguments& arguments, const AttentionPlan& plan) {
-  attention(plan, operands_of(arguments));
+void attention_kernel(const Arguments& given, const AttentionPlan& plan) {
+  attention(plan, {given["queries"], given["keys"], given["values"], given["block_table"],
+                   given["lengths"], given.scalar("log2_scale"), given.integer("window"),
+                   given["upcoming"], given["out"], given["out_scale"], given["out_block_scales"],
+                   given["out_squares"], given["parts"], given["statistics"]});
 }
 
 void merge_kernel(const Arguments& arguments, const int& most_parts) {
@@ -91,6 +86,7 @@ void detail::launch_kernel(Queue& queue, const Attention& op) {
                     {"block_table", op.block_table, "[M, M]"},
                     {"lengths", op.lengths, "[M]"},
                     {"window", op.window},
+                    {"out_scale", op.out_scale},
                     {"out_block_scales", op.out_block_scales},
                     {"out_squares", op.out_squares},
                     {"upcoming", op.upcoming}}),
