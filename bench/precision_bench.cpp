@@ -3,14 +3,13 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
-#include <cmath>
 #include <cstdio>
 #include <numeric>
 #include <string>
 #include <vector>
 
 #include "core/format.h"
-#include "engine/stepper.h"
+#include "engine/precision_trial.h"
 #include "io/controls.h"
 #include "io/image.h"
 #include "quark/engine/engine.h"
@@ -31,12 +30,6 @@ struct Step {
   Frames frames;
 };
 
-double psnr(const Frames& a, const Frames& b) {
-  double squares = 0;
-  for (size_t i = 0; i < a.rgb.size(); ++i) squares += std::pow(a.rgb[i] - b.rgb[i], 2);
-  return 10 * std::log10(255.0 * 255 * static_cast<double>(a.rgb.size()) / squares);
-}
-
 class Player {
  public:
   explicit Player(const ModelOptions& options)
@@ -55,13 +48,7 @@ class Player {
     return {control, stepper_.latent(0), stepper_.frames(0)};
   }
 
-  /// Puts another frame in the latest one's place. The decoder keeps what it has seen.
-  void replace_latest(const Step& other) {
-    world_.pending.reset();
-    --world_.frame;
-    stepper_.set_latent(other.latent);
-    stepper_.run(engine::kAppendLatent, world_, other.control);
-  }
+  void replace_latest(const Step& other) { stepper_.replace_latest(world_, other.latent); }
 
  private:
   engine::Stepper stepper_;
@@ -81,7 +68,7 @@ void run(const Options& options) {
     Player player({.device = options.device, .target = options.target, .quant = quant});
     std::vector<double> decibels;
     for (const Step& expected : reference) {
-      decibels.push_back(psnr(player.step(expected.control).frames, expected.frames));
+      decibels.push_back(engine::psnr(player.step(expected.control).frames, expected.frames));
       player.replace_latest(expected);
     }
     fmt::print("{}: PSNR over {} steps is {:.1f} dB on average, and {:.1f} at worst\n", quant,

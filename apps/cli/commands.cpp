@@ -1,13 +1,11 @@
 // The commands that only call the engine and print what it returns.
 #include "commands.h"
 
-#include <algorithm>
 #include <filesystem>
 #include <system_error>
 
 #include "core/check.h"
 #include "core/utf8.h"
-#include "diagnostics/golden.h"
 #include "diagnostics/kernel_listing.h"
 #include "diagnostics/synth.h"
 #include "platform/files.h"
@@ -22,20 +20,6 @@ namespace fs = std::filesystem;
 void synth(const SynthOptions& options, const Progress& progress) {
   diagnostics::write_synthetic_model(options.config, options.seed, options.output, progress);
   print_result(fmt::format("Wrote a model with synthetic weights to {}", to_utf8(options.output)));
-}
-
-bool check(const fs::path& case_folder, const ModelOptions& model_options) {
-  const diagnostics::GoldenReport report =
-      diagnostics::play_golden_case(case_folder, model_options);
-  for (const diagnostics::GoldenResult& result : report.results) {
-    print_result(fmt::format("{:<16} {:<16} {:.2e}  allowed {:.0e}  {}", result.name,
-                             result.measure, result.error, result.tolerance,
-                             result.passed() ? "ok" : "FAILED"));
-  }
-  const bool passed = std::ranges::all_of(report.results, &diagnostics::GoldenResult::passed);
-  print_result(fmt::format("{} {} on {}", to_utf8(case_folder), passed ? "passed" : "FAILED",
-                           report.device));
-  return passed;
 }
 
 void compile(const CompileOptions& options, const ModelOptions& model_options) {

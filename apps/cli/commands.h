@@ -56,8 +56,15 @@ struct SynthOptions {
 };
 void synth(const SynthOptions& options, const Progress& progress);
 
-/// Whether every result is within its tolerance.
-bool check(const std::filesystem::path& case_folder, const ModelOptions& model_options);
+struct CheckOptions {
+  Job::Path case_folder;
+  std::optional<std::string> model;
+  Job::Path image;
+  int steps = 8;
+  bool json = false;
+};
+/// Whether it passed.
+bool check(const CheckOptions& options, const ModelOptions& model_options);
 
 struct BenchOptions {
   std::string preset = "360p";

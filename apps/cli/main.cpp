@@ -107,7 +107,8 @@ void add_preset(CLI::App& command, std::string& preset) {
 void add_quant(CLI::App& command, ModelOptions& model) {
   command
       .add_option("--quant", model.quant,
-                  "The precision of GPU kernels: bf16 (default), int8, fp8 (RTX 40 on), or auto.\n"
+                  "The precision of GPU kernels: bf16 (default), int8, fp8 (RTX 40 on), or auto,\n"
+                  "which measures them on first use.\n"
                   "Parts may follow, or stand alone: int8,accumulate=f16 or linear=fp8")
       ->type_name("MODE");
 }
@@ -277,13 +278,25 @@ class CommandLine {
   }
 
   void add_check() {
-    CLI::App& command = add("check", "Compare a device's results with a golden case's",
-                            "It prints each error, and exits with 1 if one is past its tolerance.\n"
-                            "Example: quark check tests/golden/tiny-sharp --device cuda");
-    add_path(command, "case", "DIR", case_folder_, "A folder with expected.safetensors")
-        ->required();
+    CLI::App& command = add(
+        "check", "Check a device against a golden case, or a model in each precision",
+        "For a case, it prints each error, and exits with 1 if one is past its tolerance.\n"
+        "For a model, it compares each mode with bf16, and exits with 1 if bf16 itself is wrong.\n"
+        "Examples: quark check tests/golden/tiny-sharp --device cuda\n"
+        "          quark check --model Overworld/Waypoint-1.5-1B --image photo.jpg");
+    CLI::Option* golden =
+        add_path(command, "case", "DIR", check_.case_folder, "A folder with expected.safetensors");
+    CLI::Option* model = add_path(command, "--model", "MODEL", check_.model,
+                                  "In place of a case: a model's folder, or its name on the Hub")
+                             ->excludes(golden);
+    add_path(command, "--image", "FILE", check_.image,
+             "The picture or clip to go on from (default: the model's seed.png)")
+        ->needs(model);
+    add_number(command, "--steps", check_.steps, 1, 64, "Steps to compare (default: 8)")
+        ->needs(model);
+    command.add_flag("--json", check_.json, "Print one line of JSON")->needs(model);
     add_device_options(command, model_);
-    command.callback([this] { status_ = check(case_folder_, model_) ? kSuccess : kCheckFailed; });
+    command.callback([this] { status_ = check(check_, model_) ? kSuccess : kCheckFailed; });
   }
 
   void add_bench() {
@@ -334,12 +347,12 @@ class CommandLine {
   }
 
   CLI::App app_{"", "quark"};
-  ModelOptions model_{.progress = show_progress};
+  ModelOptions model_{.progress = show_progress, .notify = print_note};
   GenerateOptions generate_;
   ServeOptions serve_;
   PullOptions pull_;
   SynthOptions synth_;
-  std::filesystem::path case_folder_;
+  CheckOptions check_;
   BenchOptions bench_;
   TuneOptions tune_;
   CompileOptions compile_;

@@ -48,7 +48,7 @@ Latent to_latent(const Given<float, 3>& array) {
 
 Executor load(const fs::path& folder, const std::string& device, const std::string& quant,
               const std::string& overrides, bool load_weights, bool tune, int max_worlds,
-              bool for_latency, Progress progress) {
+              bool for_latency, Notify notify, Progress progress) {
   // Dropped after loading: a later call would want the GIL while it holds the executor's lock.
   const auto told = std::make_shared<Progress>(std::move(progress));
   const ModelOptions options{
@@ -60,7 +60,8 @@ Executor load(const fs::path& folder, const std::string& device, const std::stri
           },
       .config_overrides = overrides,
       .load_weights = load_weights,
-      .tune = tune};
+      .tune = tune,
+      .notify = std::move(notify)};
   return Executor(Model(folder, options), max_worlds,
                   for_latency ? Schedule::kLatency : Schedule::kThroughput);
 }

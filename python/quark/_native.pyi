@@ -31,6 +31,7 @@ def load(
     tune: bool,
     max_worlds: int,
     for_latency: bool,
+    notify: Callable[[str], None],
     progress: Callable[[str, int, int], None],
     /,
 ) -> Executor: ...

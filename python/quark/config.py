@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from quark.errors import InputError
@@ -13,7 +13,7 @@ from quark.errors import InputError
 _FORMATS = ("bf16", "fp8", "int8", "auto")
 _CHOICES = {
     "linear": _FORMATS,
-    "kv_cache": ("bf16", "fp8", "auto"),
+    "kv_cache": _FORMATS,
     "attn_compute": _FORMATS,
     "moe": _FORMATS,
     "accumulate": ("f32", "f16"),
@@ -23,20 +23,22 @@ _ALIASES = {"fp8w8a8": "fp8", "intw8a8": "int8"}
 
 @dataclass(frozen=True)
 class QuantConfig:
-    """The precision of each part of the transformer: "bf16", "fp8", or but for the cache "int8"."""
+    """The precision of each part of the transformer: "bf16", "fp8" or "int8"."""
 
     linear: str = "bf16"
     kv_cache: str = "bf16"
     attn_compute: str = "bf16"
     moe: str = "bf16"
-    """Of expert layers, if there are any. The mode "int8" leaves them in bf16."""
+    """Of expert layers, if there are any."""
     accumulate: str = "f32"
     """Or "f16", for short runs of products of halves, which GeForce cards sum twice as fast."""
+    bf16_layers: tuple[int, ...] = ()
+    """Layers that stay wholly in bf16, counted from 0."""
 
     def __post_init__(self) -> None:
-        for part, value in asdict(self).items():
-            if value not in _CHOICES[part]:
-                choices = " or ".join(map(repr, _CHOICES[part]))
+        for part, allowed in _CHOICES.items():
+            if (value := getattr(self, part)) not in allowed:
+                choices = " or ".join(map(repr, allowed))
                 raise InputError(f"quant's {part} must be {choices}, but is {value!r}")
 
     @classmethod
@@ -49,12 +51,15 @@ class QuantConfig:
         if mode not in _FORMATS:
             mode, rest = "bf16", [first, *rest]
         chosen = {part: value for part, _, value in (item.partition("=") for item in rest)}
-        if len(chosen) < len(rest) or not set(chosen) <= set(_CHOICES):
+        has_repeats = len(chosen) < len(rest)
+        layers = chosen.pop("bf16_layers").split("+") if "bf16_layers" in chosen else []
+        if has_repeats or not set(chosen) <= set(_CHOICES) or not all(map(str.isdecimal, layers)):
             raise InputError(
                 f"unknown quant {quant!r}: give None, 'bf16', 'fp8', 'int8', 'auto', a "
                 "QuantConfig, or a list such as 'linear=fp8,kv_cache=bf16'"
             )
-        return cls(**_parts_of(mode) | {"moe": mode} | chosen)
+        parts = _parts_of(mode, chosen.get("attn_compute", mode)) | {"moe": mode} | chosen
+        return cls(**parts, bf16_layers=tuple(map(int, layers)))
 
     def native(self) -> str:
         """By its mode's name where it can, since a mode adapts to the model's shapes."""
@@ -64,11 +69,15 @@ class QuantConfig:
             mode = self.linear
         others = [f"{part}={own}" for part, own in parts.items() if own != _parts_of(mode)[part]]
         others += [f"moe={self.moe}"] * (self.moe != mode)
+        if self.bf16_layers:
+            others.append("bf16_layers=" + "+".join(map(str, self.bf16_layers)))
         return ",".join([mode, *others, f"accumulate={self.accumulate}"])
 
 
-def _parts_of(mode: str) -> dict[str, str]:
-    return {"linear": mode, "kv_cache": "bf16" if mode == "int8" else mode, "attn_compute": mode}
+def _parts_of(mode: str, attention: str | None = None) -> dict[str, str]:
+    """The cache is int8 only where attention is."""
+    cache = "bf16" if mode == "int8" and attention not in (None, mode) else mode
+    return {"linear": mode, "kv_cache": cache, "attn_compute": mode}
 
 
 Quant = str | QuantConfig | None

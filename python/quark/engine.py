@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import logging
 import numbers
 import os
 import threading
@@ -11,6 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -83,7 +85,10 @@ class Model:
             demo_model_folder() if model_uri is None else model_uri, text, load_weights
         )
         options = (wanted, precision.native(), text, load_weights, tune, max_worlds, for_latency)
-        self._executor = interruptibly(lambda tell: _native.load(folder, *options, tell), progress)
+        note = partial(logging.getLogger("quark").warning, "%s")
+        self._executor = interruptibly(
+            lambda tell: _native.load(folder, *options, note, tell), progress
+        )
 
         info = self._executor.info()
         self.device: str = info.device

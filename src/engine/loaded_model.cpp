@@ -5,7 +5,10 @@
 #include <utility>
 
 #include "core/check.h"
+#include "engine/auto_quant.h"
+#include "engine/room.h"
 #include "models/file_checkpoint.h"
+#include "ops/checked_device.h"
 #include "tuning/cache.h"
 
 namespace quark::engine {
@@ -69,24 +72,39 @@ void check_diffusers_copy(const Checkpoint& transformer, const io::Config& confi
   }
 }
 
+std::string fingerprint_of(const Checkpoint& transformer, const Checkpoint& autoencoder) {
+  const std::string identity = transformer.identity() + autoencoder.identity();
+  return io::to_hex(io::digest_of(std::as_bytes(std::span(identity))));
+}
+
 }  // namespace
 
 ModelPointer load_model(const io::Config& config, const Checkpoint& transformer,
                         const Checkpoint& autoencoder, const ModelOptions& options) {
-  auto model = std::make_shared<LoadedModel>();
-  model->device = open_device(options.device, options.target);
-  const auto precision = waypoint::Precision::choose(options.quant, *model->device, config);
-  // The small one first, so that a fault in it shows at once.
-  model->autoencoder =
-      taehv::load_weights(*model->device, config.channels, autoencoder, precision.f16_accum);
-  model->transformer =
-      waypoint::load_weights(*model->device, config, precision, transformer, options.progress);
-  model->info = describe(*model->device, config, precision);
-  const std::string identity = transformer.identity() + autoencoder.identity();
-  model->fingerprint = io::to_hex(io::digest_of(std::as_bytes(std::span(identity))));
-  model->progress = one_at_a_time(options.progress);
-  model->choices = tuning::read_choices(model->device->info());
-  return model;
+  const std::shared_ptr<Device> device =
+      ops::open_checked_device(options.device, options.target, options.notify);
+  const ModelLoader load = [&](const std::string& quant) -> ModelPointer {
+    const auto precision = waypoint::Precision::choose(quant, *device, config);
+    require_room(*device, config, precision.to_string());
+    auto model = std::make_shared<LoadedModel>();
+    model->device = device;
+    // The small one first, so that a fault in it shows at once.
+    model->autoencoder =
+        taehv::load_weights(*device, config.channels, autoencoder, precision.f16_accum);
+    model->transformer =
+        waypoint::load_weights(*device, config, precision, transformer, options.progress);
+    model->info = describe(*device, config, precision);
+    model->fingerprint = fingerprint_of(transformer, autoencoder);
+    model->progress = one_at_a_time(options.progress);
+    model->choices = tuning::read_choices(device->info());
+    return model;
+  };
+  const std::string_view mode = std::string_view(options.quant).substr(0, options.quant.find(','));
+  if (mode != "auto" || !device->info().is_gpu() || modes_for(*device, config).size() == 1)
+    return load(options.quant);
+  return load_automatically(
+      *device, config, std::string_view(options.quant).substr(mode.size()), load,
+      [&] { return fingerprint_of(transformer, autoencoder); }, options.notify);
 }
 
 ModelPointer load_model(const ModelFiles& files, const ModelOptions& options) {

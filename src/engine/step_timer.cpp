@@ -24,21 +24,26 @@ double quantile(std::vector<double> samples, double share) {
   return samples[static_cast<size_t>(std::ceil(share * static_cast<double>(samples.size()))) - 1];
 }
 
+/// Of unit variance, as real keys are: a GPU draws less power on zeros, and then clocks higher.
+std::vector<std::byte> random_page(const Tensor& like) {
+  const float unit = like.dtype() == DType::kI8 ? 16 : 1;
+  const std::vector<float> values =
+      synthetic_values("cache", kSeed, like.element_count(), unit * std::numbers::sqrt3_v<float>);
+  std::vector<std::byte> page(like.span_bytes());
+  convert_elements(values.data(), DType::kF32, page.data(), like.dtype(), std::ssize(values));
+  return page;
+}
+
 }  // namespace
 
 void fill_cache(Stepper& stepper) {
-  const std::vector<waypoint::LayerCache>& cache = stepper.workspace().cache;
-  for (const auto part : {&waypoint::LayerCache::keys, &waypoint::LayerCache::values}) {
-    const Tensor first = (cache.front().*part).select(0, 0);
-    // Of unit variance, as real keys are: a GPU draws less power on zeros, and then clocks higher.
-    const float unit = first.dtype() == DType::kI8 ? 16 : 1;
-    const std::vector<float> values = synthetic_values("cache", kSeed, first.element_count(),
-                                                       unit * std::numbers::sqrt3_v<float>);
-    std::vector<std::byte> page(first.span_bytes());
-    convert_elements(values.data(), DType::kF32, page.data(), first.dtype(), std::ssize(values));
-    for (const waypoint::LayerCache& layer : cache) {
-      for (int64_t index = 0; index < layer.keys.extent(0); ++index)
-        stepper.stream().upload((layer.*part).select(0, index).spanned_bytes(), page);
+  std::map<DType, std::vector<std::byte>> pages;
+  for (const waypoint::LayerCache& layer : stepper.workspace().cache) {
+    for (const Tensor& pool : {layer.keys, layer.values}) {
+      std::vector<std::byte>& page = pages[pool.dtype()];
+      if (page.empty()) page = random_page(pool.select(0, 0));
+      for (int64_t index = 0; index < pool.extent(0); ++index)
+        stepper.stream().upload(pool.select(0, index).spanned_bytes(), page);
     }
   }
 }

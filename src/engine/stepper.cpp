@@ -139,6 +139,18 @@ void Stepper::run(Program program, WorldState& world, const Control& control) {
   run(program, {&worlds, 1}, {&control, 1});
 }
 
+void Stepper::probe(WorldState& world, const Control& control, const waypoint::Probe& probe) {
+  commit_pending(std::array{&world});
+  run({.noise = true}, world, control);
+  const tuning::Chooser tuned(choices_);
+  waypoint::denoise(*stream_, model_->transformer, memory_.transformer, table_.inputs(1),
+                    memory_.latents.slice(0, 0, 1), 1, probe);
+}
+
+void Stepper::replace_latest(WorldState& world, const Latent& latent) {
+  upload(*stream_, latest_latent(world), latent.values);
+}
+
 void Stepper::commit_pending(std::span<WorldState* const> worlds) {
   std::vector<waypoint::StepRow> rows;
   for (const WorldState* world : worlds) {
@@ -211,7 +223,7 @@ std::vector<StatePart> Stepper::parts_of(const WorldState& world) const {
       parts.push_back(std::move(part));
     };
     const waypoint::LayerCache& cache = memory_.transformer.cache[layer];
-    add_pages("keys", cache.keys, waypoint::cached_key_scale(weights), {});
+    add_pages("keys", cache.keys, waypoint::cached_key_scale(weights, layer), {});
     add_pages("values", cache.values, 1, weights.layers[layer].attention.inner_scales);
   }
   return parts;

@@ -105,6 +105,11 @@ class Stepper {
   /// advances without a commit, pending frames are committed first.
   void run(Program program, std::span<WorldState* const> worlds, std::span<const Control> controls);
   void run(Program program, WorldState& world, const Control& control = {});
+  /// Denoises the world's next frame outside any graph, so that `probe` may wait for the stream.
+  /// The world stays at its frame.
+  void probe(WorldState& world, const Control& control, const waypoint::Probe& probe);
+  /// Puts another latent in the latest frame's place. The decoder keeps what it has seen.
+  void replace_latest(WorldState& world, const Latent& latent);
   /// Queues the commits of those of the worlds that have one pending.
   void commit_pending(std::span<WorldState* const> worlds);
   /// A slot must be reset before its first use, too.

@@ -75,6 +75,7 @@ constexpr std::array<OpInfo, kOpCodeCount> kOps = {{
 
     {kShuffleXor,    "shuffle_xor",    "T -> T", kWords, "mask"},
     {kShuffleLane,   "shuffle_lane",   "T -> T", kWords, "lane"},
+    {kShuffleQuad,   "shuffle_quad",   "T i32 -> T", kWords, "", kNone, kCuda},
     {kBarrier,       "barrier",        "->", 0, "id threads", kOrdered},
     {kBarrierArrive, "barrier_arrive", "->", 0, "id threads", kOrdered, kCuda},
 
@@ -108,9 +109,9 @@ constexpr std::array<OpInfo, kOpCodeCount> kOps = {{
     {kGridWait,         "grid_wait",         "->", 0, "", kOrdered, kClusters},
     {kLaunchDependents, "launch_dependents", "->", 0, "", kOrdered, kClusters},
 
-    {kWgmmaShared,    "wgmma_shared",    "shared shared f32* -> f32*", 0,
+    {kWgmmaShared,    "wgmma_shared",    "shared shared any* -> any*", 0,
                                          "element transposed extension", kOrdered, kWgmma},
-    {kWgmmaRegisters, "wgmma_registers", "shared T T T T f32* -> f32*", kPacked,
+    {kWgmmaRegisters, "wgmma_registers", "shared T T T T any* -> any*", kPacked,
                                          "element transposed extension", kOrdered, kWgmma},
     {kWgmmaFence,     "wgmma_fence",     "->", 0, "", kOrdered, kWgmma},
     {kWgmmaCommit,    "wgmma_commit",    "->", 0, "", kOrdered, kWgmma},

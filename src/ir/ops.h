@@ -73,6 +73,7 @@ enum class OpCode : uint8_t {
   // All 32 lanes must take part in these, and in every matrix op and barrier.
   kShuffleXor,     // value -> the value of lane ^ mask [mask]
   kShuffleLane,    // value -> the value of one lane [lane]
+  kShuffleQuad,    // value, i -> the value of lane 4 (lane / 4) + i % 4
   kBarrier,        // Arrives and waits until that many threads have arrived. [id, threads]
   kBarrierArrive,  // Arrives and goes on. [id, threads]
 
@@ -127,13 +128,13 @@ enum class OpCode : uint8_t {
   kGridWait,          // Until that kernel has finished and its writes are visible.
   kLaunchDependents,  // Lets the next kernel start.
 
-  // wgmma.m64nN with f32 sums, over 32 bytes of k: N is twice the number of results, and without
-  // `c` the product stands alone. An operand in shared memory is rows of 128 bytes under the
-  // 128-byte swizzle; its pointer is the unswizzled address of its first element, in a row that is
-  // a multiple of 8. `element` is its Type: f16, bf16 or e4m3. Rows of `b` are columns of the
-  // product. For halves they may instead be steps of k: `b` is then transposed, and its columns
-  // from 64 on, up to 64 more, lie `extension` bytes after the first. Until a wait retires the op,
-  // only further wgmma ops may touch the registers of `a`, `c` and `d`.
+  // wgmma.m64nN over 32 bytes of k, with sums of f32, or of i32 for i8. N is twice the number of
+  // results, and without `c` the product stands alone. An operand in shared memory is rows of 128
+  // bytes under the 128-byte swizzle; its pointer is the unswizzled address of its first element,
+  // in a row that is a multiple of 8. `element` is its Type: f16, bf16, e4m3 or i8. Rows of `b` are
+  // columns of the product. For halves they may instead be steps of k: `b` is then transposed, and
+  // its columns from 64 on, up to 64 more, lie `extension` bytes after the first. Until a wait
+  // retires the op, only further wgmma ops may touch the registers of `a`, `c` and `d`.
   //
   // With fp8, each product and `c` is cut off 13 bits below the largest of them, and so is the sum.
   kWgmmaShared,     // a, b, c... -> d... [element, transposed, extension]

@@ -16,7 +16,7 @@ enum class Capability : uint8_t {
   kFp8,              // Conversions and MMAs of fp8.
   kClusters,         // Clusters, mbarriers, TMA and PDL.
   kWgmma,            // wgmma and setmaxnreg.
-  kBlockScaledMma,   // mma.sync on NVFP4.
+  kBlockScaledMma,   // mma.sync with block scales, on NVFP4 and fp8.
   kSimdgroupMatrix,  // Metal's MMA.
 };
 

@@ -304,17 +304,26 @@ class Verifier {
     expect(columns >= 8 && columns <= 256 && columns % 8 == 0, &op,
            "N is a multiple of 8 up to 256, got {}", columns);
     const auto element = static_cast<Type>(op.attributes[0]);
-    const bool bytes = is_fp8(element);
-    expect(bytes || element == Type::kF16 || element == Type::kBf16, &op, "b is f16, bf16 or fp8");
+    const bool is_integer = element == Type::kI8;
+    const bool bytes = is_fp8(element) || is_integer;
+    expect(bytes || element == Type::kF16 || element == Type::kBf16, &op,
+           "b is f16, bf16, fp8 or i8");
+    expect(!is_integer || columns <= 32 || columns % 16 == 0, &op,
+           "for i8, an N above 32 is a multiple of 16, got {}", columns);
     expect(op.attributes[1] == 0 || op.attributes[1] == 1, &op, "transposed is 0 or 1");
     expect(op.attributes[1] == 0 || (!bytes && columns >= 64 && columns <= 128), &op,
            "a transposed b needs halves, and N from 64 to 128, got {}", columns);
-    expect(op.code == OpCode::kWgmmaShared || is_fp8(op.operands[1].type) == bytes, &op,
-           "cannot multiply fp8 with halves");
-    expect(op.operands[1].type != Type::kI8x4, &op, "cannot multiply i8");
+    const Type left = op.operands[1].type;
+    expect(op.code == OpCode::kWgmmaShared ||
+               (is_fp8(left) == is_fp8(element) && (left == Type::kI8x4) == is_integer),
+           &op, "cannot multiply {} with {}", name_of(left), name_of(element));
     const size_t added = accumulators(op).size();
     expect(added == 0 || added == op.results.size(), &op, "has {} accumulators for {} results",
            added, op.results.size());
+    const Type sum = is_integer ? Type::kI32 : Type::kF32;
+    expect(types_of(op.results) == Types(op.results.size(), sum) &&
+               types_of(accumulators(op)) == Types(added, sum),
+           &op, "the sums of {} are {}", name_of(element), name_of(sum));
   }
 
   void check_region_types(const Op& op) const {

@@ -3,9 +3,18 @@
 // *Square sums* spare a norm between two ops a kernel of its own: the first op writes each row's
 // sums of squares, and the second adds them up.
 //
-// An activation in i8 has *block scales*, in f32: each block's largest magnitude, over 127. An
-// epilogue sees a whole block, and an outlier costs only its own block precision. That of a block
-// with anything not finite is NaN.
+// An activation in i8 has *block scales*, in bf16, since an epilogue sees a whole block of 64
+// columns but not a whole row. Each whole block is first *rotated*: multiplied by Sylvester's
+// Hadamard matrix over 8, which spreads an outlier across it. A weight that is rotated too undoes
+// that. The scale is then the block's largest magnitude over 127, or NaN if anything in it is not
+// finite.
+//
+// On a device its bytes hold each number plus 128, which saves the GEMM an instruction for each
+// four.
+//
+// A GEMM *requantises* such an A to its row's largest scale, so that it can sum all of K in
+// integers. It rounds each block's ratio to that scale to 128ths, and each product to the nearest
+// integer, with ties going up.
 //
 // The numbers of a warp's rows lie together, in the order of its lanes. A store that fills only
 // part of a 32-byte sector costs many times more than one that fills it.
@@ -33,6 +42,10 @@ Index square_sum_index(Index row, Index part, int parts) {
 
 inline constexpr int kColumnsPerBlockScale = 64;
 inline constexpr float kLargestI8 = 127;
+inline constexpr float kByteOffset = 128;
+inline constexpr float kRatioSteps = 128;
+/// With more, a sum of products of i8 could overflow.
+inline constexpr int64_t kMostI8Terms = (int64_t{1} << 17) - 1;
 /// The scale of a row or a block of zeros.
 inline constexpr float kSmallestScale = 0x1p-100F;
 

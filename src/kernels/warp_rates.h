@@ -19,10 +19,16 @@ inline constexpr int kMostRegisters = 232;
 class WarpRates {
  public:
   explicit WarpRates(const ir::Target& target)
-      : is_geforce_(target.architecture->is_geforce), shared_bytes_(target.max_shared_bytes) {}
+      : is_geforce_(target.architecture->is_geforce),
+        is_block_scaled_(target.has(ir::Capability::kBlockScaledMma)),
+        shared_bytes_(target.max_shared_bytes) {}
 
   /// For each instruction, when its four tensor cores are busy.
-  double mma_cycles(bool sums_in_f32) const { return is_geforce_ ? (sums_in_f32 ? 8 : 4) : 1.6; }
+  double mma_cycles(DType operands, bool f16_accum = false) const {
+    const bool has_full_rate =
+        f16_accum || operands == DType::kI8 || (operands == DType::kE4m3 && is_block_scaled_);
+    return is_geforce_ ? (has_full_rate ? 4 : 8) : 1.6;
+  }
   /// When all multiprocessors read the L2 cache at once.
   double fetch_cycles(double bytes) const { return bytes / (is_geforce_ ? 18 : 50); }
   static double shared_cycles(double bytes) { return bytes / 128; }
@@ -36,6 +42,7 @@ class WarpRates {
 
  private:
   bool is_geforce_;
+  bool is_block_scaled_;
   int shared_bytes_;
 };
 

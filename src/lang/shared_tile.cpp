@@ -23,10 +23,10 @@ SharedTile SharedTile::row_range(I32 first, int count) const {
   return {base.advanced(first, columns), count, columns};
 }
 
-Pointer SharedTile::chunk_at(I32 row, I32 chunk) const {
+I32 SharedTile::offset_of(I32 row, I32 chunk) const {
   // The banks span 8 chunks, so shorter rows lie side by side in them.
   const int side_by_side = std::max(1, 8 * chunk_columns() / columns);
-  return base + (row * columns + (chunk ^ (row % 8 / side_by_side)) * chunk_columns());
+  return row * columns + (chunk ^ (row % 8 / side_by_side)) * chunk_columns();
 }
 
 void SharedTile::fill_spare_rows_with_ones(int stages) const {

@@ -26,7 +26,8 @@ struct SharedTile {
   /// For `wgmma`, which finds the permutation from the address.
   SharedTile from_column(int first) const { return {base + first, rows, columns}; }
   int chunk_columns() const { return kChunkBytes / size_of(base.dtype); }
-  Pointer chunk_at(I32 row, I32 chunk) const;
+  I32 offset_of(I32 row, I32 chunk) const;
+  Pointer chunk_at(I32 row, I32 chunk) const { return base + offset_of(row, chunk); }
   Pointer at(I32 row, I32 column) const {
     return chunk_at(row, column / chunk_columns()) + column % chunk_columns();
   }

@@ -17,6 +17,12 @@ Scalar<T> shuffle_from(Scalar<T> x, int lane, Location where = Location::current
   return Scalar<T>(emit(ir::OpCode::kShuffleLane, {x.ir()}, {T}, {lane}, where)[0]);
 }
 
+/// The value of that one of the four lanes that share this one's row of a tile. NVIDIA alone.
+template <ir::Type T>
+Scalar<T> shuffle_in_quad(Scalar<T> x, I32 lane, Location where = Location::current()) {
+  return Scalar<T>(emit(ir::OpCode::kShuffleQuad, {x.ir(), lane.ir()}, {T}, {}, where)[0]);
+}
+
 /// Named barriers, from 1 to 15, for `threads` of the block.
 void barrier_wait(int id, int threads, Location where = Location::current());
 void barrier_arrive(int id, int threads, Location where = Location::current());

@@ -6,22 +6,6 @@
 #include "quark/lang/math.h"
 
 namespace quark::lang {
-namespace {
-
-Tile reduce_rows(const Tile& a, const std::function<F32(F32, F32)>& combine) {
-  std::vector<F32> results;
-  for (int row = 0; row < a.coord().row_fragments(); ++row) {
-    F32 result = combine(a.fragment(row, 0)[0], a.fragment(row, 0)[1]);
-    for (int column = 1; column < a.coord().column_fragments(); ++column) {
-      for (const F32 value : a.fragment(row, column)) result = combine(result, value);
-    }
-    for (const int mask : {1, 2}) result = combine(result, shuffle_xor(result, mask));
-    results.push_back(result);
-  }
-  return {a.coord(), [&](int row, int) { return Tile::Neighbours{results[row], results[row]}; }};
-}
-
-}  // namespace
 
 I32 TileCoord::lane_row(int fragment) const {
   return row + lane_index() / kQuadSize + fragment * kFragmentSize;
@@ -85,6 +69,20 @@ void Tile::add_slots(Slots& slots) {
   }
 }
 
+IntegerTile IntegerTile::zeros(const TileCoord& coord) {
+  return {coord, ir::Values(coord.rows * coord.columns / ir::kWarpSize, I32(0).ir())};
+}
+
+void IntegerTile::add_slots(Slots& slots) {
+  for (ir::Value& value : registers) slots.push_back(&value);
+}
+
+Tile map(const IntegerTile& a, const std::function<F32(I32)>& function) {
+  std::vector<F32> results;
+  for (const ir::Value value : a.registers) results.push_back(function(I32(value)));
+  return Tile::from_registers(a.coord, results);
+}
+
 Tile map(const Tile& a, const std::function<F32(F32)>& function) {
   return map(a, a, [&](F32 x, F32) { return function(x); });
 }
@@ -132,14 +130,17 @@ Tile join_columns(const Tile& left, const Tile& right) {
           }};
 }
 
-Tile row_sum(const Tile& a) { return reduce_rows(a, std::plus()); }
-
-Tile row_peak(const Tile& a) {
-  // Magnitudes have the order of their bits, in which NaN comes last. `max` of floats would drop
-  // it.
-  return reduce_rows(
-      map(a, [](F32 x) { return bitcast<F32>(bitcast<U32>(x) & 0x7FFFFFFF); }),
-      [](F32 x, F32 y) { return bitcast<F32>(max(bitcast<U32>(x), bitcast<U32>(y))); });
+Tile row_sum(const Tile& a) {
+  std::vector<F32> sums;
+  for (int row = 0; row < a.coord().row_fragments(); ++row) {
+    F32 sum = a.fragment(row, 0)[0] + a.fragment(row, 0)[1];
+    for (int column = 1; column < a.coord().column_fragments(); ++column) {
+      for (const F32 value : a.fragment(row, column)) sum = sum + value;
+    }
+    for (const int mask : {1, 2}) sum = sum + shuffle_xor(sum, mask);
+    sums.push_back(sum);
+  }
+  return {a.coord(), [&](int row, int) { return Tile::Neighbours{sums[row], sums[row]}; }};
 }
 
 Tile row_mean(const Tile& a) { return row_sum(a) * (1.0 / a.coord().columns); }

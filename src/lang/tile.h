@@ -30,6 +30,9 @@ struct TileCoord {
   I32 lane_column(int fragment) const;
 
   TileCoord at_column(I32 first) const { return {row, first, rows, columns}; }
+  TileCoord row_range(I32 offset, int count) const {
+    return {row + offset, column, count, columns};
+  }
   TileCoord column_range(I32 offset, int count) const {
     return {row, column + offset, rows, count};
   }
@@ -65,9 +68,19 @@ class Tile {
   std::vector<Neighbours> values_;
 };
 
+/// The sums of products of i8.
+struct IntegerTile {
+  TileCoord coord;
+  ir::Values registers;  // Of i32, in the order of a `Tile`'s.
+
+  static IntegerTile zeros(const TileCoord& coord);
+  void add_slots(Slots& slots);
+};
+
 // A result lies where the first operand does.
 
 Tile map(const Tile& a, const std::function<F32(F32)>& function);
+Tile map(const IntegerTile& a, const std::function<F32(I32)>& function);
 Tile map(const Tile& a, const Tile& b, const std::function<F32(F32, F32)>& function);
 Tile map_neighbours(
     const Tile& a, const Tile& b,
@@ -85,7 +98,5 @@ Tile join_columns(const Tile& left, const Tile& right);
 /// Each element becomes the sum of its row. The passes merge what is then done to the copies.
 Tile row_sum(const Tile& a);
 Tile row_mean(const Tile& a);
-/// Likewise, the largest magnitude.
-Tile row_peak(const Tile& a);
 
 }  // namespace quark::lang

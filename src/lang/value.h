@@ -1,6 +1,7 @@
 // Numbers as the IR has them: any op, packed registers, and bits.
 #pragma once
 
+#include <array>
 #include <vector>
 
 #include "ir/kernel.h"
@@ -27,6 +28,13 @@ ir::Value reinterpret(ir::Value word, ir::Type type, Location where = Location::
 /// Each of the selector's four lowest hex digits picks a byte: 0 to 3 of `low`, or 4 to 7 of
 /// `high`.
 U32 pick_bytes(U32 low, U32 high, U32 selector, Location where = Location::current());
+
+/// Adding it to a small number leaves the nearest integer in the lowest bits, faster than
+/// `convert`.
+inline constexpr float kRounder = 0x1.8p23F;
+
+/// A word of that byte of each, the first lowest.
+U32 gather_bytes(const std::array<U32, 4>& words, int byte);
 
 template <class To, ir::Type From>
 To bitcast(Scalar<From> x, Location where = Location::current()) {

@@ -1,8 +1,10 @@
 #include "lang/warp_matrix.h"
 
+#include <algorithm>
 #include <bit>
 
 #include "lang/kernel.h"
+#include "lang/sync.h"
 #include "quark/lang/math.h"
 
 namespace quark::lang {
@@ -17,17 +19,24 @@ constexpr int kBlockRows = 2 * kFragmentSize;
 /// Integers that are added to its bits are added to it, which saves their slow conversion.
 constexpr float kIntegerZero = 0x1.8p23F;
 
-/// The four fragments of one slice of 16 rows.
-ir::Values load_block(const SharedTile& from, I32 row, I32 slice, Order order, bool transposed,
-                      Location where) {
+/// Where this lane points, for the four fragments of one slice of 16 rows.
+I32 offset_of(const SharedTile& tile, I32 slice, Order order) {
   const I32 fast = lane_index() / kFragmentSize % 2;
   const I32 slow = lane_index() / kBlockRows;
-  const Pointer start = from.row_range(row, kBlockRows)
-                            .chunk_at((order == Order::kDown ? fast : slow) * kFragmentSize +
-                                          lane_index() % kFragmentSize,
-                                      (order == Order::kDown ? slow : fast) + slice * 2);
+  return tile.offset_of(
+      (order == Order::kDown ? fast : slow) * kFragmentSize + lane_index() % kFragmentSize,
+      (order == Order::kDown ? slow : fast) + slice * 2);
+}
+
+ir::Values load_fragments(const Pointer& start, bool transposed, Location where) {
   return emit(ir::OpCode::kLoadMatrix, {start.address}, std::vector(4, packed_type(start.dtype)),
               {transposed ? 1 : 0}, where);
+}
+
+ir::Values load_block(const SharedTile& from, I32 row, I32 slice, Order order, bool transposed,
+                      Location where) {
+  const Pointer rows = from.row_range(row, kBlockRows).base;
+  return load_fragments(rows + offset_of(from, slice, order), transposed, where);
 }
 
 void place_block(PackedTile& tile, int row, const ir::Values& block, Order order) {
@@ -83,6 +92,22 @@ PackedTile load_a(const SharedTile& from, I32 slice, Location where) {
   return load_slice(from, slice, Order::kDown, where);
 }
 
+SliceOffsets offsets_of_a(const SharedTile& tile) {
+  SliceOffsets offsets;
+  for (int slice = 0; slice < tile.columns / slice_columns(tile.base.dtype); ++slice)
+    offsets.push_back(shuffle_in_quad(offset_of(tile, slice, Order::kDown), lane_index()));
+  return offsets;
+}
+
+PackedTile load_a(const SharedTile& from, const SliceOffsets& offsets, Location where) {
+  PackedTile tile(kBlockRows, from.columns, size_of(from.base.dtype));
+  for (int slice = 0; slice < std::ssize(offsets); ++slice) {
+    const ir::Values block = load_fragments(from.base + offsets[slice], false, where);
+    for (int i = 0; i < 4; ++i) tile.fragment(i % 2, 2 * slice + i / 2) = block[i];
+  }
+  return tile;
+}
+
 PackedTile load_b(const SharedTile& from, I32 slice, Location where) {
   return load_slice(from, slice, Order::kAlong, where);
 }
@@ -105,6 +130,14 @@ void multiply_add(Tile& sum, const PackedTile& a, const PackedTile& b, Location 
   });
 }
 
+void multiply_add(IntegerTile& sum, const PackedTile& a, const PackedTile& b, Location where) {
+  auto next = sum.registers.begin();
+  for (int column = 0; column < sum.coord.column_fragments(); ++column) {
+    for (int row = 0; row < sum.coord.row_fragments(); row += 2)
+      next = std::ranges::copy(mma({next, next + 4}, a, row, b, column, where), next).out;
+  }
+}
+
 void multiply_add_scaled(Tile& sum, const PackedTile& a, U32 a_scales, const PackedTile& b,
                          const std::vector<U32>& b_scales, Location where) {
   update_sums(sum, [&](const ir::Values& sums, int row, int column) {
@@ -123,6 +156,12 @@ void Run::multiply_add(const PackedTile& a, const PackedTile& b, Location where)
       ir::Values& sums = sums_[index(row, column)];
       sums = mma(sums, a, row, b, column, where);
     }
+  }
+}
+
+void Run::add_slots(Slots& slots) {
+  for (ir::Values& sums : sums_) {
+    for (ir::Value& sum : sums) slots.push_back(&sum);
   }
 }
 

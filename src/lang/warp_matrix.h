@@ -14,12 +14,22 @@ constexpr int slice_columns(DType dtype) { return kSliceBytes / size_of(dtype); 
 /// One slice of all rows, as either operand of `multiply_add`.
 PackedTile load_a(const SharedTile& from, I32 slice, Location where = Location::current());
 PackedTile load_b(const SharedTile& from, I32 slice, Location where = Location::current());
+/// Where this lane points for each slice, in tiles of that width. ptxas cannot see what they are,
+/// so it keeps them in registers, and does not compute them again in every turn of a loop.
+using SliceOffsets = std::vector<I32>;
+SliceOffsets offsets_of_a(const SharedTile& tile);
+/// All the slices of 16 rows.
+PackedTile load_a(const SharedTile& from, const SliceOffsets& offsets,
+                  Location where = Location::current());
 /// Of halves, one slice of the transpose: so many columns of 16 rows, from `first` on.
 PackedTile load_b_transposed(const SharedTile& from, I32 slice, I32 first, int columns,
                              Location where = Location::current());
 
-/// sum += a b^T, for a slice of floats.
+/// sum += a b^T, for a slice.
 void multiply_add(Tile& sum, const PackedTile& a, const PackedTile& b,
+                  Location where = Location::current());
+
+void multiply_add(IntegerTile& sum, const PackedTile& a, const PackedTile& b,
                   Location where = Location::current());
 
 /// Likewise for 16 rows of NVFP4, held as bytes, with scales as `kMmaScaled` has them: a word for
@@ -37,6 +47,7 @@ class Run {
   /// factor * sum + shift. For i8, all may be off by the same amount, up to `factor`, unless that
   /// is 1.
   Tile total(F32 factor = 1, float shift = 0) const;
+  void add_slots(Slots& slots);
 
  private:
   size_t index(int row, int column) const { return (column * coord_.row_fragments() + row) / 2; }

@@ -17,8 +17,8 @@ struct Instruction {
 };
 
 /// As many instructions as `depth` takes, as one group. Without `sums` the first overwrites.
-Tile start(const Instruction& instruction, int depth, const TileCoord& coord, ir::Values sums,
-           Location where) {
+ir::Values emit_group(const Instruction& instruction, int depth, const TileCoord& coord,
+                      ir::Values sums, Location where) {
   const SharedTile& b = instruction.b;
   const auto element = static_cast<int64_t>(element_type(b.base.dtype));
   const bool is_extended = instruction.transposed && coord.columns > b.columns;
@@ -27,11 +27,19 @@ Tile start(const Instruction& instruction, int depth, const TileCoord& coord, ir
     ir::Values operands = instruction.operands_at(k);
     operands.insert(operands.end(), sums.begin(), sums.end());
     const int to_spare_rows = b.bytes() / b.rows * (b.rows - k);
-    sums = emit(instruction.code, std::move(operands), std::vector(coord.columns / 2, F32::kType),
-                {element, instruction.transposed ? 1 : 0, is_extended ? to_spare_rows : 0}, where);
+    sums =
+        emit(instruction.code, std::move(operands),
+             std::vector(coord.columns / 2, b.base.dtype == DType::kI8 ? I32::kType : F32::kType),
+             {element, instruction.transposed ? 1 : 0, is_extended ? to_spare_rows : 0}, where);
   }
   emit(OpCode::kWgmmaCommit, {}, {}, {}, where);
-  return Tile::from_registers(coord, std::vector<F32>(sums.begin(), sums.end()));
+  return sums;
+}
+
+Tile start(const Instruction& instruction, int depth, const TileCoord& coord,
+           const ir::Values& sums, Location where) {
+  const ir::Values results = emit_group(instruction, depth, coord, sums, where);
+  return Tile::from_registers(coord, std::vector<F32>(results.begin(), results.end()));
 }
 
 Instruction from_registers(const PackedTile& a, const SharedTile& b, bool transposed) {
@@ -52,6 +60,22 @@ Instruction from_shared(const SharedTile& a, const SharedTile& b) {
 
 void start_multiply_add(Tile& sum, const SharedTile& a, const SharedTile& b, Location where) {
   sum = start(from_shared(a, b), a.columns, sum.coord(), values_of(sum.registers()), where);
+}
+
+void start_multiply_add(IntegerTile& sum, const SharedTile& a, const SharedTile& b,
+                        Location where) {
+  sum.registers = emit_group(from_shared(a, b), a.columns, sum.coord, sum.registers, where);
+}
+
+void start_multiply_add(IntegerTile& sum, const PackedTile& a, const SharedTile& b,
+                        Location where) {
+  sum.registers =
+      emit_group(from_registers(a, b, false), a.columns(), sum.coord, sum.registers, where);
+}
+
+IntegerTile start_integer_multiply(const TileCoord& coord, const PackedTile& a, const SharedTile& b,
+                                   Location where) {
+  return {coord, emit_group(from_registers(a, b, false), a.columns(), coord, {}, where)};
 }
 
 Tile start_multiply(const TileCoord& coord, const SharedTile& a, const SharedTile& b,

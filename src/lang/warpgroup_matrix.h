@@ -17,7 +17,13 @@ inline constexpr int kRowsPerWarp = kWarpgroupRows / kWarpsPerWarpgroup;
 /// sum += a b^T
 void start_multiply_add(Tile& sum, const SharedTile& a, const SharedTile& b,
                         Location where = Location::current());
+void start_multiply_add(IntegerTile& sum, const SharedTile& a, const SharedTile& b,
+                        Location where = Location::current());
+void start_multiply_add(IntegerTile& sum, const PackedTile& a, const SharedTile& b,
+                        Location where = Location::current());
 /// a b^T
+IntegerTile start_integer_multiply(const TileCoord& coord, const PackedTile& a, const SharedTile& b,
+                                   Location where = Location::current());
 Tile start_multiply(const TileCoord& coord, const PackedTile& a, const SharedTile& b,
                     Location where = Location::current());
 Tile start_multiply(const TileCoord& coord, const SharedTile& a, const SharedTile& b,

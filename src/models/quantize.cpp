@@ -6,6 +6,7 @@
 
 #include "core/fp8.h"
 #include "models/host_math.h"
+#include "ops/host/int8.h"
 #include "ops/host/rows.h"
 
 namespace quark {
@@ -40,6 +41,7 @@ QuantizedRows quantize_rows(const Tensor& matrix, std::span<const float> factors
                                            : 1;
   QuantizedRows result{.matrix = Tensor::empty(host_device(), dtype, matrix.shape())};
   for_each_row(matrix, factors, [&](int64_t row, std::span<float> values) {
+    if (dtype == DType::kI8) ops::host::rotate_blocks(values);
     result.scales.push_back(peak_of(values) / peak);
     ops::host::scale(values, 1 / result.scales.back());
     ops::host::store(values, result.matrix, row);
@@ -83,7 +85,9 @@ std::vector<float> column_equalizers(const std::vector<Tensor>& matrices,
       ops::host::add(sizes, values.data());
     });
   }
-  for (float& size : sizes) size = std::sqrt(size);
+  constexpr uint64_t kSigns = 0x243F6A8885A308D3;  // Any irregular bits would do.
+  for (size_t i = 0; i < sizes.size(); ++i)
+    sizes[i] = (kSigns >> i % 64 & 1) != 0 ? -std::sqrt(sizes[i]) : std::sqrt(sizes[i]);
   return sizes;
 }
 

@@ -16,7 +16,8 @@ struct QuantizedRows {
   Tensor matrix;
   std::vector<float> scales;  // What to multiply each row by.
 };
-/// Each row fills the type's range. In f16 that is -1..1, which leaves room to sum in f16.
+/// Each row fills the type's range. In f16 that is -1..1, which leaves room to sum in f16. In
+/// i8 its blocks are first rotated, as an activation's are.
 QuantizedRows quantize_rows(const Tensor& matrix, std::span<const float> factors, DType dtype);
 
 /// As f32.
@@ -29,7 +30,9 @@ std::vector<float> row_norms(const Tensor& matrix, std::span<const float> factor
 float usual_limit(std::vector<float> values);
 
 /// The relative size of each column of matrices that read one input. Dividing the columns by it,
-/// and multiplying the input to match, makes each input channel as large as its effect is.
+/// and multiplying the input to match, makes each input channel as large as its effect is. The
+/// signs are irregular, or else rotating an input whose channels share a mean would gather that
+/// mean in one.
 std::vector<float> column_equalizers(const std::vector<Tensor>& matrices,
                                      std::span<const float> factors = {});
 

@@ -4,6 +4,7 @@
 #include <cctype>
 
 #include "core/check.h"
+#include "ops/checked_device.h"
 #include "ops/launch.h"
 #include "ops/runtime_state.h"
 #include "runtime/gpu.h"
@@ -35,7 +36,7 @@ std::unique_lock<ForkSafeMutex> Runtime::Impl::lock() {
 }
 
 Runtime::Runtime(std::string_view device, std::string_view target)
-    : impl_(std::make_shared<Impl>(open_device(device, target))) {}
+    : impl_(std::make_shared<Impl>(ops::open_checked_device(device, target))) {}
 
 const std::string& Runtime::device() const { return impl_->device->info().id; }
 

@@ -81,7 +81,9 @@ Operand& Operand::block_scales_of(std::string_view matrix_name, const Tensor& ma
   if (!tensor_) return *this;
   if (!matrix) refuse(fmt::format("come with '{}'", matrix_name), "none");
   Operand(op_, matrix_name, matrix).type(is_for_kernels(matrix) ? DType::kI8 : DType::kF32);
-  return type(DType::kF32).shape(block_scales_shape(matrix.extent(0), matrix.extent(1))).aligned();
+  return type(is_for_kernels(matrix) ? DType::kBf16 : DType::kF32)
+      .shape(block_scales_shape(matrix.extent(0), matrix.extent(1)))
+      .aligned();
 }
 
 Operand& Operand::square_sums_of(int64_t rows, int64_t columns) {

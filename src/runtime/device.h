@@ -41,6 +41,8 @@ class Device : public std::enable_shared_from_this<Device> {
   virtual std::shared_ptr<std::byte> allocate(size_t bytes) = 0;
   /// What live allocations take from the device.
   virtual size_t allocated_bytes() const = 0;
+  /// What all programs together leave of its memory, if the device knows.
+  virtual std::optional<size_t> free_bytes() const { return std::nullopt; }
 
   /// Waits for all work on the device, other libraries' too.
   virtual void synchronize() {}

@@ -140,6 +140,14 @@ void shuffle(Warp& warp, const Instruction& instruction) {
   for (int lane = 0; lane < kWarpSize; ++lane) to[lane] = from[(lane & keep) ^ flip];
 }
 
+void shuffle_quad(Warp& warp, const Instruction& instruction) {
+  warp.require_all_lanes();
+  const Words from = warp.words[instruction.operands[0]];
+  const Words index = warp.words[instruction.operands[1]];
+  Words& to = warp.words[instruction.results[0]];
+  for (int lane = 0; lane < kWarpSize; ++lane) to[lane] = from[lane / 4 * 4 + index[lane] % 4];
+}
+
 void thread_index(Warp& warp, const Instruction& instruction) {
   Words index;
   for (int lane = 0; lane < kWarpSize; ++lane) index[lane] = warp.index * kWarpSize + lane;
@@ -243,6 +251,7 @@ Handler arithmetic_handler(const ir::Op& op) {
 
     case OpCode::kShuffleXor:
     case OpCode::kShuffleLane: return shuffle;
+    case OpCode::kShuffleQuad: return shuffle_quad;
     default: return nullptr;
   }
 }

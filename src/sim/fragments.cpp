@@ -83,6 +83,21 @@ void add_product(const std::array<Halves, 4>& left, const RightFragments& fragme
   }
 }
 
+void add_integer_product(const LeftFragments& left, const RightFragments& right, const Sums& sums) {
+  using Bytes = std::array<std::array<int8_t, kFragmentRowBytes>, kFragmentRows>;
+  for (int fragment = 0; fragment < 4; ++fragment) {
+    const auto a = std::bit_cast<Bytes>(*left[fragment]);
+    const auto b = std::bit_cast<Bytes>(*right[fragment / 2]);
+    for (int r = 0; r < kFragmentRows; ++r) {
+      for (int n = 0; n < kFragmentRows; ++n) {
+        int32_t product = 0;
+        for (int k = 0; k < kFragmentRowBytes; ++k) product += a[r][k] * b[n][k];
+        (*sums[fragment % 2 * 2 + n % 2])[r * kPairsPerRow + n / 2] += product;
+      }
+    }
+  }
+}
+
 }  // namespace
 
 void transpose(Words& fragment) {
@@ -112,6 +127,10 @@ void LeftOperand::multiply_add(const RightFragments& right, const Sums& sums) co
   const auto add =
       is_f16_ ? widened<add_product<scalar::widen_f16>>() : widened<add_product<from_bf16>>();
   add(values_, right, sums);
+}
+
+void IntegerLeftOperand::multiply_add(const RightFragments& right, const Sums& sums) const {
+  widened<add_integer_product>()(fragments_, right, sums);
 }
 
 }  // namespace quark::sim

@@ -47,4 +47,15 @@ class LeftOperand {
   bool is_f16_;
 };
 
+/// Of i8, for sums of i32.
+class IntegerLeftOperand {
+ public:
+  explicit IntegerLeftOperand(const LeftFragments& fragments) : fragments_(fragments) {}
+
+  void multiply_add(const RightFragments& right, const Sums& sums) const;
+
+ private:
+  LeftFragments fragments_;
+};
+
 }  // namespace quark::sim

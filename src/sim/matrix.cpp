@@ -6,7 +6,6 @@
 #include "sim/fragments.h"
 #include "sim/handlers.h"
 #include "sim/scalar.h"
-#include "sim/widened.h"
 
 namespace quark::sim {
 namespace {
@@ -36,21 +35,6 @@ RightFragments right_of(const Warp& warp, const Instruction& instruction) {
 
 constexpr int kFirstSum = 6;
 
-void add_integer_product(const LeftFragments& left, const RightFragments& right, const Sums& sums) {
-  using Bytes = std::array<std::array<int8_t, kFragmentRowBytes>, kFragmentRows>;
-  for (int fragment = 0; fragment < 4; ++fragment) {
-    const auto a = std::bit_cast<Bytes>(*left[fragment]);
-    const auto b = std::bit_cast<Bytes>(*right[fragment / 2]);
-    for (int r = 0; r < kFragmentRows; ++r) {
-      for (int n = 0; n < kFragmentRows; ++n) {
-        int32_t product = 0;
-        for (int k = 0; k < kFragmentRowBytes; ++k) product += a[r][k] * b[n][k];
-        (*sums[fragment % 2 * 2 + n % 2])[r * kPairsPerRow + n / 2] += product;
-      }
-    }
-  }
-}
-
 void mma(Warp& warp, const Instruction& instruction) {
   warp.require_all_lanes();
   Sums sums;
@@ -62,7 +46,7 @@ void mma(Warp& warp, const Instruction& instruction) {
   const RightFragments right = right_of(warp, instruction);
   const ir::Type type = instruction.op->operands[0].type;
   if (type == ir::Type::kI8x4) {
-    widened<add_integer_product>()(left, right, sums);
+    IntegerLeftOperand(left).multiply_add(right, sums);
   } else if (is_fp8(type)) {
     Fp8LeftOperand(left, type == ir::Type::kE5m2x4).multiply_add(right, sums);
   } else {

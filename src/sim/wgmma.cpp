@@ -135,7 +135,9 @@ void wgmma(Warp& warp, const Instruction& instruction) {
   const std::array<Words, 4> a = left_fragments(warp, instruction, access);
   const LeftFragments left = {&a[0], &a[1], &a[2], &a[3]};
   const auto element = static_cast<ir::Type>(op.attributes[0]);
-  if (is_fp8(element)) {
+  if (element == ir::Type::kI8) {
+    multiply_add(warp, instruction, access, IntegerLeftOperand(left));
+  } else if (is_fp8(element)) {
     multiply_add(warp, instruction, access,
                  Fp8LeftOperand(left, op.operands[1].type == ir::Type::kE5m2x4));
   } else {

@@ -44,4 +44,25 @@ void write_choices(const DeviceInfo& device, const Choices& choices) {
   platform::write_file(path, nlohmann::json(all).dump(2) + "\n");
 }
 
+Answers::Answers(DeviceInfo device) : device_(std::move(device)) {}
+
+std::string Answers::find(const std::string& question) const {
+  return read_choices(device_)[question];
+}
+
+bool Answers::keep(const std::string& question, const std::string& answer) const try {
+  write_choices(device_, {{question, answer}});
+  return true;
+} catch (const Error&) {
+  return false;
+}
+
+void Answers::begin_trial() {
+  if (!platform::cache_directory()) return;
+  const std::filesystem::path path = choices_path(device_).replace_extension("trial");
+  std::error_code ignored;
+  std::filesystem::create_directories(path.parent_path(), ignored);
+  turn_.emplace(path, [] {});
+}
+
 }  // namespace quark::tuning

@@ -3,6 +3,7 @@
 
 #include <cmath>
 #include <future>
+#include <nlohmann/json.hpp>
 #include <regex>
 #include <set>
 
@@ -272,6 +273,24 @@ TEST_F(Cli, CheckPassesAGoldenCaseAndFailsAWrongOne) {
   EXPECT_EQ(result.status, 1);
   EXPECT_THAT(result.output, HasSubstr("FAILED"));
   expect_refused({"check", "absent"}, "absent");
+}
+
+TEST_F(Cli, CheckComparesAModelsPrecisions) {
+  const test::ModelFolder model("odd-narrow");
+  const Words check = {"check",    "--model", model.path(), "--device", "sim",
+                       "--target", "sm_86",   "--steps",    "1"};
+  const auto report = nlohmann::json::parse(
+      succeed(check + Words{"--json", "--image", kDemo + "/seed.png"}).output);
+  EXPECT_EQ(report["modes"].size(), 2U);
+  EXPECT_EQ(report["modes"][1]["quant"], "int8");
+  EXPECT_GT(report["modes"][1]["error"], report["bf16_error"]);
+  EXPECT_GT(report["bf16_error"], 0);
+  EXPECT_TRUE(report["modes"][1]["within_limit"]);
+  EXPECT_THAT(succeed(check + Words{"--quant", "linear=int8"}).output,
+              testing::ContainsRegex("\nlinear=int8.* within  [0-9] \\([0-9]+%"));
+  expect_refused({"check"}, "--model");
+  expect_refused({"check", "--model", kDemo, "--device", "cpu"}, "on a GPU");
+  expect_refused({"check", "--model", kDemo, "--image", "absent.png"}, "absent.png");
 }
 
 TEST_F(Cli, CompileWritesEachKernel) {

@@ -60,22 +60,23 @@ INSTANTIATE_TEST_SUITE_P(
 INSTANTIATE_TEST_SUITE_P(
     SimGeForce, Golden,
     Values(std::tuple{"tiny-outliers", Place{"sim", "sm_86", "int8"}},
-           std::tuple{"odd-narrow", Place{"sim", "sm_86", "int8"}},
+           std::tuple{"odd-narrow", Place{"sim", "sm_90a", "int8"}},
            std::tuple{"odd-wide", Place{"sim", "sm_80", "int8"}},
            std::tuple{"tiny-outliers", Place{"sim", "sm_86", "accumulate=f16"}},
            std::tuple{"tiny-outliers", Place{"sim", "sm_89", "fp8"}},
-           std::tuple{"tiny-sharp", Place{"sim", "sm_120", "int8,accumulate=f16"}}),
+           std::tuple{"tiny-sharp", Place{"sim", "sm_120a", "int8,accumulate=f16,bf16_layers=1"}}),
     Golden::name);
 INSTANTIATE_TEST_SUITE_P(SimMouse, Golden,
                          Combine(Values("tiny-mouse"),
                                  Values(Place{"sim", "sm_80"}, Place{"sim", "sm_90a", "fp8"},
-                                        Place{"sim", "sm_86", "int8"},
+                                        Place{"sim", "sm_90a", "int8"},
                                         Place{"sim", "sm_86", "accumulate=f16"},
                                         Place{"sim", "metal"})),
                          Golden::name);
 INSTANTIATE_TEST_SUITE_P(SimExperts, Golden,
                          Combine(Values("tiny-moe"),
-                                 Values(Place{"sim", "sm_90a", "fp8"}, Place{"sim", "sm_86"})),
+                                 Values(Place{"sim", "sm_90a", "fp8"}, Place{"sim", "sm_86"},
+                                        Place{"sim", "sm_86", "int8"})),
                          Golden::name);
 INSTANTIATE_TEST_SUITE_P(SimMetal, Golden,
                          Combine(Values("tiny-sharp", "odd-narrow", "odd-wide", "tiny-moe"),
@@ -115,8 +116,6 @@ TEST(GoldenCase, AWeakMouseFailsAtTheLoosestTolerance) {
 
 TEST(GoldenCase, RefusesBadCases) {
   EXPECT_REFUSED(play_golden_case(golden_case("absent"), {}), "is not a folder");
-  EXPECT_REFUSED(play_golden_case(golden_case("tiny-moe"), {.device = "sim", .quant = "moe=int8"}),
-                 "moe is bf16 or fp8");
   EXPECT_REFUSED(play_with_case("{"), "case.json is not a golden case");
   EXPECT_REFUSED(play_with_case(R"({"seed": 4, "generate": []})"), "lists no frame");
   EXPECT_REFUSED(play_with_case(R"({"seed": 4, "generate": [-1]})"), "'generate'");

@@ -109,12 +109,12 @@ void expect_clean_presets(const std::string& target,
   expect_clean_assembly(of_presets(target, presets), target);
 }
 
-/// The mode that `auto` picks for each card, and then its others.
+/// The fastest mode of each card, and then its others.
 const std::map<std::string, std::vector<std::string>> kModes = {
     {"sm_80", {"int8", "bf16"}},
     {"sm_86", {"int8", "bf16", "accumulate=f16", "int8,accumulate=f16"}},
-    {"sm_89", {"fp8", "bf16", "int8"}},
-    {"sm_120a", {"fp8", "bf16", "int8"}}};
+    {"sm_89", {"int8", "bf16", "fp8"}},
+    {"sm_120a", {"int8", "bf16", "fp8"}}};
 
 Kernels of_other_modes(const std::string& target) {
   Kernels kernels;
@@ -139,8 +139,12 @@ TEST_F(Ptxas, DISABLED_TakesEveryKernelOfTheOtherModes) {
 }
 
 TEST_F(Ptxas, TakesEveryKernelForHopper) {
-  expect_clean_presets("sm_90a",
-                       {{"720p", "bf16"}, {"720p", "fp8"}, {"360p", "bf16"}, {"360p", "fp8"}});
+  expect_clean_presets("sm_90a", {{"720p", "bf16"},
+                                  {"720p", "fp8"},
+                                  {"720p", "int8"},
+                                  {"360p", "bf16"},
+                                  {"360p", "fp8"},
+                                  {"360p", "int8"}});
 }
 
 TEST_F(Ptxas, TakesASampleOfPlainSm90ForAB200) {
@@ -156,6 +160,15 @@ TEST_F(Ptxas, TakesTheBlockScaledProductForSm120a) {
   std::erase_if(kernels,
                 [](const auto& kernel) { return !has(kernel.first, "block_scale.scale_vec"); });
   expect_clean_assembly(kernels, "sm_120a");
+}
+
+TEST(Rtx50, HasOnlyBlockScaledFp8AndGemmsThatLoadByTma) {
+  for (const auto& [text, name] : of_presets("sm_120a", {{"720p", "fp8"}, {"360p", "int8"}})) {
+    EXPECT_FALSE(has(text, ".col.f32.e4m3") || has(text, ".col.f32.e5m2")) << name;
+    if (has(name, "gemm") || has(name, "qkv")) {
+      EXPECT_TRUE(has(text, "cp.async.bulk.tensor")) << name;
+    }
+  }
 }
 
 TEST_F(Ptxas, TakesTheSmallCases) {

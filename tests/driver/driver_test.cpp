@@ -58,7 +58,7 @@ TEST_F(Driver, HoppersExpertsStayInBf16UnderAnOldOne) {
   machine_.version = 12020;
   machine_.cards = {{.sm = 90}};
   const test::ModelFolder folder("tiny-moe");
-  const Model model(folder.path(), {.device = "cuda", .quant = "auto"});
+  const Model model(folder.path(), {.device = "cuda", .quant = "fp8"});
   EXPECT_EQ(model.info().quant, "fp8,moe=bf16");
   play(model);
   EXPECT_REFUSED(Model(folder.path(), {.device = "cuda", .quant = "moe=fp8"}), "CUDA 12.4");

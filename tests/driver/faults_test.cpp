@@ -44,7 +44,7 @@ TEST_F(Faults, ASmallCardIsToldWhatIsNeededAndFreeAndARetryWorks) {
   const auto load_720p = [] {
     engine::load_synthetic_model(diagnostics::preset_config("720p"), 1, {.device = "cuda"});
   };
-  EXPECT_TRUE(throws<OutOfMemoryError>(load_720p, "more, but 100"));
+  EXPECT_TRUE(throws<OutOfMemoryError>(load_720p, "MiB in bf16, but 1024 of 8192 are free"));
   EXPECT_EQ(machine_.cards[0].free_bytes, size_t{1} << 30);
 
   const Model model = load();

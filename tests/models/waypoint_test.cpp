@@ -82,17 +82,35 @@ TEST(Precision, TakesModesAndListsOfParts) {
   EXPECT_EQ(chosen("attn_compute=fp8,linear=fp8,kv_cache=fp8", "sm_89"), "fp8");
   EXPECT_EQ(chosen("linear=fp8", "sm_89"), "linear=fp8,kv_cache=bf16,attn_compute=bf16");
   EXPECT_EQ(chosen("int8,accumulate=f16,linear=bf16", "sm_86"),
-            "linear=bf16,kv_cache=bf16,attn_compute=int8,accumulate=f16");
+            "linear=bf16,kv_cache=int8,attn_compute=int8,accumulate=f16");
+  EXPECT_EQ(chosen("int8,attn_compute=bf16", "sm_86"), chosen("linear=int8", "sm_86"));
+  EXPECT_EQ(chosen("int8,bf16_layers=23+0+7", "sm_86"), "int8,bf16_layers=0+7+23");
+  EXPECT_REFUSED(chosen("int8,bf16_layers=24", "sm_86"), "this model's are 0 to 23");
   for (const std::string text :
        {"", "FP8", "linear", "linear=", "linear=fp8,", "mlp=fp8", "fp8,int8", "linear=fp8,int8",
-        "linear=fp8,linear=bf16", "accumulate=bf16"}) {
+        "linear=fp8,linear=bf16", "accumulate=bf16", "bf16_layers=", "bf16_layers=1+",
+        "bf16_layers=-1", "bf16_layers=1 2"}) {
     EXPECT_REFUSED(chosen(text, "sm_89"), "unknown quant '" + text + "'");
   }
 }
 
-TEST(Precision, AutoFollowsTheDevice) {
-  for (const char* target : {"sm_80", "sm_86"}) EXPECT_EQ(chosen("auto", target), "int8");
-  for (const char* target : {"sm_89", "sm_90a", "sm_120"}) EXPECT_EQ(chosen("auto", target), "fp8");
+TEST(Precision, KeepsInt8sValuesInWhatTheCardMultipliesFastest) {
+  using enum DType;
+  for (const auto& [target, values] : {std::pair{"sm_80", kBf16},
+                                       {"sm_86", kF16},
+                                       {"sm_89", kF16},
+                                       {"sm_90a", kE4m3},
+                                       {"sm_120", kF16},
+                                       {"sm_120a", kE4m3}}) {
+    const Config config = published_config();
+    const Precision precision =
+        Precision::choose("int8", *open_offline_device(ir::Target::parse(target)), config);
+    EXPECT_EQ(OperandTypes(precision, config).cached_values, values) << target;
+  }
+}
+
+TEST(Precision, AutoIsInt8WhereNothingIsMeasured) {
+  for (const char* target : {"sm_80", "sm_89", "sm_90a"}) EXPECT_EQ(chosen("auto", target), "int8");
   EXPECT_EQ(chosen("auto,accumulate=f16", "sm_86"), "int8,accumulate=f16");
   EXPECT_EQ(Precision::choose("auto", *open_device("cpu"), published_config()), Precision());
 }
@@ -110,8 +128,8 @@ TEST(Precision, SaysWhyADeviceCannotRunIt) {
   for (const char* quant : {"fp8", "int8", "accumulate=f16"})
     EXPECT_REFUSED(Precision::choose(quant, *open_device("cpu"), config), "the CPU");
   EXPECT_REFUSED(chosen("kv_cache=fp8", "sm_86"), "sm_86 has no fp8: use quant int8");
-  EXPECT_REFUSED(chosen("int8,kv_cache=fp8", "sm_89"), "needs kv_cache=bf16");
-  EXPECT_REFUSED(chosen("kv_cache=int8", "sm_89"), "kv_cache is bf16 or fp8");
+  EXPECT_REFUSED(chosen("int8,kv_cache=fp8", "sm_89"), "needs kv_cache=int8 or bf16");
+  EXPECT_REFUSED(chosen("kv_cache=int8", "sm_89"), "needs attn_compute=int8");
   config.n_heads /= 2;
   EXPECT_REFUSED(chosen("attn_compute=fp8", "sm_90a", config), "needs heads of 64");
   EXPECT_EQ(chosen("fp8", "sm_90a", config), chosen("linear=fp8", "sm_90a", config));

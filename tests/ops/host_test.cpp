@@ -4,6 +4,7 @@
 #include <hwy/targets.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <numbers>
 #include <numeric>
@@ -89,10 +90,23 @@ int64_t block_of(int64_t i, int64_t columns) {
   return square_sum_index(i / columns, i % columns / 64, static_cast<int>(ceil_div(columns, 64)));
 }
 
-/// If there are `scales`, brings `values` into their units, and returns them.
+Doubles rotated(const Doubles& values, int64_t columns) {
+  Doubles result = values;
+  for (int64_t i = 0; i < std::ssize(values); ++i) {
+    const auto own = static_cast<unsigned>(i % columns % 64);
+    if (i % columns - own + 64 > columns) continue;
+    result[i] = 0;
+    for (unsigned j = 0; j < 64; ++j)
+      result[i] += (std::popcount(own & j) % 2 == 0 ? 1 : -1) * values[i - own + j] / 8;
+  }
+  return result;
+}
+
+/// If there are `scales`, rotates `values`, brings them into those units, and returns the units.
 Doubles scale_blocks(const Tensor& scales, Doubles& values, int64_t columns) {
   Doubles units = unwritten(scales);
   if (!scales) return units;
+  values = rotated(values, columns);
   for (int64_t i = 0; i < std::ssize(values); ++i) {
     double& unit = units[block_of(i, columns)];
     unit = std::fmax(unit, std::abs(values[i]) / 127);
@@ -101,21 +115,56 @@ Doubles scale_blocks(const Tensor& scales, Doubles& values, int64_t columns) {
   return units;
 }
 
-Doubles product(const Gemm& op) {
-  const int64_t m = op.a.extent(0);
+Doubles requantized(const Gemm& op) {
   const int64_t k = op.a.extent(1);
-  const int64_t n = op.weight.extent(0);
   Doubles a = read(op.a);
   const Doubles units = read(op.a_block_scales);
-  for (int64_t i = 0; op.a_block_scales && i < m * k; ++i) a[i] *= units[block_of(i, k)];
+  for (int64_t first = 0; op.a_block_scales && first < std::ssize(a); first += k) {
+    double largest = 0;
+    for (int64_t i = first; i < first + k; ++i) largest = std::max(largest, units[block_of(i, k)]);
+    for (int64_t i = first; i < first + k; ++i)
+      a[i] = std::floor(a[i] * std::round(128 * units[block_of(i, k)] / largest) / 128 + 0.5) *
+             largest;
+  }
+  return a;
+}
+
+/// The matrix that each row of the result meets.
+std::vector<int64_t> matrices_of(const Gemm& op) {
+  std::vector<int64_t> matrices(op.rows());
+  const Doubles groups = read(op.groups);
+  for (int64_t i = 0; i < std::ssize(groups); ++i) {
+    const int64_t within = i % op.groups.extent(1);
+    if (within > 0 && groups[i] >= 0)
+      matrices[static_cast<size_t>(groups[i])] = static_cast<int64_t>(groups[i - within]);
+  }
+  return matrices;
+}
+
+/// Like `by_row`, for an operand that has a row for each matrix if there are several.
+Doubles by_matrix(const Gemm& op, const Tensor& operand) {
+  if (!op.groups) return by_row(operand, op.rows(), op.columns(), 1);
+  Doubles rows;
+  for (const int64_t matrix : matrices_of(op))
+    std::ranges::copy(read(operand.select(0, matrix)), std::back_inserter(rows));
+  return rows;
+}
+
+Doubles product(const Gemm& op) {
+  const int64_t m = op.rows();
+  const int64_t k = op.a.extent(1);
+  const int64_t n = op.columns();
+  const Doubles a = requantized(op);
   const Doubles weight = read(op.weight);
-  const Doubles weight_scales = by_row(op.weight_scale, 1, n, 1);
+  const Doubles weight_scales = by_matrix(op, op.weight_scale);
+  const std::vector<int64_t> matrices = matrices_of(op);
   Doubles y = by_row(op.bias, m, n, 0);
   for (int64_t i = 0; i < m; ++i) {
     const double r = op.a_squares ? inverse_rms(row_total(op.a_squares, i), k) : 1;
     const double scale = op.a_scale ? read(op.a_scale)[i] : 1;
     for (int64_t j = 0; j < n; ++j)
-      y[i * n + j] += r * scale * weight_scales[j] * dot(&a[i * k], &weight[j * k], k);
+      y[i * n + j] += r * scale * weight_scales[i * n + j] *
+                      dot(&a[i * op.a.extent(0) / m * k], &weight[(matrices[i] * n + j) * k], k);
   }
   return y;
 }
@@ -142,12 +191,12 @@ Doubles row_scales(const RowScaling& scaling, int64_t m) {
 }
 
 Expected define(const Gemm& op) {
-  const int64_t m = op.a.extent(0);
-  const int64_t n = op.weight.extent(0);
+  const int64_t m = op.rows();
+  const int64_t n = op.columns();
   const Doubles gate = by_row(op.gate, m, n, 1);
   const Doubles residual = by_row(op.residual, m, n, 0);
   Doubles y = product(op);
-  Doubles next = by_row(op.next_scale, m, n, 1);
+  Doubles next = by_matrix(op, op.next_scale);
   const Doubles scales = row_scales(op.next_rows, m);
   for (int64_t i = 0; i < m * n; ++i) {
     y[i] = residual[i] + gate[i] * activated(y[i], op.activation);

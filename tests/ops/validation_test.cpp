@@ -84,7 +84,6 @@ TEST(Validation, Gemm) {
   EXPECT_TRUE(op.refuses(&Gemm::f16_accum, true, "'f16_accum' needs operands of f16"));
 
   const Breaker<Gemm> int8("sim", "gemm/int8_end");
-  EXPECT_TRUE(int8.refuses(&Gemm::a_block_scales, {}, "'a' must be f16, bf16 or e4m3"));
   EXPECT_TRUE(int8.refuses(&Gemm::next_block_scales, {}, "'next_a' must be f32, f16"));
   EXPECT_TRUE(int8.refuses(&Gemm::next_block_scales, int8->a_block_scales, "shape [8, 2, 16]"));
   EXPECT_TRUE(op.refuses(&Gemm::a_block_scales, op.empty(kF32, {8, 3, 16}), "'a' must be i8"));

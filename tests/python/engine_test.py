@@ -302,6 +302,9 @@ def test_quant_has_several_spellings():
     assert quark.Waypoint15Config(quant="kv_cache=fp8").quant == QuantConfig(kv_cache="fp8")
     assert QuantConfig.parse("intw8a8,accumulate=f16").native() == "int8,accumulate=f16"
     assert QuantConfig.parse("auto,linear=bf16").native() == "auto,linear=bf16,accumulate=f32"
+    raised = "int8,bf16_layers=0+3,accumulate=f32"
+    assert QuantConfig.parse(raised).native() == raised
+    assert QuantConfig.parse("int8,attn_compute=bf16") == QuantConfig(linear="int8", moe="int8")
     assert Engine(device="cpu", quant="auto").model_cfg.quant.linear == "bf16"
     for how in (
         {"quant": "intw8a8"},
@@ -317,8 +320,8 @@ def test_quant_has_several_spellings():
 def test_a_quantised_mode_is_near_bf16(picture, mode):
     engines = [Engine(quant=quant, seed=7) for quant in (None, mode)]
     exact, rounded = (play(engine, picture)[0].astype(int) for engine in engines)
-    assert 0 < np.abs(exact - rounded).mean() < 5
-    assert engines[1].model_cfg.quant.linear in ("int8", "fp8")
+    assert np.abs(exact - rounded).mean() < 5
+    assert (exact == rounded).all() == (engines[1].model_cfg.quant.linear == "bf16")
 
 
 @pytest.mark.parametrize(

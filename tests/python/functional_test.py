@@ -94,6 +94,12 @@ def test_gemm_in_int8(make):
     assert_close(c, (x * rows[:, None]) @ (w * columns[:, None]).T, 1e-6)
 
 
+def test_gemm_in_int8_does_not_overflow(device):
+    k = 2**17 + 16
+    a = QuarkTensor.from_numpy(torch.full((8, k), -128.0).numpy(), "i8", device)
+    assert (read(qf.gemm(a, a, "f32")) == 128 * 128 * k).all()
+
+
 def test_gemm_with_half_sums(make):
     (a, x), (b, w) = make(20, 512, dtype="f16"), make(24, 512, dtype="f16")
     assert_close(qf.gemm(a, b, "f32", half_sums=True), x @ w.T, 6e-4)

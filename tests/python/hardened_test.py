@@ -11,7 +11,7 @@ def assert_int8_beats_fp8(config, kind, device):
     assert errors["int8"] <= 0.6 * errors["rows:fp8"]
 
 
-@pytest.mark.parametrize("kind", ["loud-neurons", "massive-1e3", "pruned", "lone-row"])
+@pytest.mark.parametrize("kind", ["everything", "pruned", "lone-row", "spiking-neurons"])
 def test_in_the_simulator(kind):
     assert_int8_beats_fp8(config_of(256, 2), kind, "sim")
 

@@ -141,6 +141,17 @@ class Surgery:
             down[0, ::8] *= 4096
             self.w[block + "mlp_cond_head.cond_proj.2.weight"][0] /= 1024
 
+    def spiking_neurons(self) -> None:
+        """A few hidden channels are loud and no weight makes up for it, which equalising misses."""
+        hidden = self.cfg.d_model * self.cfg.mlp_ratio
+        for block in self.blocks:
+            self.w[block + "dit_mlp.fc1.weight"][self.pick(block + "spikes", 2, hidden)] *= 64
+
+    def shared_mean(self) -> None:
+        """The stream's channels all share an offset, which a rotation could gather in one."""
+        patchify = self.w["patchify.weight"]
+        patchify += 4 * patchify[:1]
+
     def everything(self) -> None:
         self.heavy_tails()
         self.peaked_attention()
@@ -165,6 +176,8 @@ KINDS: dict[str, Callable[[Surgery], None]] = {
     "massive-1e4": lambda s: s.massive_stream(8192),
     "pruned": Surgery.pruned,
     "lone-row": Surgery.lone_row,
+    "spiking-neurons": Surgery.spiking_neurons,
+    "shared-mean": Surgery.shared_mean,
     "everything": Surgery.everything,
 }
 

@@ -21,8 +21,8 @@ struct ModelOptions {
   std::string device = "auto";
   /// Makes a GPU or the simulator use another target's kernels, such as "sm_80".
   std::string target;
-  /// The precision of the kernels: "bf16", "fp8", "int8", a list of parts, or "auto": fp8 on a GPU
-  /// that has it, and otherwise int8. The CPU computes in f32.
+  /// The precision of the kernels: "bf16", "fp8", "int8", a list of parts, or "auto": the fastest
+  /// that is right enough for this model, as measured on first use. The CPU computes in f32.
   std::string quant = "bf16";
   /// Told about loading weights and compiling kernels. It is kept as long as the model.
   Progress progress;
@@ -32,6 +32,8 @@ struct ModelOptions {
   bool load_weights = true;
   /// On a GPU, searches for the fastest kernels as `quark tune` does, and keeps them for later.
   bool tune = false;
+  /// Told while the model loads what "auto" chose, and of kernels that failed their check.
+  Notify notify;
 };
 
 struct ModelInfo {

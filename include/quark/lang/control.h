@@ -24,6 +24,14 @@ Carried carry(Variables&... variables) {
   };
 }
 
+inline Carried both(const Carried& first, const Carried& second) {
+  return [=] {
+    Slots slots = first();
+    for (ir::Value* slot : second()) slots.push_back(slot);
+    return slots;
+  };
+}
+
 void if_then(Bool condition, const Body& then, Location where = Location::current());
 void if_then(Bool condition, const Carried& carried, const Body& then,
              Location where = Location::current());

@@ -81,9 +81,6 @@ def gemm(
         "f16_accum": half_sums,
         "fast_accum": fast_accum,
     }
-    if a.dtype == "i8":
-        blocks = (-(-m // 16), -(-deep // 64), 16)
-        operands["a_block_scales"] = QuarkTensor.zeros(*blocks, device=a.device) + 1
     if residual is not None:
         call.check(residual.shape == shape, f"'residual' must be {list(shape)}, but is {residual}")
         operands["residual"] = call.input(_padded(as_rows(residual), m, wide))

@@ -27,6 +27,11 @@ void lower_wgmma(Writer& out, const ir::Op& op) {
                                           : descriptor(out, op.operands[0]);
   const std::string right = descriptor(out, op.operands[from_registers ? 0 : 1], op.attributes[2]);
   const auto element = static_cast<Type>(op.attributes[0]);
+  if (element == Type::kI8) {
+    return out.line("wgmma.mma_async.sync.aligned.m64n{}k32.s32.s8.s8 {}, {}, {}, {}",
+                    2 * op.results.size(), out.destinations(op.results), left, right,
+                    sums.empty() ? 0 : 1);
+  }
   const bool left_is_e5m2 = from_registers && op.operands[1].type == Type::kE5m2x4;
   const std::string transpositions =
       is_fp8(element) ? "" : fmt::format("{}, {}", from_registers ? "" : ", 0", op.attributes[1]);
@@ -43,8 +48,22 @@ std::string_view element_suffix(ir::Value value) {
   return name.substr(0, name.find('x'));
 }
 
+/// With scales of 1 it gives what the plain form does, which an RTX 50 runs at half the rate.
+void lower_block_scaled_fp8(Writer& out, const ir::Op& op) {
+  const Span operands = op.operands;
+  const std::string ones = out.temporary(Type::kU32);
+  out.line("mov.b32 {}, 0x7F7F7F7F", ones);
+  out.line(
+      "mma.sync.aligned.m16n8k32.row.col.kind::mxf8f6f4.block_scale.scale_vec::1X"
+      ".f32.{0}.e4m3.f32.ue8m0 {1}, {2}, {3}, {4}, {5}, {{0, 0}}, {5}, {{0, 0}}",
+      element_suffix(operands[0]), out.destinations(op.results), out.sources(operands.first(4)),
+      out.sources(operands.subspan(4, 2)), out.sources(operands.subspan(6)), ones);
+}
+
 void lower_mma(Writer& out, const ir::Op& op) {
   const Span operands = op.operands;
+  if (is_fp8(operands[0].type) && out.target().has(ir::Capability::kBlockScaledMma))
+    return lower_block_scaled_fp8(out, op);
   out.line("mma.sync.aligned.m16n8k{0}.row.col.{1}.{2}.{3}.{1} {4}, {5}, {6}, {7}",
            8 * elements_of(operands[0].type), element_suffix(op.results[0]),
            element_suffix(operands[0]), element_suffix(operands[4]), out.destinations(op.results),

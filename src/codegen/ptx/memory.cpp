@@ -91,10 +91,13 @@ void lower_tma_load(Writer& out, const ir::Op& op) {
     receivers = ", " + mask;
   }
   const std::string policy = cache_policy(out, op.attributes[1] != 0, "evict_first");
+  // On sm_120 the form for any block of a cluster is a call into the driver. The other is
+  // PTX 8.6's.
+  const bool is_own = !multicast && out.target().architecture->ptx_version >= 86;
   out.line(
-      "cp.async.bulk.tensor.{}d.shared::cluster.global.mbarrier::complete_tx::bytes{}{} "
+      "cp.async.bulk.tensor.{}d.shared::{}.global.mbarrier::complete_tx::bytes{}{} "
       "{}, [{}, {}], {}{}{}",
-      coordinates.size(), multicast ? ".multicast::cluster" : "",
+      coordinates.size(), is_own ? "cta" : "cluster", multicast ? ".multicast::cluster" : "",
       policy.empty() ? "" : ".L2::cache_hint", out.address(op.operands[0]),
       out.source(op.operands[2]), out.sources(coordinates), out.address(op.operands[1]), receivers,
       policy);

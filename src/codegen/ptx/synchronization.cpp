@@ -27,6 +27,10 @@ bool lower_synchronization(Writer& out, const ir::Op& op) {
                op.code == OpCode::kShuffleXor ? "bfly" : "idx", out.destination(op.results[0]),
                out.source_register(operands[0]), attributes[0]);
       break;
+    case OpCode::kShuffleQuad:
+      out.line("shfl.sync.idx.b32 {}, {}, {}, 0x1C1F, -1", out.destination(op.results[0]),
+               out.source_register(operands[0]), out.source(operands[1]));
+      break;
     case OpCode::kBarrier: out.line("bar.sync {}, {}", attributes[0], attributes[1]); break;
     case OpCode::kBarrierArrive: out.line("bar.arrive {}, {}", attributes[0], attributes[1]); break;
     case OpCode::kMbarrierInit:

@@ -52,7 +52,8 @@ std::string_view arithmetic_suffix(Type type) {
 std::string_view register_suffix(Type type) { return kFiles[file_of(type)].suffix; }
 
 Writer::Writer(const ir::Kernel& kernel)
-    : registers_(ir::assign_registers(kernel)),
+    : target_(kernel.target),
+      registers_(ir::assign_registers(kernel)),
       names_(kernel.value_count),
       constants_(kernel.value_count),
       displacements_(kernel.value_count),

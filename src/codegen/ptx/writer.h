@@ -21,6 +21,8 @@ class Writer {
  public:
   explicit Writer(const ir::Kernel& kernel);
 
+  const ir::Target& target() const { return target_; }
+
   template <class... Args>
   void line(fmt::format_string<Args...> instruction, Args&&... args) {
     text_.append("  ").append(fmt::format(instruction, std::forward<Args>(args)...)).append(";\n");
@@ -66,6 +68,7 @@ class Writer {
   std::string finish() const;
 
  private:
+  ir::Target target_;
   std::vector<int> registers_;
   std::vector<std::string> names_;
   std::vector<std::optional<uint32_t>> constants_;

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "kernels/row_parts_kernel.h"
+#include "kernels/int8_store.h"
 #include "kernels/rows/elements.h"
 
 namespace quark::kernels {
@@ -212,9 +212,9 @@ void Block::finish(const Tile& sum, const Tile& denominators, const Tile& larges
     }
     return;
   }
-  const Argument& scales = operands_.out_block_scales;
-  store(stacked(operands_.out, operands_.out.output()),
-        scales ? scale_blocks(scales, out, rows(), starts) : out);
+  const Matrix to = stacked(operands_.out, operands_.out.output());
+  operands_.out_block_scales ? store_int8(to, operands_.out_block_scales, out, starts)
+                             : store(to, out);
   if (operands_.out_squares) store_square_sums(operands_.out_squares, out, rows(), starts);
 }
 

@@ -52,16 +52,16 @@ int choose_bounded_mma_sync(AttentionPlan& plan, const ir::Target& target) {
     const int own_keys = plan.tile_keys / plan.sliced_k;
     // ptxas interleaves all of a tile's runs, and would spill with more.
     return plan.warps() >= 4 && plan.warps() <= 8 && own_keys >= kKeysPerRun &&
-           own_keys * plan.warp_rows <= 64 * 32 && registers() <= kMostRegisters &&
-           plan.ring_bytes() <= target.max_shared_bytes;
+           own_keys * plan.warp_rows <= 64 * 32 &&
+           (problem.values != DType::kF16 || own_keys <= keys_summed_in_f16(problem.keys)) &&
+           registers() <= kMostRegisters && plan.ring_bytes() <= target.max_shared_bytes;
   };
   const auto cost = [&] {
     const auto turns = static_cast<int>(ceil_div(blocks_of(plan), target.multiprocessors));
     const int resident =
         std::min(turns, rates.resident(plan.ring_bytes(), plan.warps(), registers()));
     const auto multiplying = [&](int bytes, DType dtype) {
-      return plan.tile_rows() * bytes / 4096.0 *
-             rates.mma_cycles(dtype == DType::kBf16 || dtype == DType::kE4m3);
+      return plan.tile_rows() * bytes / 4096.0 * rates.mma_cycles(dtype, dtype == DType::kF16);
     };
     const double fetched = plan.key_bytes() + plan.value_bytes();
     const double tile =
@@ -115,14 +115,14 @@ int choose_online_mma_sync(AttentionPlan& plan, const ir::Target& target) {
     const double read =
         plan.warps() * 2.0 *
         (plan.tile_keys * (problem.size + plan.warp_columns()) + plan.warp_rows * problem.size);
-    const double tile =
-        overlapped({area * problem.size * (plan.column_warps + 1) / 2048 * rates.mma_cycles(true),
-                    WarpRates::shared_cycles(read + fetched),
-                    fetched / (row_tiles(plan) > 1 ? 50.0 : 18.0),
-                    kMemoryLatency / (plan.stages - 1) / together},
-                   3) *
-            (1 + 2 / (plan.warps() * together)) +
-        area * plan.column_warps / 8 / together + 60.0 * plan.warps();
+    const double tile = overlapped({area * problem.size * (plan.column_warps + 1) / 2048 *
+                                        rates.mma_cycles(DType::kBf16),
+                                    WarpRates::shared_cycles(read + fetched),
+                                    fetched / (row_tiles(plan) > 1 ? 50.0 : 18.0),
+                                    kMemoryLatency / (plan.stages - 1) / together},
+                                   3) *
+                            (1 + 2 / (plan.warps() * together)) +
+                        area * plan.column_warps / 8 / together + 60.0 * plan.warps();
     return std::ceil(blocks) * (tile * key_tiles(plan) / parts() + kMemoryLatency / together) +
            (parts() > 1 ? 3000 + 20 * parts() : 0);
   };
@@ -147,7 +147,7 @@ int choose_bounded_wgmma(AttentionPlan& plan, const ir::Target& target) {
   const auto suits = [&] {
     const int most_warps = problem.fp8() && plan.overlap != 0 ? 8 : 12;  // For want of registers.
     return plan.warps() <= most_warps && row_tiles(plan) % plan.multicast == 0 &&
-           plan.multicast * plan.split_k <= 2 && (plan.split_k == 1 || !problem.scales_blocks);
+           plan.multicast * plan.split_k <= 2;
   };
   const auto cost = [&] {
     // Two warpgroups keep the tensor cores busy, and most cheaply if they share their keys.
@@ -251,8 +251,9 @@ int choose_simdgroup(AttentionPlan& plan, const ir::Target& target) {
 
 std::string AttentionProblem::name() const {
   if (is_bounded) {
-    return fmt::format("attention {}x{}x{}x{}x{}{}", sequences, key_heads, group(), tokens, size,
-                       label_of(keys, values == DType::kF16));
+    return fmt::format("attention {}x{}x{}x{}x{}{}{}", sequences, key_heads, group(), tokens, size,
+                       label_of(keys, values == DType::kF16),
+                       keys == DType::kI8 && fp8() ? " fp8" : "");
   }
   return fmt::format("sequence_attention {}x{}x{} {}/{}x{}{}", sequences, tokens, keys_for(tokens),
                      heads, key_heads, size, causal ? " causal" : "");

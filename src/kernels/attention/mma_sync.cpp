@@ -14,7 +14,7 @@ PackedTile pack_neighbours_as_e5m2(const Tile& tile) {
     for (int row = 0; row < tile.coord().row_fragments(); ++row) {
       const Tile::Neighbours& low = tile.fragment(row, column);
       const Tile::Neighbours& high = tile.fragment(row, column + 1);
-      packed.fragment(row, column / 2) = pack_e5m2(low[0], low[1], high[0], high[1]);
+      packed.fragment(row, column / 2) = pack_e5m2({low[0], low[1], high[0], high[1]});
     }
   }
   return packed;
@@ -56,7 +56,17 @@ class Skeleton {
 
     const int own_keys = plan_.tile_keys / plan_.sliced_k;
     const int run_keys = problem_.is_bounded ? kKeysPerRun : own_keys;
-    for_range(block_.first_tile(), block_.end_tile(), carry(sum, totals, softmax, pipeline_),
+    const Runs empty{{sum.coord(), problem_.values}, {totals.coord(), problem_.values}};
+    Runs runs = empty;
+    const Body end_runs = [&] {
+      sum = sum + runs.numerators.total();
+      totals = totals + runs.denominators.total();
+      runs = empty;
+    };
+    const int run_tiles =
+        problem_.values == DType::kF16 ? keys_summed_in_f16(problem_.keys) / own_keys : 1;
+    const Carried sums = run_tiles > 1 ? carry(sum, totals, runs) : carry(sum, totals);
+    for_range(block_.first_tile(), block_.end_tile(), both(sums, carry(softmax, pipeline_)),
               [&](I32 tile) {
                 fetch(tile + pipeline_.ahead(), pipeline_.spare());
                 for (int offset = 0; offset < own_keys; offset += run_keys) {
@@ -65,12 +75,18 @@ class Skeleton {
                   const Tile probabilities =
                       softmax.probabilities(std::bind_front(&Run::total, scores));
                   sum = softmax.rescaled(sum);
-                  add_values(sum, totals, probabilities, key);
+                  add_values(sum, totals, runs, probabilities, key);
+                }
+                if (run_tiles > 1) {
+                  if_then(tile % run_tiles == run_tiles - 1, sums, end_runs);
+                } else if (has_runs()) {
+                  end_runs();
                 }
                 softmax.check_pages(tile);
                 pipeline_.advance();
                 pipeline_.wait();
               });
+    if (run_tiles > 1) end_runs();
     AsyncPipeline::drain();
     slicing_.add_up(join_columns(sum, totals), room_, [&](const Tile& share) {
       softmax.finish(share.column_range(0, coord_.columns),
@@ -79,6 +95,18 @@ class Skeleton {
   }
 
  private:
+  /// Long sums in f16 or of fp8 would lose a flat row's keys, so those end after a tile or a few.
+  struct Runs {
+    Run numerators;
+    Run denominators;
+
+    void add_slots(Slots& slots) {
+      numerators.add_slots(slots);
+      denominators.add_slots(slots);
+    }
+  };
+  bool has_runs() const { return problem_.is_bounded && problem_.values != DType::kBf16; }
+
   SharedTile keys_in(I32 stage) const {
     return {room_.advanced(stage, plan_.key_bytes() + plan_.value_bytes()).as(problem_.keys),
             plan_.tile_keys, problem_.size};
@@ -135,15 +163,11 @@ class Skeleton {
   }
 
   /// A bounded softmax's denominators add the probabilities as rounded, so that a dominant key's
-  /// rounding cancels. Its sums in f16 or of fp8 would lose a flat row's keys, so there each run's
-  /// stands alone.
-  void add_values(Tile& sum, Tile& totals, const Tile& probabilities, I32 key) const {
+  /// rounding cancels.
+  void add_values(Tile& sum, Tile& totals, Runs& runs, const Tile& probabilities, I32 key) const {
     const DType dtype = problem_.values;
-    const bool has_runs = problem_.is_bounded && dtype != DType::kBf16;
     const SharedTile values = values_in(pipeline_.stage());
     const int k = slice_columns(dtype);
-    Run numerators(sum.coord(), dtype);
-    Run denominators(totals.coord(), dtype);
     for (int first = 0; first < probabilities.coord().columns; first += k) {
       const Tile part = probabilities.column_range(first, k);
       const PackedTile a = problem_.fp8() ? pack_neighbours_as_e5m2(part) : pack(part, dtype);
@@ -151,18 +175,15 @@ class Skeleton {
       const PackedTile b = problem_.fp8()
                                ? load_b(values, slice)
                                : load_b_transposed(values, slice, coord_.column, coord_.columns);
-      if (has_runs) {
-        numerators.multiply_add(a, b);
-        denominators.multiply_add(a, column_of_ones(dtype));
+      if (has_runs()) {
+        runs.numerators.multiply_add(a, b);
+        runs.denominators.multiply_add(a, column_of_ones(dtype));
         continue;
       }
       multiply_add(sum, a, b);
       for (int column = 0; problem_.is_bounded && column < k; column += kFragmentSize)
         totals = totals + unpack(a, part.coord()).column_range(column, kFragmentSize);
     }
-    if (!has_runs) return;
-    sum = sum + numerators.total();
-    totals = totals + denominators.total();
   }
 
   const AttentionPlan& plan_;

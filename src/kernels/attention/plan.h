@@ -14,6 +14,13 @@ enum class KeySource : uint8_t {
   kFrames,  // Likewise, but the pages are all whole and in the pool, and no tile spans two.
 };
 
+/// Weighted values of f16 are summed in f16 for so many keys, and keys of i8 hide more rounding.
+constexpr int keys_summed_in_f16(DType keys) { return keys == DType::kI8 ? 256 : 64; }
+/// A probability is at most e^8.4 / 2^10, or 4.35, so with such values that sum stays below 65504.
+constexpr float largest_f16_value(DType keys) {
+  return 14336.0F / static_cast<float>(keys_summed_in_f16(keys));
+}
+
 struct AttentionSizes {
   int sequences = 0;
   int tokens = 0;    // Queries, in each sequence.
@@ -43,7 +50,8 @@ struct AttentionProblem : AttentionSizes {
 
   bool operator==(const AttentionProblem&) const = default;
 
-  bool fp8() const { return keys == DType::kE4m3; }
+  /// Whether the values are, and the probabilities. The keys are then fp8 too, or i8.
+  bool fp8() const { return values == DType::kE4m3; }
   int group() const { return heads / key_heads; }
   /// The most keys that so many neighbouring queries see.
   int keys_for(int queries) const {
@@ -101,6 +109,7 @@ struct AttentionPlan {
     return {warpgroups, warpgroups > 1, problem.has_boxes ? 1 : 0,
             /*has_copiers=*/!problem.has_boxes};
   }
+  bool shares_rows() const { return split_k > 1 && problem.scales_blocks; }
   int group_threads() const { return row_warps * ir::kWarpSize; }
   /// Whether tiles of keys and of values take turns in the ring, which then has finer stages.
   bool alternates() const { return !problem.is_bounded && overlap == 0; }

@@ -1,10 +1,14 @@
 #include "kernels/attention/softmax.h"
 
+#include <algorithm>
 #include <limits>
 #include <utility>
 
 namespace quark::kernels {
 namespace {
+
+constexpr float kStepsPerOctave = 4;
+constexpr int kE5m2One = 0x3C;
 
 Tile by_row(const TileCoord& coord, const Elements& values) {
   return {coord, [&](int row, int) { return Tile::Neighbours{values[row], values[row]}; }};
@@ -27,15 +31,24 @@ Softmax::Scores Softmax::scores_of(const Tile& scores) {
 }
 
 Tile Softmax::unmasked(const Scores& scores) const {
-  constexpr float kStepsPerOctave = 4;
   // Adding it to a number of steps rounds that, and leaves the probability in the lowest byte.
-  constexpr float kStepsToE5m2 = 0x1.8p23F + 0x3C;
+  constexpr float kStepsToE5m2 = kRounder + kE5m2One;
   // In octaves. It keeps a run's sum within f16, and the least probability above 0.
   constexpr float kHalfShift = -10;
   const F32 scale = block_.operands().log2_scale * problem_.scale_sign;
   if (problem_.fp8()) return scores(scale * kStepsPerOctave, kStepsToE5m2);
   return map(scores(scale, problem_.values == DType::kF16 ? kHalfShift : 0),
              [](F32 x) { return exp2(x); });
+}
+
+Tile Softmax::unmasked(const IntegerTile& scores) const {
+  constexpr int kStep = 1 << 24;
+  const I32 factor =
+      convert<I32>(block_.operands().log2_scale *
+                   (kStepsPerOctave * kStep * static_cast<float>(problem_.scale_sign)));
+  return map(scores, [&](I32 score) {
+    return bitcast<F32>(score * factor + (kE5m2One * kStep + kStep / 2));
+  });
 }
 
 Tile Softmax::probabilities(const Tile& scores) { return probabilities(scores_of(scores)); }
@@ -83,11 +96,10 @@ void Softmax::add_slots(Slots& slots) {
   if (problem_.source == KeySource::kPages) strays_.add_slots(slots);
 }
 
-ir::Value pack_e5m2(F32 a, F32 b, F32 c, F32 d) {
-  const auto two = [](F32 low, F32 high) {
-    return pick_bytes(bitcast<U32>(low), bitcast<U32>(high), 0x40);
-  };
-  return reinterpret(pick_bytes(two(a, b), two(c, d), 0x5410).ir(), ir::Type::kE5m2x4);
+ir::Value pack_e5m2(const std::array<F32, 4>& probabilities, int byte) {
+  std::array<U32, 4> words;
+  std::ranges::transform(probabilities, words.begin(), [](F32 x) { return bitcast<U32>(x); });
+  return reinterpret(gather_bytes(words, byte).ir(), ir::Type::kE5m2x4);
 }
 
 }  // namespace quark::kernels

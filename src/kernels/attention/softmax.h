@@ -30,6 +30,8 @@ class Softmax {
   Tile probabilities(const Tile& scores);
   /// The same without the mask, for a bounded softmax.
   Tile unmasked(const Scores& scores) const;
+  /// For values of e4m3. These probabilities lie in the highest byte.
+  Tile unmasked(const IntegerTile& scores) const;
   static Scores scores_of(const Tile& scores);
   /// Brings a sum over earlier probabilities into the units of the latest.
   Tile rescaled(const Tile& sum) const;
@@ -52,7 +54,7 @@ class Softmax {
   F32 strays_ = 0;
 };
 
-/// Of four consecutive keys.
-ir::Value pack_e5m2(F32 a, F32 b, F32 c, F32 d);
+/// Of four consecutive keys, whose probabilities lie in that byte.
+ir::Value pack_e5m2(const std::array<F32, 4>& probabilities, int byte = 0);
 
 }  // namespace quark::kernels

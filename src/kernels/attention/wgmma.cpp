@@ -24,7 +24,7 @@ class Skeleton {
         pipeline_(plan.stages, roles_.producers + roles_.copier_threads(),
                   plan.row_warps / kWarpsPerWarpgroup, multicast_),
         over_groups_(plan.sliced_k, plan.group_threads(), (size_ + totals_) / 2),
-        over_splits_(split_, plan.group_threads(), (size_ / plan.split_k + totals_) / 2) {}
+        over_splits_(split_, plan.group_threads(), share_size()) {}
 
   void run() {
     publish_mbarriers();
@@ -97,12 +97,12 @@ class Skeleton {
     for_range(0, turns_of(group), carry(sum, softmax, state), [&](I32 /*turn*/) {
       const I32 tile = tile_of(state);
       pipeline_.wait(state);
-      const Tile scores = tiles_->start_scores(tile, state.stage);
+      const WgmmaTiles::Probabilities scores = tiles_->start_scores(tile, state.stage);
       softmax.check_pages(tile);
       wait_for_wgmmas(0);
       if (plan_.alternates())
         pipeline_.release(std::exchange(state, pipeline_.after(state)), steps_);
-      const PackedTile probabilities = tiles_->pack(tiles_->probabilities(softmax, scores));
+      const PackedTile probabilities = tiles_->pack(scores(softmax));
       sum = softmax.rescaled(sum);
       if (plan_.alternates()) pipeline_.wait(state);
       const Tile started = tiles_->start_values(sum, probabilities, state.stage);
@@ -124,17 +124,18 @@ class Skeleton {
 
     State before = pipeline_.state_of(group);
     pipeline_.wait(before);
-    const Tile first_scores = tiles_->start_scores(tile_of(before), before.stage);
+    const WgmmaTiles::Probabilities first_scores =
+        tiles_->start_scores(tile_of(before), before.stage);
     softmax.check_pages(tile_of(before));
     wait_for_wgmmas(0);
-    PackedTile packed = tiles_->pack(tiles_->probabilities(softmax, first_scores));
+    PackedTile packed = tiles_->pack(first_scores(softmax));
     State state = wait_for_next(before);
     for_range(1, turns_of(group), carry(sum, softmax, packed, before, state), [&](I32 /*turn*/) {
-      const Tile scores = tiles_->start_scores(tile_of(state), state.stage);
+      const WgmmaTiles::Probabilities scores = tiles_->start_scores(tile_of(state), state.stage);
       const Tile started = tiles_->start_values(sum, packed, before.stage);
       softmax.check_pages(tile_of(state));
       wait_for_wgmmas(tiles_->value_groups());
-      const Tile probabilities = tiles_->probabilities(softmax, scores);
+      const Tile probabilities = scores(softmax);
       // This is a branch, without which ptxas would move the next wait above the softmax.
       const State next = wait_for_next(state);
       wait_for_wgmmas(0);
@@ -148,18 +149,28 @@ class Skeleton {
     sum = tiles_->add(sum, started);
   }
 
-  /// Each block of a split finishes a share of the columns, and needs all the denominators.
+  /// Each block of a split finishes a share of the columns, and needs all the denominators. A
+  /// block of i8 cannot be divided, so for that they share the rows.
   void add_up_splits(const Softmax& softmax, const Tile& sum) const {
-    const int columns = size_ / split_.size;
+    const bool by_rows = plan_.shares_rows();
+    const int columns = by_rows ? size_ : size_ / split_.size;
     const Tile totals = sum.column_range(size_, totals_);
     std::vector<std::vector<F32>> shares;
-    for (int first = 0; first < size_; first += columns)
-      shares.push_back(join_columns(sum.column_range(first, columns), totals).registers());
-    const Tile both =
-        Tile::from_registers(sum.coord().column_range(split_.index() * columns, columns + totals_),
-                             over_splits_.reduce(shares));
+    for (int split = 0; split < split_.size; ++split) {
+      shares.push_back((by_rows ? sum.row_range(split * kFragmentSize, kFragmentSize)
+                                : join_columns(sum.column_range(split * columns, columns), totals))
+                           .registers());
+      shares.back().resize(share_size(), 0);
+    }
+    const TileCoord own =
+        by_rows ? sum.coord().row_range(split_.index() * kFragmentSize, kFragmentSize)
+                : sum.coord().column_range(split_.index() * columns, columns + totals_);
+    const Tile both = Tile::from_registers(own, over_splits_.reduce(shares));
     softmax.finish(both.column_range(0, columns), both.column_range(columns, totals_));
   }
+
+  /// Half of the rows are nearly as many numbers as half of the columns.
+  int share_size() const { return (size_ / plan_.split_k + totals_) / 2; }
 
   const AttentionPlan& plan_;
   int size_;

@@ -81,22 +81,19 @@ class HalfTiles final : public WgmmaTiles {
         load_packed(block_.queries(), {block_.row() + own_rows, 0, kRowsPerWarp, kSlab});
   }
 
-  Tile start_scores(I32 tile, I32 stage) const override {
+  Probabilities start_scores(I32 tile, I32 stage) const override {
     const TileCoord coord{block_.row() + own_rows_, block_.first_key_of(tile), kRowsPerWarp,
                           plan_.tile_keys};
-    if (held_queries_) return start_multiply(coord, *held_queries_, keys_[0].stage(stage));
     const auto own = [&](size_t slab) {
       return queries_[slab].row_range(own_rows_ / kWarpgroupRows * kWarpgroupRows, kWarpgroupRows);
     };
-    Tile scores = start_multiply(coord, own(0), keys_[0].stage(stage));
+    Tile scores = held_queries_ ? start_multiply(coord, *held_queries_, keys_[0].stage(stage))
+                                : start_multiply(coord, own(0), keys_[0].stage(stage));
     for (size_t slab = 1; slab < keys_.size(); ++slab)
       start_multiply_add(scores, own(slab), keys_[slab].stage(stage));
-    return scores;
+    return [=](Softmax& softmax) { return softmax.probabilities(scores); };
   }
 
-  Tile probabilities(Softmax& softmax, const Tile& scores) const override {
-    return softmax.probabilities(scores);
-  }
   PackedTile pack(const Tile& probabilities) const override {
     return lang::pack(probabilities, plan_.problem.values);
   }
@@ -136,15 +133,16 @@ class HalfTiles final : public WgmmaTiles {
   I32 own_rows_;
 };
 
-/// For frames with heads of 64, whose values are transposed. A key is 64 bytes, so each row of a
-/// stage has two, and the even and the odd keys get an MMA each. A lane then holds four consecutive
-/// keys, which is how the next MMA wants them.
+/// For frames with heads of 64, whose values are transposed, and whose keys are fp8 or i8. A key is
+/// 64 bytes, so each row of a stage has two, and the even and the odd keys get an MMA each. A lane
+/// then holds four consecutive keys, which is how the next MMA wants them.
 class Fp8Tiles final : public WgmmaTiles {
  public:
   Fp8Tiles(const Block& block, const BlockGroup& multicast)
       : block_(block),
         multicast_(multicast),
-        keys_(SharedTile::allocate(DType::kE4m3, kRows, kIterationBytes, block.plan().stages)),
+        keys_(SharedTile::allocate(block.plan().problem.keys, kRows, kIterationBytes,
+                                   block.plan().stages)),
         values_(SharedTile::allocate(DType::kE4m3, kRows, kIterationBytes, block.plan().stages,
                                      block.plan().rows_of_ones())) {
     values_.fill_spare_rows_with_ones(block.plan().stages);
@@ -169,21 +167,24 @@ class Fp8Tiles final : public WgmmaTiles {
     queries_ = load_packed(block_.queries(), {row_, 0, kRowsPerWarp, kHeadSize});
   }
 
-  Tile start_scores(I32 tile, I32 stage) const override {
+  Probabilities start_scores(I32 tile, I32 stage) const override {
     const TileCoord coord{row_, block_.first_key_of(tile), kRowsPerWarp, kRows};
-    const Tile even = start_multiply(coord, queries_, keys_.stage(stage));
-    const Tile odd = start_multiply(coord, queries_, keys_.stage(stage).from_column(kHeadSize));
-    return join_columns(even, odd);
-  }
-
-  Tile probabilities(Softmax& softmax, const Tile& scores) const override {
-    const Tile all = softmax.unmasked(Softmax::scores_of(scores));
-    return {all.coord(), [&](int row, int column) {
-              const Bool exists =
-                  all.coord().column + column % kPairFragments * 16 < block_.length();
-              const auto [low, high] = all.fragment(row, column);
-              return Tile::Neighbours{select(exists, low, 0), select(exists, high, 0)};
-            }};
+    const auto start_half = [&](int parity) -> Probabilities {
+      const SharedTile keys = keys_.stage(stage).from_column(parity * kHeadSize);
+      if (has_integers()) {
+        return [scores = start_integer_multiply(coord, queries_, keys)](Softmax& softmax) {
+          return softmax.unmasked(scores);
+        };
+      }
+      return [scores = start_multiply(coord, queries_, keys)](Softmax& softmax) {
+        return softmax.unmasked(Softmax::scores_of(scores));
+      };
+    };
+    const Probabilities even = start_half(0);
+    return [this, even, odd = start_half(1)](Softmax& softmax) {
+      const Tile first = even(softmax);
+      return masked(join_columns(first, odd(softmax)));
+    };
   }
 
   PackedTile pack(const Tile& probabilities) const override {
@@ -192,7 +193,8 @@ class Fp8Tiles final : public WgmmaTiles {
       for (int row = 0; row < probabilities.coord().row_fragments(); ++row) {
         const Tile::Neighbours& even = probabilities.fragment(row, column);
         const Tile::Neighbours& odd = probabilities.fragment(row, column + kPairFragments);
-        packed.fragment(row, column) = pack_e5m2(even[0], odd[0], even[1], odd[1]);
+        packed.fragment(row, column) =
+            pack_e5m2({even[0], odd[0], even[1], odd[1]}, has_integers() ? 3 : 0);
       }
     }
     return packed;
@@ -209,6 +211,17 @@ class Fp8Tiles final : public WgmmaTiles {
   static constexpr int kHeadSize = 64;
   static constexpr int kRows = 64;  // Of pairs of keys, and of the values' channels.
   static constexpr int kPairFragments = kRows / kFragmentSize;
+
+  bool has_integers() const { return keys_.base.dtype == DType::kI8; }
+
+  Tile masked(const Tile& all) const {
+    return {all.coord(), [&](int row, int column) {
+              const Bool exists =
+                  all.coord().column + column % kPairFragments * 16 < block_.length();
+              const auto [low, high] = all.fragment(row, column);
+              return Tile::Neighbours{select(exists, low, 0), select(exists, high, 0)};
+            }};
+  }
 
   const Block& block_;
   BlockGroup multicast_;

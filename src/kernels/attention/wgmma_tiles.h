@@ -12,6 +12,7 @@ namespace quark::kernels {
 class WgmmaTiles {
  public:
   using State = TmaPipeline::State;
+  using Probabilities = std::function<Tile(Softmax&)>;
 
   static std::unique_ptr<WgmmaTiles> make(const Block& block, const BlockGroup& multicast);
   virtual ~WgmmaTiles() = default;
@@ -23,10 +24,9 @@ class WgmmaTiles {
 
   /// Consumer: gets the queries of the warp whose rows begin so far into the block's.
   virtual void take_queries(I32 own_rows) = 0;
-  virtual Tile start_scores(I32 tile, I32 stage) const = 0;
-  /// Scores become an operand in two steps, of which only the second needs the registers that the
-  /// MMAs with the values read.
-  virtual Tile probabilities(Softmax& softmax, const Tile& scores) const = 0;
+  /// Scores become an operand in two steps, of which only the second, `pack`, needs the registers
+  /// that the MMAs with the values read. This returns the first, for when its own MMAs are over.
+  virtual Probabilities start_scores(I32 tile, I32 stage) const = 0;
   virtual PackedTile pack(const Tile& probabilities) const = 0;
   /// Starts `value_groups` groups of MMAs. Once they are over, `add` makes the new sum.
   virtual Tile start_values(const Tile& sum, const PackedTile& probabilities, I32 stage) const = 0;

@@ -19,16 +19,16 @@ int blocks_of(const GemmPlan& plan) {
 double distance(double a, double b) { return std::abs(std::log2(a / b)); }
 
 bool can_use_wgmma(const GemmProblem& problem, const ir::Target& target) {
-  // Only `mma.sync` accumulates in f16 or integers, or takes unpacked registers for B.
+  // Only `mma.sync` accumulates in f16, or takes unpacked registers for B.
   return target.has(ir::Capability::kWgmma) && (problem.has_boxes || problem.group_rows > 0) &&
-         !problem.f16_accum && problem.dtype != DType::kI8 && !problem.is_nvfp4;
+         (!problem.has_runs() || problem.promotes()) && !problem.is_nvfp4;
 }
 
 /// Derives the rest from the knobs.
 GemmPlan completed_for_wgmma(GemmPlan plan, const ir::Target& target) {
   plan.row_warps = plan.tile_rows / kRowsPerWarp;
   const int inbox = ClusterSum::shared_bytes(plan.split_k, plan.roles().consumer_threads(),
-                                             plan.share_columns() / 2);
+                                             plan.tile_columns / plan.split_k / 2);
   plan.stages = TmaPipeline::stages_that_fit(plan.stage_offset(kStageParts), inbox, target);
   return plan;
 }
@@ -74,12 +74,16 @@ double wgmma_cost(const GemmPlan& plan, const ir::Target& target) {
   // A warpgroup that promotes waits for its own MMAs before it starts the next.
   const double waiting =
       187 + (problem.promotes() ? multiplying * kWarpgroupRows / plan.tile_rows : 0);
-  const double iteration = overlapped({multiplying, receiving, reading_l2, waiting}, 8);
+  // Requantising overlaps the MMAs only in part, so wide tiles pay if the loop is long.
+  const double iteration = overlapped({multiplying, receiving, reading_l2, waiting}, 8) +
+                           (problem.requantizes ? plan.tile_rows + 20 : 0);
 
   const double share = area / plan.split_k;
   const double exchanging = plan.split_k > 1 ? 340 + 0.32 * (area - share) : 0;
   return waves * (iteration * problem.iterations() / plan.split_k + exchanging) +
-         share / 15 * (1 + 0.07 * (waves - 1));
+         share / 15 * (1 + 0.07 * (waves - 1)) +
+         // A lone warpgroup is slow to rotate.
+         (problem.takes_half_tiles && plan.tile_rows == kWarpgroupRows ? waves * share / 10 : 0);
 }
 
 void choose_for_wgmma(GemmPlan& plan, const ir::Target& target) {
@@ -104,17 +108,19 @@ bool suits_mma_sync(const GemmPlan& plan, const ir::Target& target) {
   const auto [groups, members, rows, columns] = plan.slicing();
   const int warps = groups * members;
   const int least_columns = std::max(16, problem.epilogue_columns);
-  const bool has_warp_tile = rows >= 16 && rows <= (problem.is_nvfp4 ? 16 : 64) &&
-                             columns >= least_columns && columns <= std::max(64, least_columns);
+  // Wide warps requantise less.
+  const bool has_warp_tile =
+      rows >= 16 && rows <= (problem.is_nvfp4 ? 16 : 64) && columns >= least_columns &&
+      columns <= std::max(problem.requantizes && !problem.gathers ? 128 : 64, least_columns);
   // With TMA, a GLU's halves are interleaved in registers.
   const bool suits_tma = groups == 1 &&
                          plan.registers() + 24 <= plan.roles().consumer_registers() &&
-                         (plan.column_warps == 1 || problem.epilogue_columns < 64);
+                         (plan.column_warps == 1 || !problem.is_glu);
   const int inbox = (plan.split_k - 1) * plan.tile_rows * plan.tile_columns / plan.split_k * 4;
   return problem.iterations() % plan.split_k == 0 && plan.share_columns() >= least_columns &&
          has_warp_tile && warps >= 4 && warps <= 8 && (plan.loader != kTma || suits_tma) &&
          (problem.group_rows == 0 || plan.tile_rows == problem.group_rows) &&
-         plan.registers() <= kMostRegisters &&
+         plan.registers() + problem.epilogue_registers <= kMostRegisters &&
          rows * (columns + problem.epilogue_columns) <= 64 * 128 &&
          plan.tile_columns < 2 * std::max(problem.n, 16) + problem.epilogue_columns &&
          plan.stages <= problem.iterations() + 1 &&
@@ -143,14 +149,17 @@ double mma_sync_cost(const GemmPlan& plan, const ir::Target& target) {
   const double read = plan.stage_tiles()[kA].bytes() * plan.column_warps +
                       plan.stage_tiles()[kB].bytes() * plan.row_warps;
   // Unpacking NVFP4 takes far longer than multiplying it, and needs many warps to hide its latency.
-  const double multiplying = problem.is_nvfp4 ? area / 3 * (1 + 8.0 / (warps * resident))
-                                              : area / 32 * rates.mma_cycles(!problem.has_runs());
+  const double multiplying = problem.is_nvfp4
+                                 ? area / 3 * (1 + 8.0 / (warps * resident))
+                                 : area / 32 * rates.mma_cycles(problem.dtype, problem.f16_accum);
+  // Each column of warps does it again.
+  const double requantizing = problem.requantizes ? 1.4 * plan.tile_rows * plan.column_warps : 0;
 
   const double iteration =
       overlapped({multiplying, WarpRates::shared_cycles(fetched + read),
                   rates.fetch_cycles(fetched), kMemoryLatency / (plan.stages - 1) / resident},
                  4) +
-      warps * 8.0 / resident;
+      warps * 8.0 / resident + requantizing;
   const double finishing = area / warps + WarpRates::shared_cycles(2.0 * slicing.shared_bytes());
   return turns * (iteration * problem.iterations() / plan.split_k +
                   (kMemoryLatency + finishing) / resident);
@@ -158,7 +167,9 @@ double mma_sync_cost(const GemmPlan& plan, const ir::Target& target) {
 
 void choose_for_mma_sync(GemmPlan& plan, const ir::Target& target) {
   const bool is_nvfp4 = plan.problem.is_nvfp4;
-  // TMA has not been timed on a card that lacks `wgmma`, so only tuning picks it.
+  // TMA has not been timed on a card that lacks `wgmma`. It is the default only where a check of
+  // the card precedes it, and there it spares the warps a tenth of their instructions.
+  const double tma_factor = target.has(ir::Capability::kBlockScaledMma) ? 0.5 : 1.25;
   tuning::SearchSpace space{
       plan.problem.name(),
       {{"tile_rows", &plan.tile_rows,
@@ -169,7 +180,7 @@ void choose_for_mma_sync(GemmPlan& plan, const ir::Target& target) {
        {"sliced_k", &plan.sliced_k, is_nvfp4 ? std::vector{1, 2, 4} : std::vector{1, 2}},
        {"stages", &plan.stages, {2, 3, 4, 6, 8, 12}}},
       [&] { return suits_mma_sync(plan, target); },
-      [&] { return mma_sync_cost(plan, target) * (plan.loader == kTma ? 1.25 : 1); }};
+      [&] { return mma_sync_cost(plan, target) * (plan.loader == kTma ? tma_factor : 1); }};
   if (target.has(ir::Capability::kClusters) && !target.has(ir::Capability::kWgmma) &&
       !plan.problem.gathers && !is_nvfp4)
     space.knobs.push_back({"tma", &plan.loader, {kCpAsync, kTma}});
@@ -223,7 +234,10 @@ GemmPlan GemmPlan::choose(const GemmProblem& problem, const ir::Target& target) 
     choose_for_mma_sync(plan, target);
   }
   // With TMA, a block that stays fetches for one tile during the epilogue of another.
-  plan.is_persistent = plan.loader == kTma && plan.split_k == 1 && problem.group_rows == 0 &&
+  // That takes a few registers more.
+  const bool has_registers = plan.mma != MmaKind::kWgmma || plan.spare_registers() > 0;
+  plan.is_persistent = plan.loader == kTma && has_registers && plan.split_k == 1 &&
+                       problem.group_rows == 0 &&
                        blocks_of(plan) > target.multiprocessors / plan.multicast * plan.multicast;
   plan.problem.m = 0;
   return plan;

@@ -4,8 +4,6 @@
 
 namespace quark::kernels {
 
-constexpr int kRows = Epilogue::kRows;
-
 TileCoord narrowed(const TileCoord& coord, int narrowing) {
   return {coord.row, coord.column / narrowing, coord.rows, coord.columns / narrowing};
 }
@@ -25,10 +23,11 @@ Epilogue operator|(const Epilogue& first, const Epilogue& second) {
 EpilogueSweep::EpilogueSweep(const Epilogue& epilogue, const TileCoord& coord)
     : epilogue_(epilogue),
       coord_(coord),
-      parts_(coord.rows / kRows * coord.columns / epilogue.columns) {}
+      rows_(std::min(coord.rows, Epilogue::kRows)),
+      parts_(coord.rows / rows_ * coord.columns / epilogue.columns) {}
 
 int EpilogueSweep::row_of(int part) const {
-  return part * epilogue_.columns / coord_.columns * kRows;
+  return part * epilogue_.columns / coord_.columns * rows_;
 }
 
 int EpilogueSweep::column_of(int part) const { return part * epilogue_.columns % coord_.columns; }
@@ -42,7 +41,7 @@ int EpilogueSweep::parts_within(int registers) const {
 void EpilogueSweep::prepare_until(int parts) {
   for (int part = static_cast<int>(prepared_.size()); part < std::min(parts, parts_); ++part) {
     prepared_.push_back(epilogue_.prepare(
-        {coord_.row + row_of(part), coord_.column + column_of(part), kRows, epilogue_.columns}));
+        {coord_.row + row_of(part), coord_.column + column_of(part), rows_, epilogue_.columns}));
   }
 }
 
@@ -50,7 +49,7 @@ void EpilogueSweep::finish(const Tile& sum, int spare_registers) {
   for (int part = 0; part < parts_; ++part) {
     prepare_until(part + std::max(1, parts_within(spare_registers)));
     prepared_[part](
-        sum.row_range(row_of(part), kRows).column_range(column_of(part), epilogue_.columns));
+        sum.row_range(row_of(part), rows_).column_range(column_of(part), epilogue_.columns));
   }
 }
 

@@ -12,7 +12,7 @@ namespace quark::kernels {
 /// loads: `prepare` starts them for a tile, and returns what finishes that tile.
 struct Epilogue {
   using Finish = std::function<Tile(const Tile&)>;
-  static constexpr int kRows = 16;  // Of each tile.
+  static constexpr int kRows = 16;  // Of each tile, unless `GemmPlan::shares_rows`.
 
   std::function<Finish(const TileCoord&)> prepare = [](const TileCoord&) {
     return std::identity();
@@ -45,6 +45,7 @@ class EpilogueSweep {
 
   const Epilogue& epilogue_;
   TileCoord coord_;
+  int rows_;  // Of each part.
   int parts_;
   std::vector<Epilogue::Finish> prepared_;
 };

@@ -44,8 +44,7 @@ class Ring : public Loader {
                          : part == kB       ? b_.chunks(job.row)
                          : part == kAScales ? a_.scales
                                             : b_.scales;
-    const I32 first_row =
-        part == kB || part == kBScales ? job.column : job.row / (plan_.tile_rows / tile.rows);
+    const I32 first_row = part == kB || part == kBScales ? job.column : job.row;
     const I32 first_column = (job.first_iteration + iteration) * tile.columns;
     return [=](I32 row, I32 column) { return whole(first_row + row, first_column + column); };
   }
@@ -161,7 +160,7 @@ class TmaLoader final : public Ring {
           wait_for_previous_kernel();
           consume(warp);
         },
-        [&] { gather_rest(); });
+        [&] { gather_a(); });
   }
 
   void begin(const Job& job) override { state_ = before_ = pipeline_.state_of(job.first_step); }
@@ -225,13 +224,12 @@ class TmaLoader final : public Ring {
     });
   }
 
-  void gather_rest() const {
+  void gather_a() const {
     wait_for_previous_kernel();
     scheduler_.for_each_job([&](const Job& job) {
       for_each_iteration(job, [&](I32 own, const State& state) {
         Copies copies(plan_.roles().copier_threads());
-        if (boxes_ == nullptr) add_copies(copies, {kA}, job, own, state.stage);
-        add_copies(copies, {kAScales}, job, own, state.stage);
+        add_copies(copies, {kA}, job, own, state.stage);
         pipeline_.copy(state, lag_, [&] { copies.start(); });
       });
     });

@@ -14,7 +14,8 @@ struct WarpJob {
   TileCoord coord;
   I32 row;  // Within the block's tile.
   I32 column;
-  EpilogueSweep& sweep;  // A loop prepares as much of it as its registers allow.
+  EpilogueSweep& sweep;      // A loop prepares as much of it as its registers allow.
+  Requantizer* requantizer;  // Null unless the problem `requantizes`.
 };
 
 /// Each returns the sums.

@@ -4,6 +4,7 @@
 #include <functional>
 #include <vector>
 
+#include "kernels/gemm/requantizer.h"
 #include "kernels/gemm/weight_rows.h"
 #include "lang/gather.h"
 
@@ -32,7 +33,8 @@ struct OperandA {
   Extent rows;
   std::function<Gather()> chunks;  // For threads that fetch their own.
   std::function<Boxes(int box_rows, int taps)> boxes;
-  Gather scales;  // Of its blocks, if it is i8 or NVFP4.
+  Gather scales;             // Of its blocks, if it is NVFP4.
+  BlockScales block_scales;  // If it is i8.
   /// Optional: what to multiply a tile's rows by. It takes few registers.
   std::function<Tile(const TileCoord&)> row_factors;
 };

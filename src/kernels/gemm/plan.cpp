@@ -1,7 +1,6 @@
 #include "kernels/gemm/plan.h"
 
 #include "kernels/nvfp4.h"
-#include "kernels/row_parts.h"
 #include "lang/simd_matrix.h"
 
 namespace quark::kernels {
@@ -10,7 +9,7 @@ Roles GemmPlan::roles() const {
   const int warpgroups = slicing().warps() * ir::kWarpSize / ir::kWarpgroupSize;
   const bool donates = mma == MmaKind::kWgmma && warpgroups > 1 && tile_columns > 64;
   return {warpgroups, donates, /*producers=*/problem.has_boxes ? 2 : 1,
-          /*has_copiers=*/!problem.has_boxes || problem.dtype == DType::kI8};
+          /*has_copiers=*/!problem.has_boxes};
 }
 
 std::array<SharedTile, kStageParts> GemmPlan::stage_tiles() const {
@@ -29,8 +28,7 @@ std::array<SharedTile, kStageParts> GemmPlan::stage_tiles() const {
   const int k = mma == MmaKind::kSimdgroup ? kSimdK : kIterationBytes / size_of(problem.dtype);
   return {tile(problem.dtype, tile_rows + (problem.taps - 1) * problem.tap_rows, k),
           tile(problem.dtype, problem.taps * tile_columns, k),
-          tile(DType::kF32, problem.dtype == DType::kI8 ? tile_rows / kRowsPerSquareBlock : 0,
-               kIterationBytes / 4),
+          {},
           {}};
 }
 
@@ -49,13 +47,19 @@ int GemmPlan::registers() const {
       stage_offset(kStageParts) / kIterationBytes + (problem.gathers ? 2 * tile_rows : 0);
   const int copies = loader == kTma ? 0 : rows / 4 / slicing().warps();
   const int slices = (warp_rows() + warp_columns()) * (problem.is_nvfp4 ? 4 : 1) / 2;
+  if (problem.requantizes) return sums + slices / 2 + copies + (problem.gathers ? 96 : 48);
   return sums + run + slices + copies + 24;
 }
 
 int GemmPlan::spare_registers() const {
+  constexpr int kRequantizing = 56;
+  return final_registers() - (problem.requantizes ? kRequantizing : 0);
+}
+
+int GemmPlan::final_registers() const {
   constexpr int kWorkingRegisters = 40;  // For addresses, and the epilogue's own arithmetic.
   const int sums = (problem.promotes() ? 2 : 1) * tile_columns / 2;
-  return roles().consumer_registers() - sums - kWorkingRegisters;
+  return roles().consumer_registers() - sums - kWorkingRegisters - problem.epilogue_registers;
 }
 
 }  // namespace quark::kernels

@@ -32,7 +32,7 @@ struct GemmPlan {
   int row_warps = 4;
   int column_warps = 1;
   int sliced_k = 1;   // Groups of those warps, which divide each K iteration. It needs `kCpAsync`.
-  int split_k = 1;    // Blocks of a cluster that divide K, and then the tile's columns.
+  int split_k = 1;    // Blocks of a cluster that divide K, and then the tile.
   int multicast = 1;  // Blocks above each other, which fetch B once for all. It needs `kTma`.
   int stages = 1;
   bool is_persistent = false;  // Whether a block stays for several tiles.
@@ -43,8 +43,13 @@ struct GemmPlan {
 
   int warp_rows() const { return tile_rows / row_warps; }
   int warp_columns() const { return tile_columns / column_warps; }
+  /// Whether split-K's two blocks finish 8 of a warp's rows each, as its columns are too few.
+  bool shares_rows() const {
+    return problem.takes_half_tiles && mma == MmaKind::kWgmma && split_k == 2 &&
+           warp_columns() == problem.epilogue_columns;
+  }
   /// The most that `epilogue_columns` could be.
-  int share_columns() const { return warp_columns() / split_k; }
+  int share_columns() const { return warp_columns() / (shares_rows() ? 1 : split_k); }
   /// So many rows of A meet one matrix of a stack.
   int row_alignment() const { return tile_rows * multicast; }
   int cluster_size() const { return multicast * split_k; }
@@ -65,8 +70,9 @@ struct GemmPlan {
 
   /// What a thread holds in a loop on `mma.sync`: its sums, a run's, two slices, and addresses.
   int registers() const;
-  /// What a loop on `wgmma` leaves for the epilogue's operands.
+  /// What is left for the epilogue's operands, beside a loop on `wgmma` and after it.
   int spare_registers() const;
+  int final_registers() const;
 };
 
 /// Whether its A would be taken as `Boxes`.

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "ir/target.h"
+#include "kernels/row_parts.h"
 #include "runtime/stream.h"
 
 namespace quark::kernels {
@@ -30,10 +31,14 @@ struct GemmProblem {
   int m = 0;
   int n = 0;
   int k = 0;
-  int epilogue_columns = 0;  // Of each tile that the epilogue gets.
+  int epilogue_columns = 0;       // Of each tile that the epilogue gets.
+  int epilogue_registers = 0;     // That it needs beyond the usual.
+  bool takes_half_tiles = false;  // Whether its tiles may have 8 rows.
   DType dtype = DType::kBf16;
-  bool f16_accum = false;  // Accumulates in f16.
+  bool requantizes = false;  // Whether A is i8 with block scales.
+  bool f16_accum = false;    // Accumulates in f16.
   bool fast_accum = false;
+  bool is_glu = false;
   bool streams_weights = true;  // If they are few and stay in the cache, multicast only costs.
   bool gathers = false;         // Whether each row of A needs its own position, as a patch does.
   bool has_boxes = true;        // Whether TMA could load A.
@@ -53,13 +58,16 @@ struct GemmProblem {
   /// Whether sums of fp8 leave the tensor cores after each K iteration.
   bool promotes() const { return dtype == DType::kE4m3 && !fast_accum; }
   /// Whether short runs of K are summed apart, and then added in f32.
-  bool has_runs() const { return f16_accum || dtype == DType::kI8 || promotes(); }
+  bool has_runs() const {
+    return f16_accum || promotes() || (dtype == DType::kI8 && k > kMostI8Terms);
+  }
 
   /// As "gemm 512x2048x8192".
   std::string name() const {
     return std::string(op) + " " + std::to_string(m) + "x" + std::to_string(n) + "x" +
            std::to_string(k) + std::string(label_of(dtype, f16_accum)) +
-           (dtype == DType::kU8 ? " packed" : "") + (promotes() ? " promoted" : "");
+           (dtype == DType::kU8 ? " packed" : "") + (promotes() ? " promoted" : "") +
+           (dtype == DType::kI8 && !requantizes ? " plain" : "");
   }
 
   Summary summary(double bytes) const {

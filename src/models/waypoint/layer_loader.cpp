@@ -4,7 +4,9 @@
 #include <cmath>
 #include <utility>
 
+#include "core/fp8.h"
 #include "core/parallel.h"
+#include "kernels/attention/plan.h"
 #include "models/quantize.h"
 #include "models/waypoint/stream_scales.h"
 
@@ -58,7 +60,10 @@ LayerLoader::LayerLoader(const Weights& weights, const PublishedView& source, Te
   parallel_for(weights.config.n_layers, [&](int64_t index) {
     attention_modulations_[index] = modulation_of(index, "attn_cond_head");
   });
-  if (weights.layers.front().attention.inner_scales && weights.config.value_residual) {
+  const auto bounds_values = [](const LayerWeights& layer) {
+    return static_cast<bool>(layer.attention.inner_scales);
+  };
+  if (weights.config.value_residual && std::ranges::any_of(weights.layers, bounds_values)) {
     first_value_bounds_ = bounds_of(read(0, "attn.v_proj.weight"), attention_modulations_.front());
   }
 }
@@ -98,6 +103,10 @@ LayerLoader::Update LayerLoader::load_attention_output(int64_t index) const {
     const float share = values_of(mix)[0];
     bounds = weighted_sum(std::abs(1 - share), bounds, std::abs(share), first_value_bounds_);
     uploader_.put(layer.value_mix, mix);
+  }
+
+  if (const OperandTypes types = weights_.types(index); types.values == DType::kF16) {
+    for (float& bound : bounds) bound *= kLargestE4m3 / kernels::largest_f16_value(types.keys);
   }
 
   // Attention's result is a mean of values, so it keeps their bounds and their units.
@@ -158,17 +167,15 @@ LayerLoader::Update LayerLoader::load_experts(int64_t index) const {
   uploader_.put(branch.gate, modulation.gate);
   uploader_.put(branch.router, read(index, "dit_mlp.router.weight"));
 
-  const auto load_stack = [&](const Linear& to, std::string_view name) {
-    const Tensor stack = read(index, name);
-    Tensor matrix = stack.reshape({stack.extent(0) * stack.extent(1), stack.extent(2)});
-    const QuantizedRows rows =
-        to.scales ? quantize_rows(matrix, {}, DType::kE4m3) : QuantizedRows{matrix};
-    uploader_.put(to.matrix, rows.matrix);
-    put(to.scales, rows.scales);
-    return matrix;
-  };
-  const Tensor in = load_stack(branch.in, "dit_mlp.expert_in");
-  load_stack(branch.out, "dit_mlp.expert_out");
+  const Tensor stack = read(index, "dit_mlp.expert_in");
+  const Tensor in = stack.reshape({stack.extent(0) * stack.extent(1), stack.extent(2)});
+  load_matrix(branch.in, in, {}, branch.in_equalizers);
+  const Tensor out = read(index, "dit_mlp.expert_out");
+  for (int64_t expert = 0; expert < out.extent(0); ++expert) {
+    const auto own = [&](const Tensor& all) { return all ? all.select(0, expert) : Tensor(); };
+    load_matrix({own(branch.out.matrix), own(branch.out.scales)}, own(out), {},
+                own(branch.out_equalizers));
+  }
   if (branch.input_unit) {
     const Floats inputs = weighted_sum(root_of_width_, column_peaks(modulation.scale), 1,
                                        column_peaks(modulation.shift));
@@ -181,7 +188,7 @@ LayerLoader::Update LayerLoader::load_experts(int64_t index) const {
 void LayerLoader::load_input(const Branch& branch, const Modulation& modulation,
                              const std::vector<Tensor>& parts, const Update& before) const {
   StreamScales stream{.scale = modulation.scale};
-  if (before.growth) {
+  if (before.growth && branch.in.scales) {
     stream = balance_stream(before.reach, modulation.scale);
     uploader_.put(before.growth, stream.growth);
   } else if (branch.in.matrix.dtype() == DType::kI8) {
@@ -215,21 +222,22 @@ void LayerLoader::load_inner_scales(const Branch& branch, const Floats& bounds) 
 
 void LayerLoader::load_output(const Branch& branch, const Tensor& matrix,
                               const Floats& bounds) const {
-  if (!branch.out.scales) {
-    uploader_.put(branch.out.matrix,
-                  bounds.empty() ? matrix : scale_columns(matrix, units_for(bounds)));
-    return;
+  load_matrix(branch.out, matrix, units_for(bounds), branch.out_equalizers);
+}
+
+void LayerLoader::load_matrix(const Linear& to, const Tensor& matrix, Floats factors,
+                              const Tensor& equalizers) const {
+  if (!to.scales)
+    return uploader_.put(to.matrix, factors.empty() ? matrix : scale_columns(matrix, factors));
+  if (equalizers) {
+    const Floats sizes = column_equalizers({matrix}, factors);
+    put(equalizers, sizes);
+    factors.resize(sizes.size(), 1);
+    std::ranges::transform(factors, sizes, factors.begin(), std::divides());
   }
-  Floats factors = units_for(bounds);
-  if (branch.out_equalizers) {
-    const Floats equalizers = column_equalizers({matrix}, factors);
-    put(branch.out_equalizers, equalizers);
-    factors.resize(equalizers.size(), 1);
-    std::ranges::transform(factors, equalizers, factors.begin(), std::divides());
-  }
-  const QuantizedRows rows = quantize_rows(matrix, factors, branch.out.matrix.dtype());
-  uploader_.put(branch.out.matrix, rows.matrix);
-  put(branch.out.scales, rows.scales);
+  const QuantizedRows rows = quantize_rows(matrix, factors, to.matrix.dtype());
+  uploader_.put(to.matrix, rows.matrix);
+  put(to.scales, rows.scales);
 }
 
 /// No output of the matrix exceeds these, in any pass, by Cauchy and Schwarz.

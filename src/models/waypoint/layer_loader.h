@@ -48,6 +48,9 @@ class LayerLoader {
   /// In these two, `bounds` are those of the inner channels, or empty if those are not scaled.
   void load_inner_scales(const Branch& branch, const Floats& bounds) const;
   void load_output(const Branch& branch, const Tensor& matrix, const Floats& bounds) const;
+  /// Multiplies the columns by `factors`, if there are any, and fills in `equalizers` if present.
+  void load_matrix(const Linear& to, const Tensor& matrix, Floats factors,
+                   const Tensor& equalizers) const;
 
   Floats bounds_of(const Tensor& matrix, const Modulation& modulation) const;
   Tensor read(int64_t index, std::string_view name) const;

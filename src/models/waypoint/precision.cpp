@@ -1,6 +1,9 @@
 #include "models/waypoint/precision.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
+#include <charconv>
 #include <optional>
 #include <set>
 
@@ -13,9 +16,6 @@ namespace {
 
 using enum DType;
 
-constexpr Precision kFp8 = {kE4m3, kE4m3, kE4m3};
-constexpr Precision kInt8 = {kI8, kBf16, kI8};
-
 std::string_view word_for(DType dtype) {
   return dtype == kE4m3 ? "fp8" : dtype == kI8 ? "int8" : "bf16";
 }
@@ -26,22 +26,51 @@ bool suits_fp8_attention(const io::Config& config) {
   return ops::suits_fp8_attention(config.tokens(), config.head_size());
 }
 
-bool suits_fp8_experts(const io::Config& config) {
+bool suits_narrow_experts(const io::Config& config) {
   return config.has_experts() && config.expert_width() % 16 == 0;
+}
+
+/// A GeForce card runs f16 with f16 sums as fast as fp8 with f32 sums, unless that is block-scaled.
+/// Heads above 64 give probabilities a wider range than f16 has.
+DType fastest_values(const ir::Target& target, const io::Config& config) {
+  const bool is_geforce = target.architecture->is_geforce;
+  if (target.has(ir::Capability::kFp8) && suits_fp8_attention(config) &&
+      (!is_geforce || target.has(ir::Capability::kBlockScaledMma)))
+    return kE4m3;
+  return is_geforce && config.head_size() <= 64 ? kF16 : kBf16;
 }
 
 std::optional<Precision> mode_named(std::string_view name, const Device& device,
                                     const io::Config& config) {
+  const std::optional<ir::Target>& target = device.info().target;
   if (name == "auto") {
-    const std::optional<ir::Target>& target = device.info().target;
-    if (!target || target->is_metal() || !has_rows_of_whole_chunks(config)) return Precision();
-    name = target->has(ir::Capability::kFp8) ? "fp8" : "int8";
+    name = !target || target->is_metal() || !has_rows_of_whole_chunks(config) ? "bf16" : "int8";
   }
-  if (name == "bf16") return Precision();
-  if (name == "int8" || name == "intw8a8") return kInt8;
-  if (name == "fp8" || name == "fp8w8a8")
-    return suits_fp8_attention(config) ? kFp8 : Precision{.linear = kE4m3};
-  return std::nullopt;
+  Precision mode;
+  if (name == "int8" || name == "intw8a8") {
+    mode = {kI8, kI8, kI8};
+  } else if (name == "fp8" || name == "fp8w8a8") {
+    mode =
+        suits_fp8_attention(config) ? Precision{kE4m3, kE4m3, kE4m3} : Precision{.linear = kE4m3};
+  } else if (name != "bf16") {
+    return std::nullopt;
+  }
+  const bool has_mma = mode.linear == kI8 || (target && target->driver_has_fp8_mma);
+  mode.moe = has_mma && suits_narrow_experts(config) ? mode.linear : kBf16;
+  return mode;
+}
+
+/// As "0+7+23". False unless it is such a list.
+bool read_layers(std::string_view list, std::set<int64_t>& layers) {
+  for (const char* next = list.data();; ++next) {
+    uint16_t layer = 0;
+    const auto [end, error] = std::from_chars(next, list.data() + list.size(), layer);
+    if (error != std::errc()) return false;
+    layers.insert(layer);
+    next = end;
+    if (end == list.data() + list.size()) return true;
+    if (*end != '+') return false;
+  }
 }
 
 /// False unless `setting` is one, as "linear=fp8".
@@ -50,6 +79,8 @@ bool apply(std::string_view setting, Precision& precision) {
     precision.f16_accum = setting.ends_with("f16");
     return true;
   }
+  if (constexpr std::string_view kRaised = "bf16_layers="; setting.starts_with(kRaised))
+    return read_layers(setting.substr(kRaised.size()), precision.bf16_layers);
   for (const auto& [name, part] : {std::pair{"linear", &precision.linear},
                                    {"moe", &*precision.moe},
                                    {"kv_cache", &precision.kv_cache},
@@ -89,15 +120,14 @@ void require_support(const Precision& precision, const Device& device, const io:
           "attn_compute=fp8 needs heads of 64 and a multiple of 16 tokens, but this model has {} "
           "and {}: use quant linear=fp8,kv_cache=fp8",
           config.head_size(), config.tokens());
-  require(precision.moe != kI8, "moe is bf16 or fp8");
-  require(precision.moe != kE4m3 || suits_fp8_experts(config),
-          "moe=fp8 needs experts whose width is a multiple of 16, but this model's is {}",
+  require(precision.moe.value_or(kBf16) == kBf16 || suits_narrow_experts(config),
+          "moe={} needs experts whose width is a multiple of 16, but this model's is {}",
+          word_for(precision.moe.value_or(kBf16)),
           config.has_experts() ? config.expert_width() : 0);
-  require(precision.kv_cache != kI8,
-          "kv_cache is bf16 or fp8: for keys in int8, use attn_compute=int8");
-  require(precision.attn_compute != kI8 || precision.kv_cache == kBf16,
-          "attn_compute=int8 keeps its own keys in int8, and needs kv_cache=bf16, but quant is {}",
-          precision.to_string());
+  require(precision.kv_cache != kI8 || precision.attn_compute == kI8,
+          "kv_cache=int8 needs attn_compute=int8, but quant is {}", precision.to_string());
+  require(precision.attn_compute != kI8 || precision.kv_cache != kE4m3,
+          "attn_compute=int8 needs kv_cache=int8 or bf16, but quant is {}", precision.to_string());
 }
 
 }  // namespace
@@ -110,32 +140,43 @@ Precision Precision::choose(std::string_view text, const Device& device, const i
     const std::string_view item = text.substr(start, end - start);
     const std::optional<Precision> mode =
         start == 0 ? mode_named(item, device, config) : std::nullopt;
-    if (mode) {
-      precision = *mode;
-      const std::optional<ir::Target>& target = device.info().target;
-      const bool can_run = target && target->driver_has_fp8_mma && suits_fp8_experts(config);
-      precision.moe = mode->linear == kE4m3 && can_run ? kE4m3 : kBf16;
-    }
+    if (mode) precision = *mode;
     require(
         mode || (apply(item, precision) && named.insert(item.substr(0, item.find('='))).second),
         "unknown quant '{}': give a mode (bf16, fp8, int8 or auto), then or instead parts such as "
-        "linear=fp8,kv_cache=bf16 that set linear, kv_cache, attn_compute, moe and accumulate at "
+        "linear=fp8,kv_cache=bf16 that set linear, kv_cache, attn_compute, moe, accumulate and "
+        "bf16_layers at "
         "most once each",
         text);
     start = end + 1;
   }
   if (!config.has_experts()) precision.moe.reset();
+  if (precision.kv_cache == kI8 && precision.attn_compute != kI8 && !named.contains("kv_cache"))
+    precision.kv_cache = kBf16;
+  for (const int64_t layer : precision.bf16_layers)
+    require(layer < config.n_layers, "bf16_layers names layer {}, but this model's are 0 to {}",
+            layer, config.n_layers - 1);
   require_support(precision, device, config);
+  if (const std::optional<ir::Target>& target = device.info().target;
+      target && precision.kv_cache == kI8)
+    precision.values_beside_int8 = fastest_values(*target, config);
   return precision;
 }
 
 std::string Precision::to_string() const {
-  const Precision parts = {linear, kv_cache, attn_compute};
-  const bool is_mode = parts == Precision() || parts == kFp8 || parts == kInt8;
+  const bool is_mode = kv_cache == linear && attn_compute == linear;
   return (is_mode ? std::string(word_for(linear))
                   : fmt::format("linear={},kv_cache={},attn_compute={}", word_for(linear),
                                 word_for(kv_cache), word_for(attn_compute))) +
-         (moe ? fmt::format(",moe={}", word_for(*moe)) : "") + (f16_accum ? ",accumulate=f16" : "");
+         (moe ? fmt::format(",moe={}", word_for(*moe)) : "") +
+         (f16_accum ? ",accumulate=f16" : "") +
+         (bf16_layers.empty() ? "" : fmt::format(",bf16_layers={}", fmt::join(bf16_layers, "+")));
+}
+
+Precision Precision::of_layer(int64_t layer) const {
+  Precision own = bf16_layers.contains(layer) ? Precision() : *this;
+  own.bf16_layers.clear();
+  return own;
 }
 
 OperandTypes::OperandTypes(const Precision& precision, const io::Config& config) {
@@ -146,6 +187,7 @@ OperandTypes::OperandTypes(const Precision& precision, const io::Config& config)
   attended = linear == kI8 && config.head_size() < kernels::kColumnsPerBlockScale ? kBf16 : linear;
   keys = precision.attn_compute == kBf16 ? half : precision.attn_compute;
   values = keys == kI8 ? half : keys;
+  if (precision.values_beside_int8 != kBf16) values = precision.values_beside_int8;
   const bool converts = (precision.kv_cache == kE4m3) != (keys == kE4m3);
   cached_keys = converts ? precision.kv_cache : keys;
   cached_values = converts ? precision.kv_cache : values;

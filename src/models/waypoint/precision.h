@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -9,24 +10,30 @@
 
 namespace quark::waypoint {
 
-/// What the kernels compute in. Each part is bf16 or e4m3, and all but the cache may be i8.
+/// What the kernels compute in. Each part is bf16, e4m3 or i8.
 struct Precision {
   DType linear = DType::kBf16;
   DType kv_cache = DType::kBf16;
   DType attn_compute = DType::kBf16;
   /// GEMMs of halves are of f16, and sum short runs in f16. `OperandTypes` has the exceptions.
   bool f16_accum = false;
-  std::optional<DType> moe;  // Of the experts, if the model has any: bf16 or e4m3.
+  std::optional<DType> moe;       // Of the experts, if the model has any.
+  std::set<int64_t> bf16_layers;  // They are *raised*: none of the above applies to them.
+  /// A KV cache of i8 has keys of i8, and values of whichever type the card multiplies fastest.
+  DType values_beside_int8 = DType::kBf16;
 
   bool operator==(const Precision&) const = default;
 
   /// `text` is a mode, settings of parts, or both: "int8", "linear=fp8,kv_cache=fp8" or
-  /// "auto,accumulate=f16". A mode sets the parts that the model's shapes allow. Throws an
-  /// `InputError` that says why, unless the device can run the model so.
+  /// "auto,accumulate=f16". Here "auto" is what it is where nothing is measured. A mode sets the
+  /// parts that the model's shapes allow. Throws an `InputError` that says why, unless the device
+  /// can run the model so.
   static Precision choose(std::string_view text, const Device& device, const io::Config& config);
 
   /// As `choose` takes it: the mode, if it is one, and otherwise every part.
   std::string to_string() const;
+  /// With no raised layers.
+  Precision of_layer(int64_t layer) const;
   bool has(DType dtype) const {
     return linear == dtype || kv_cache == dtype || attn_compute == dtype || moe == dtype;
   }

@@ -28,9 +28,9 @@ struct HeadScaling {
   double scores;
 };
 
-HeadScaling head_scaling(const Weights& weights) {
+HeadScaling head_scaling(const Weights& weights, int64_t layer) {
   const double norm = std::sqrt(weights.config.head_size());
-  if (weights.types().keys == DType::kI8) {
+  if (weights.types(layer).keys == DType::kI8) {
     const double fill = kernels::kLargestI8 / norm;  // No element exceeds its head's norm.
     return {fill, fill, 1 / (norm * fill * fill)};
   }
@@ -49,11 +49,11 @@ bool sums_in_halves(const Linear& linear) {
 class Passes {
  public:
   Passes(Queue& queue, const Weights& weights, const Workspace& workspace, const StepInputs& inputs,
-         const Tensor& latents)
+         const Tensor& latents, Probe probe = {})
       : queue_(queue),
+        probe_(std::move(probe)),
         weights_(weights),
         config_(weights.config),
-        scaling_(head_scaling(weights)),
         workspace_(workspace),
         inputs_(inputs),
         act_(workspace.for_frames(inputs.rows())),
@@ -69,9 +69,10 @@ class Passes {
     ops::run(queue_, ops::Copy{.from = result, .to = patches});
     is_fused_ = inputs_.rows() > worlds;
     for (pass_ = 0; pass_ < config_.denoising_passes(); ++pass_) {
-      run_to_last_keys(act_.queries);
+      run_to_last_keys(/*needs_last_queries=*/true);
       if (is_fused_) drop_committed(worlds);
       finish_layer(config_.n_layers - 1);
+      if (probe_) probe_(act_.x);
       step_along_velocity();
     }
     ops::run(queue_, ops::Copy{.from = patches, .to = result});
@@ -79,7 +80,7 @@ class Passes {
 
   void commit() {
     pass_ = config_.denoising_passes();
-    run_to_last_keys(/*last_queries=*/Tensor());
+    run_to_last_keys(/*needs_last_queries=*/false);
   }
 
  private:
@@ -104,16 +105,16 @@ class Passes {
   }
 
   /// Only keys and values outlive a commit, so this is all of one.
-  void run_to_last_keys(const Tensor& last_queries) {
+  void run_to_last_keys(bool needs_last_queries) {
     gemm({{.a = act_.patches_half, .weight = weights_.patchify, .out = act_.x},
           {.next_scale = this_pass(weights_.layers.front().attention.scale),
            .next_a = act_.scaled_half,
            .next_squares = squares()}});
     for (int64_t index = 0; index + 1 < config_.n_layers; ++index) {
-      project_qkv(index, act_.queries);
+      project_qkv(index, /*has_queries=*/true);
       finish_layer(index);
     }
-    project_qkv(config_.n_layers - 1, last_queries);
+    project_qkv(config_.n_layers - 1, needs_last_queries);
   }
 
   void drop_committed(int64_t worlds) {
@@ -122,27 +123,23 @@ class Passes {
     act_ = workspace_.for_frames(worlds);
   }
 
-  void project_qkv(int64_t index, const Tensor& queries) {
+  void project_qkv(int64_t index, bool has_queries) {
+    if (probe_) probe_(act_.x);
+    const Tensor queries = has_queries ? scratch(index).queries : Tensor();
+    const HeadScaling scaling = head_scaling(weights_, index);
     const LayerWeights& layer = weights_.layers[index];
     const Linear& in = layer.attention.in;
     const int64_t first = queries ? 0 : config_.d_model;
     const int64_t end = in.matrix.extent(0);
-    const ops::Gemm projection{
-        {.a = in.scales ? act_.scaled : act_.scaled_half,
-         .weight = in.matrix.slice(0, first, end),
-         .a_scale = in.scales ? act_.row_scales : Tensor(),
-         .weight_scale = in.scales ? in.scales.slice(1, first, end) : Tensor(),
-         .bias = this_pass(layer.attention.bias).slice(1, first, end),
-         .fast_accum = kFastAccum},
-        {.a_squares = squares(),
-         .a_block_scales = in.scales ? act_.block_scales : Tensor(),
-         .f16_accum = sums_in_halves(in)}};
+    ops::Gemm projection = from_stream(in, this_pass(layer.attention.bias).slice(1, first, end));
+    projection.weight = in.matrix.slice(0, first, end);
+    if (in.scales) projection.weight_scale = in.scales.slice(1, first, end);
     ops::run(queue_, ops::Qkv{.projection = projection,
                               .token_angles = weights_.token_rotations,
                               .world_angles = inputs_.time_rotations,
                               .pages = pages(index).written,
-                              .query_scale = static_cast<float>(scaling_.queries),
-                              .key_scale = static_cast<float>(scaling_.keys),
+                              .query_scale = static_cast<float>(scaling.queries),
+                              .key_scale = static_cast<float>(scaling.keys),
                               .first_values = act_.first_values,
                               .value_mix = layer.value_mix,
                               .value_scales = layer.attention.inner_scales,
@@ -157,17 +154,18 @@ class Passes {
     const Branch* const mlp = config_.has_experts() ? nullptr : &layer.mlp;
     const Branch* const next =
         index + 1 < config_.n_layers ? &weights_.layers[index + 1].attention : nullptr;
+    const LayerScratch& own = scratch(index);
     attend(index);
-    close(layer.attention, act_.attended, sees_controls ? &layer.control : mlp);
+    close(layer.attention, own.attended, sees_controls ? &layer.control : mlp);
     if (sees_controls) {
       const int64_t first = index / config_.ctrl_conditioning_period * config_.d_model;
       open(layer.control, act_.control_biases.slice(1, first, first + config_.d_model),
-           act_.controlled);
-      close(layer.control, act_.controlled, mlp);
+           own.controlled);
+      close(layer.control, own.controlled, mlp);
     }
     if (mlp == nullptr) return add_experts(layer.experts, next);
-    open(*mlp, this_pass(mlp->bias), act_.hidden);
-    close(*mlp, act_.hidden, next);
+    open(*mlp, this_pass(mlp->bias), own.hidden);
+    close(*mlp, own.hidden, next);
   }
 
   void add_experts(const ExpertBranch& branch, const Branch* next) {
@@ -178,44 +176,51 @@ class Passes {
                                .out = act_.scaled_half});
     Arena room(act_.expert_room);
     QueueAdapter within_room(queue_, {.scratch = std::bind_front(&Arena::take, &room)});
-    ops::run(within_room, ops::Moe{{.x = act_.scaled_half,
-                                    .x_scale = branch.input_unit,
-                                    .up_weight = branch.in.matrix,
-                                    .up_scale = branch.in.scales,
-                                    .activation = Activation::kSilu,
-                                    .hidden_scale = branch.hidden_unit,
-                                    .down_weight = branch.out.matrix,
-                                    .down_scale = branch.out.scales,
-                                    .gate = this_pass(branch.gate),
-                                    .residual = act_.x,
-                                    .constant_weights = true,
-                                    .out = act_.x,
-                                    .fast_accum = kFastAccum},
-                                   branch.router,
-                                   static_cast<int>(config_.moe_top_k)});
-    if (next != nullptr)
-      ops::run(queue_, ops::BeginNorm{act_.x, this_pass(next->scale), act_.scaled_half, squares()});
+    const ops::Moe experts{{.x = act_.scaled_half,
+                            .x_scale = branch.input_unit,
+                            .up_weight = branch.in.matrix,
+                            .up_scale = branch.in.scales,
+                            .activation = Activation::kSilu,
+                            .hidden_scale = branch.hidden_unit,
+                            .down_weight = branch.out.matrix,
+                            .down_scale = branch.out.scales,
+                            .gate = this_pass(branch.gate),
+                            .residual = act_.x,
+                            .constant_weights = true,
+                            .out = act_.x,
+                            .fast_accum = kFastAccum},
+                           branch.router,
+                           static_cast<int>(config_.moe_top_k)};
+    branch.in_equalizers
+        ? ops::run(within_room, ops::Int8Moe{experts, branch.in_equalizers, branch.out_equalizers})
+        : ops::run(within_room, experts);
+    if (next == nullptr) return;
+    const ops::Gemm reader = from_stream(next->in);
+    ops::run(queue_, ops::BeginNorm{act_.x, this_pass(next->scale), reader.a, squares(),
+                                    reader.a_block_scales});
   }
 
   void attend(int64_t index) {
     const Tensor& segments = pages(index).segments;
     LayerCache cache = workspace_.cache[index];
     int fresh_pages = 2;  // The frame's own, and that of the frame before.
-    if (workspace_.converted.keys) {
+    const LayerScratch& own = scratch(index);
+    if (cache.keys.dtype() != own.queries.dtype()) {
       cache = {convert(cache.keys, segments, workspace_.converted.keys),
                convert(cache.values, segments, workspace_.converted.values)};
       fresh_pages = 0;
     }
-    ops::Attention op = ops::over_frames(queue_, {.queries = act_.queries,
-                                                  .keys = cache.keys,
-                                                  .values = cache.values,
-                                                  .segments = segments,
-                                                  .scale = static_cast<float>(scaling_.scores),
-                                                  .out = act_.attended.values,
-                                                  .bounded = true});
+    ops::Attention op =
+        ops::over_frames(queue_, {.queries = own.queries,
+                                  .keys = cache.keys,
+                                  .values = cache.values,
+                                  .segments = segments,
+                                  .scale = static_cast<float>(head_scaling(weights_, index).scores),
+                                  .out = own.attended.values,
+                                  .bounded = true});
     op.out_scale = weights_.layers[index].attention.out_equalizers;
-    op.out_block_scales = act_.attended.block_scales;
-    op.out_squares = act_.attended.squares;
+    op.out_block_scales = own.attended.block_scales;
+    op.out_squares = own.attended.squares;
     op.fresh_pages = fresh_pages;
     op.upcoming = upcoming(weights_.layers[index].attention.out);
     ops::run(queue_, op);
@@ -227,22 +232,29 @@ class Passes {
     return to;
   }
 
+  /// A branch's first GEMM, with no result yet.
+  ops::Gemm from_stream(const Linear& in, const Tensor& bias = {}) const {
+    return {{.a = in.scales ? act_.scaled : act_.scaled_half,
+             .weight = in.matrix,
+             .a_scale = in.scales ? act_.row_scales : Tensor(),
+             .weight_scale = in.scales,
+             .bias = bias,
+             .fast_accum = kFastAccum},
+            {.a_squares = squares(),
+             .a_block_scales = in.scales ? act_.block_scales : Tensor(),
+             .f16_accum = sums_in_halves(in)}};
+  }
+
   /// The first GEMM of an MLP.
   void open(const Branch& branch, const Tensor& bias, const Inner& inner) {
-    gemm({{.a = act_.scaled,
-           .weight = branch.in.matrix,
-           .a_scale = act_.row_scales,
-           .weight_scale = branch.in.scales,
-           .bias = bias,
-           .activation = Activation::kSilu},
-          {.a_squares = squares(),
-           .a_block_scales = act_.block_scales,
-           .next_scale = branch.out_equalizers ? branch.out_equalizers : branch.inner_scales,
-           .next_a = inner.values,
-           .next_block_scales = inner.block_scales,
-           .next_squares = inner.squares,
-           .f16_accum = sums_in_halves(branch.in),
-           .upcoming = upcoming(branch.out)}});
+    ops::Gemm op = from_stream(branch.in, bias);
+    op.activation = Activation::kSilu;
+    op.next_scale = branch.out_equalizers ? branch.out_equalizers : branch.inner_scales;
+    op.next_a = inner.values;
+    op.next_block_scales = inner.block_scales;
+    op.next_squares = inner.squares;
+    op.upcoming = upcoming(branch.out);
+    gemm(op);
   }
 
   /// Adds a branch's result to x, and readies the input of the next branch, if there is one.
@@ -255,12 +267,13 @@ class Passes {
                   .out = act_.x},
                  {.a_block_scales = inner.block_scales, .f16_accum = sums_in_halves(branch.out)}};
     if (next != nullptr) {
-      if (branch.growth)
+      const ops::Gemm reader = from_stream(next->in);
+      if (reader.a_scale)
         op.next_rows = {squares(), inner.squares, this_pass(branch.growth), act_.row_scales};
       latest_squares_ = 1 - latest_squares_;
       op.next_scale = this_pass(next->scale);
-      op.next_a = act_.scaled;
-      op.next_block_scales = act_.block_scales;
+      op.next_a = reader.a;
+      op.next_block_scales = reader.a_block_scales;
       op.next_squares = squares();
       op.upcoming = upcoming(next->in);
     }
@@ -304,6 +317,10 @@ class Passes {
     return is_fused_ ? table.slice(0, 0, commit + 1, commit) : table.slice(0, pass_, pass_ + 1);
   }
 
+  const LayerScratch& scratch(int64_t layer) const {
+    return weights_.precision.bf16_layers.contains(layer) ? act_.raised : act_.usual;
+  }
+
   const Tensor& squares() const { return act_.squares.at(latest_squares_); }
 
   const PageTable& pages(int64_t layer) const {
@@ -311,9 +328,9 @@ class Passes {
   }
 
   Queue& queue_;
+  Probe probe_;
   const Weights& weights_;
   const Config& config_;
-  HeadScaling scaling_;
   const Workspace& workspace_;
   StepInputs inputs_;
   Activations act_;
@@ -326,8 +343,8 @@ class Passes {
 }  // namespace
 
 void denoise(Queue& queue, const Weights& weights, const Workspace& workspace,
-             const StepInputs& inputs, const Tensor& latents, int64_t worlds) {
-  Passes(queue, weights, workspace, inputs, latents).denoise(worlds);
+             const StepInputs& inputs, const Tensor& latents, int64_t worlds, const Probe& probe) {
+  Passes(queue, weights, workspace, inputs, latents, probe).denoise(worlds);
 }
 
 void commit(Queue& queue, const Weights& weights, const Workspace& workspace,
@@ -335,8 +352,8 @@ void commit(Queue& queue, const Weights& weights, const Workspace& workspace,
   Passes(queue, weights, workspace, inputs, latents).commit();
 }
 
-float cached_key_scale(const Weights& weights) {
-  return static_cast<float>(head_scaling(weights).keys);
+float cached_key_scale(const Weights& weights, int64_t layer) {
+  return static_cast<float>(head_scaling(weights, layer).keys);
 }
 
 }  // namespace quark::waypoint

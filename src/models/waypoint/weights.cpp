@@ -16,26 +16,28 @@ namespace {
 
 using ops::Activation;
 
-ExpertBranch take_experts(Arena& arena, const Weights& weights) {
+ExpertBranch take_experts(Arena& arena, const Weights& weights, int64_t index) {
   const Config& config = weights.config;
   const int64_t d = config.d_model;
-  const bool is_fp8 = weights.precision.moe == DType::kE4m3;
+  const DType dtype = weights.precision.of_layer(index).moe.value_or(DType::kBf16);
   const auto table = [&] { return arena.take(DType::kF32, {config.denoising_passes() + 1, d}); };
-  const auto for_fp8 = [&](const Shape& shape) {
-    return is_fp8 ? arena.take(DType::kF32, shape) : Tensor();
+  const auto only_for = [&](DType needs, const Shape& shape) {
+    return dtype == needs ? arena.take(DType::kF32, shape) : Tensor();
   };
   const auto stack = [&](int64_t rows, int64_t columns) {
-    const DType dtype = is_fp8 ? DType::kE4m3 : weights.patchify.dtype();
-    return Linear{arena.take(dtype, {config.moe_n_experts, rows, columns}),
-                  for_fp8({config.moe_n_experts, rows})};
+    const Shape shape = {config.moe_n_experts, rows, columns};
+    if (dtype == DType::kBf16) return Linear{arena.take(weights.patchify.dtype(), shape)};
+    return Linear{arena.take(dtype, shape), arena.take(DType::kF32, {config.moe_n_experts, rows})};
   };
   return {.scale = table(),
           .shift = table(),
           .router = arena.take(weights.patchify.dtype(), {config.moe_n_experts, d}),
           .in = stack(config.expert_width(), d),
           .out = stack(d, config.expert_width()),
-          .input_unit = for_fp8({1}),
-          .hidden_unit = for_fp8({1}),
+          .input_unit = only_for(DType::kE4m3, {1}),
+          .hidden_unit = only_for(DType::kE4m3, {1}),
+          .in_equalizers = only_for(DType::kI8, {1, d}),
+          .out_equalizers = only_for(DType::kI8, {config.moe_n_experts, config.expert_width()}),
           .gate = table()};
 }
 
@@ -43,7 +45,7 @@ LayerWeights take_layer(Arena& arena, const Weights& weights, int64_t index) {
   const Config& config = weights.config;
   const int64_t d = config.d_model;
   const int64_t passes = config.denoising_passes() + 1;
-  const OperandTypes types = weights.types();
+  const OperandTypes types = weights.types(index);
   const bool bounded = is_bounded(types.linear);
   const auto linear = [&](int64_t rows, int64_t columns, DType dtype) {
     if (dtype == DType::kBf16) return Linear{arena.take(weights.patchify.dtype(), {rows, columns})};
@@ -67,15 +69,16 @@ LayerWeights take_layer(Arena& arena, const Weights& weights, int64_t index) {
     taken.gate = arena.take(DType::kF32, {passes, d});
     return taken;
   };
-  // Nothing bounds the first layer's input, or what experts add, so those stay in bf16.
-  const bool follows_mlp = index > 0 && !config.has_experts();
-  const Linear qkv =
-      linear(d + 2 * config.kv_width(), d, follows_mlp ? types.linear : DType::kBf16);
+  // Nothing bounds what experts or a raised layer add, so a bounded type cannot follow them.
+  const bool follows_mlp =
+      !config.has_experts() && !weights.precision.bf16_layers.contains(index - 1);
+  const Linear qkv = linear(d + 2 * config.kv_width(), d,
+                            index > 0 && (follows_mlp || !bounded) ? types.linear : DType::kBf16);
   const bool scales_values = bounded || is_bounded(types.values) || is_bounded(types.cached_values);
   LayerWeights layer{.attention = modulated(branch(qkv, linear(d, d, types.attended),
                                                    scales_values ? config.kv_width() : 0))};
   if (config.has_experts()) {
-    layer.experts = take_experts(arena, weights);
+    layer.experts = take_experts(arena, weights, index);
   } else {
     layer.mlp = modulated(mlp(config.mlp_width));
   }

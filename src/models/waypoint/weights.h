@@ -44,6 +44,8 @@ struct ExpertBranch {
   Linear out;
   Tensor input_unit;  // For e4m3: powers of two that bring any input and hidden value within range.
   Tensor hidden_unit;
+  Tensor in_equalizers;  // For i8, as in a `Branch`. `out` has a row of them for each expert.
+  Tensor out_equalizers;
   Tensor gate;
 };
 
@@ -73,7 +75,9 @@ struct Weights {
   Tensor unpatchify_bias;
   Tensor euler_steps;
 
+  /// Of the layers that are not raised, and of any one.
   OperandTypes types() const { return {precision, config}; }
+  OperandTypes types(int64_t layer) const { return {precision.of_layer(layer), config}; }
 };
 
 /// With no values in them.

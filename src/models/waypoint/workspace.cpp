@@ -16,8 +16,22 @@ Inner take_inner(Arena& arena, DType dtype, int64_t rows, int64_t columns, DType
   if (is_bounded(dtype))
     inner.squares = arena.take(squares, kernels::square_sums_shape(rows, columns));
   if (dtype == DType::kI8)
-    inner.block_scales = arena.take(DType::kF32, kernels::block_scales_shape(rows, columns));
+    inner.block_scales = arena.take(DType::kBf16, kernels::block_scales_shape(rows, columns));
   return inner;
+}
+
+LayerScratch take_scratch(Arena& arena, const Config& config, const OperandTypes& types,
+                          int64_t tokens) {
+  const int64_t d = config.d_model;
+  LayerScratch taken{.queries = arena.take(stored_type(arena, types.keys), {tokens, d}),
+                     .attended = take_inner(arena, types.attended, tokens, d, DType::kF32)};
+  taken.controlled = types.attended == types.linear
+                         ? taken.attended
+                         : take_inner(arena, types.linear, tokens, d, DType::kF32);
+  // Every block of a GEMM reads its rows' sums, and these only feed a bound.
+  if (!config.has_experts())
+    taken.hidden = take_inner(arena, types.linear, tokens, config.mlp_width, DType::kBf16);
+  return taken;
 }
 
 Activations take_activations(Arena& arena, const Weights& weights, int64_t frames) {
@@ -34,23 +48,18 @@ Activations take_activations(Arena& arena, const Weights& weights, int64_t frame
                     .x = arena.take(DType::kF32, {tokens, d}),
                     .scaled = arena.take(stored_type(arena, types.linear), {tokens, d}),
                     .squares = {squares(tokens), squares(tokens)},
-                    .queries = arena.take(stored_type(arena, types.keys), {tokens, d}),
-                    .attended = take_inner(arena, types.attended, tokens, d, DType::kF32)};
+                    .usual = take_scratch(arena, config, types, tokens)};
+  if (!weights.precision.bf16_layers.empty())
+    taken.raised = take_scratch(arena, config, {Precision(), config}, tokens);
   if (config.has_experts()) {
     taken.expert_room = arena.take(
         DType::kU8, {ops::moe_scratch_bytes(arena.device(), tokens, d, config.expert_width(),
                                             config.moe_n_experts, config.moe_top_k)});
-  } else {
-    // Every block of a GEMM reads its rows' sums, and these only feed a bound.
-    taken.hidden = take_inner(arena, types.linear, tokens, config.mlp_width, DType::kBf16);
   }
   taken.scaled_half = types.linear == DType::kBf16 ? taken.scaled : arena.take(half, {tokens, d});
-  taken.controlled = types.attended == types.linear
-                         ? taken.attended
-                         : take_inner(arena, types.linear, tokens, d, DType::kF32);
   if (is_bounded(types.linear)) taken.row_scales = arena.take(DType::kF32, {tokens});
   if (types.linear == DType::kI8)
-    taken.block_scales = arena.take(DType::kF32, kernels::block_scales_shape(tokens, d));
+    taken.block_scales = arena.take(DType::kBf16, kernels::block_scales_shape(tokens, d));
   if (config.value_residual) taken.first_values = arena.take(half, {tokens, config.kv_width()});
   if (config.has_controls()) {
     taken.control_hidden = arena.take(half, {frames, config.mlp_width});
@@ -80,8 +89,9 @@ Workspace Workspace::take(Arena& arena, const Weights& weights, int64_t max_worl
   int64_t most_pages = 0;
   for (int64_t layer = 0; layer < weights.config.n_layers; ++layer) {
     const int64_t pages = max_worlds * Ring::of_layer(weights.config, layer).pages();
+    const OperandTypes own = weights.types(layer);
     workspace.cache.push_back(
-        take_pages(arena, weights, pages, types.cached_keys, types.cached_values));
+        take_pages(arena, weights, pages, own.cached_keys, own.cached_values));
     most_pages = std::max(most_pages, pages);
   }
   if (types.cached_keys != types.keys) {
@@ -95,17 +105,22 @@ Activations Workspace::for_frames(int64_t frames) const {
   const auto shorten = [](Tensor& sums, const Tensor& matrix) {
     if (sums) sums = sums.slice(0, 0, ceil_div(matrix.extent(0), kernels::kRowsPerSquareBlock));
   };
-  for (Tensor* tensor :
-       {&part.patches, &part.patches_half, &part.x, &part.scaled, &part.scaled_half, &part.queries,
-        &part.first_values, &part.attended.values, &part.controlled.values, &part.hidden.values,
-        &part.row_scales, &part.control_hidden, &part.control, &part.control_biases}) {
-    if (*tensor) *tensor = tensor->slice(0, 0, tensor->extent(0) / max_frames * frames);
-  }
+  const auto take_rows = [&](Tensor& tensor) {
+    if (tensor) tensor = tensor.slice(0, 0, tensor.extent(0) / max_frames * frames);
+  };
+  for (Tensor* tensor : {&part.patches, &part.patches_half, &part.x, &part.scaled,
+                         &part.scaled_half, &part.first_values, &part.row_scales,
+                         &part.control_hidden, &part.control, &part.control_biases})
+    take_rows(*tensor);
   for (Tensor* sums : {&part.squares.front(), &part.squares.back(), &part.block_scales})
     shorten(*sums, part.x);
-  for (Inner* inner : {&part.attended, &part.controlled, &part.hidden}) {
-    shorten(inner->squares, part.x);
-    shorten(inner->block_scales, part.x);
+  for (LayerScratch* layer : {&part.usual, &part.raised}) {
+    take_rows(layer->queries);
+    for (Inner* inner : {&layer->attended, &layer->controlled, &layer->hidden}) {
+      take_rows(inner->values);
+      shorten(inner->squares, part.x);
+      shorten(inner->block_scales, part.x);
+    }
   }
   shorten(part.control_squares, part.control);
   return part;

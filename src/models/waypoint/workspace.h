@@ -23,6 +23,14 @@ struct Inner {
   Tensor block_scales;  // Absent unless they are i8.
 };
 
+/// What lies within a layer, in that layer's types.
+struct LayerScratch {
+  Tensor queries;
+  Inner attended;
+  Inner controlled;  // It may be `attended`.
+  Inner hidden;      // Absent in a model with experts.
+};
+
 /// Scratch memory. Each tensor has a row for each token of a batch's frames, or else for each
 /// frame.
 struct Activations {
@@ -37,12 +45,10 @@ struct Activations {
   /// The square sums of x. A GEMM that updates x reads one, and writes the other.
   std::array<Tensor, 2> squares;
 
-  Tensor queries;
   Tensor first_values;
-  Inner attended;
-  Inner controlled;    // It may be `attended`.
-  Inner hidden;        // A model has one of these two.
-  Tensor expert_room;  // Bytes, for an expert layer's steps to divide.
+  LayerScratch usual;
+  LayerScratch raised;  // Absent unless some layer is.
+  Tensor expert_room;   // Bytes, for an expert layer's steps to divide.
 
   Tensor control_hidden;  // These have a row for each frame, and are absent without controls.
   Tensor control;

@@ -35,10 +35,9 @@ Signature signature_of(const FrameAttention& op) {
 
 void check_bounded(const Validator& check, const Attention& op) {
   const DType dtype = op.keys.dtype();
-  const DType half = op.values.dtype() == DType::kF16 ? DType::kF16 : DType::kBf16;
   check("queries").type(dtype);
-  check("values").type(dtype == DType::kI8 ? half : dtype);
-  if (dtype == DType::kE4m3) {
+  dtype == DType::kI8 ? check("values").narrow_float() : check("values").type(dtype);
+  if (op.values.dtype() == DType::kE4m3) {
     check.that(suits_fp8_attention(check["T"], check["D"]),
                "e4m3 needs heads of 64 and a multiple of 16 tokens, but got {} and {}", check["D"],
                check["T"]);

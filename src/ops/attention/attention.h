@@ -17,8 +17,8 @@ struct Attention : SequenceAttention {
   ///
   ///     q and k       v       scaled scores
   ///     bf16 or i8    bf16    -40..40
-  ///     f16 or i8     f16     -8.4..8.4      f16 is summed in f16, so v must lie within -448..448
-  ///     e4m3          e4m3    -9.5..9.5      v transposed, and where `suits_fp8_attention`
+  ///     f16 or i8     f16     -8.4..8.4      summed in f16, so v is within `largest_f16_value`
+  ///     e4m3 or i8    e4m3    -9.5..9.5      v transposed, and where `suits_fp8_attention`
   bool is_bounded = false;
   // The rest are optional, need `is_bounded`, and see `out` as [B S, H D].
   Tensor out_scale;         // f32 [1, H D]. It multiplies the result.

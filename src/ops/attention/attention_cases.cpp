@@ -3,6 +3,7 @@
 #include <numbers>
 #include <numeric>
 
+#include "kernels/attention/plan.h"
 #include "ops/attention/attention.h"
 #include "ops/cases/presets.h"
 #include "ops/cases/shapes.h"
@@ -31,14 +32,18 @@ struct AttentionSpec {
   DType type = kBf16;
   DType out = kBf16;
   bool f16_accum = false;
+  bool fp8_values = false;  // Beside keys of i8.
 
   /// Rounding the softmax's numerators gives 1.7e-3 in bf16, and 5.5e-2 in e5m2.
-  double arithmetic_error() const { return type == kE4m3 ? 6e-2 : 2e-3; }
+  double arithmetic_error() const { return value_type() == kE4m3 ? 6e-2 : 2e-3; }
   bool runs_on(const ir::Target& target) const {
-    return can_multiply(type, target) && can_multiply(out, target);
+    return can_multiply(type, target) && can_multiply(value_type(), target) &&
+           can_multiply(out, target);
   }
-  double highest_score() const { return f16_accum ? 8 : type == kE4m3 ? 9 : 38; }
-  DType value_type() const { return f16_accum ? kF16 : type == kI8 ? kBf16 : type; }
+  double highest_score() const { return f16_accum ? 8 : value_type() == kE4m3 ? 9 : 38; }
+  DType value_type() const {
+    return f16_accum ? kF16 : fp8_values ? kE4m3 : type == kI8 ? kBf16 : type;
+  }
 
   int64_t worlds() const { return std::ssize(ages); }
   int32_t pages_seen() const { return std::accumulate(ages.begin(), ages.end(), 0); }
@@ -66,9 +71,11 @@ struct AttentionSpec {
   /// For an e4m3 result they are large, as a model's are, so that their means stay normal numbers.
   /// For sums in f16 they are close to their limit.
   Tensor values(Operands& make, const Shape& cache) const {
-    const Distribution distribution = f16_accum ? bell(300, 40) : bell(0, out == kE4m3 ? 16 : 1);
-    if (type != kE4m3) return make.history(value_type(), cache, distribution);
-    return make.history(type, {cache[0], cache[1], cache[3], cache[2]}, distribution)
+    const Distribution distribution =
+        f16_accum ? bell(0.67 * largest_f16_value(type), 0.09 * largest_f16_value(type))
+                  : bell(0, out == kE4m3 ? 16 : 1);
+    if (value_type() != kE4m3) return make.history(value_type(), cache, distribution);
+    return make.history(kE4m3, {cache[0], cache[1], cache[3], cache[2]}, distribution)
         .permute({0, 1, 3, 2});
   }
 
@@ -77,7 +84,7 @@ struct AttentionSpec {
     const Shape cache = {1 + pages_seen(), key_heads, tokens, head_size};
     FrameAttention op{.values = values(make, cache),
                       .segments = segments(make),
-                      .out = make.output("out", out, rows),
+                      .out = make.output_activation("out", out, rows),
                       .bounded = true};
     double scale = highest_score() / static_cast<double>(head_size);
     if (scores == Scores::kUsual) {
@@ -90,7 +97,7 @@ struct AttentionSpec {
       const Distribution signs = [](float sample) { return std::copysign(1.0F, sample); };
       op.queries = make.random(type, rows, signs);
       op.keys = make.history(type, cache, signs);
-      if (type == kE4m3) scale *= 1.5;
+      if (value_type() == kE4m3) scale *= 1.5;
     } else {
       op.queries = make.random(type, rows, bell(scores == Scores::kLowest ? -1 : 1, 0.04));
       op.keys = make.floats(type, cache, [&](int64_t index, float sample) {
@@ -108,7 +115,7 @@ struct AttentionSpec {
     if (out == kI8) {
       whole.out_scale = make.random(kF32, {1, rows[1]}, bell(1, 0.1));
       whole.out_block_scales =
-          make.output("block_scales", kF32, block_scales_shape(rows[0], rows[1]));
+          make.output("block_scales", kBf16, block_scales_shape(rows[0], rows[1]));
     }
     return whole;
   }
@@ -139,12 +146,15 @@ void add_attention_cases(CaseList& list) {
                                                          .out = mode.type,
                                                          .f16_accum = mode.type == kF16});
       if (mode.type != kI8) continue;
-      add_production(preset.label(mode.label("local") + "_f16"),
-                     {.ages = std::vector(mode.groups, 16),
-                      .tokens = tokens,
-                      .type = kI8,
-                      .out = kI8,
-                      .f16_accum = true});
+      for (const bool is_fp8 : {false, true}) {
+        add_production(preset.label(mode.label("local") + (is_fp8 ? "_e4m3" : "_f16")),
+                       {.ages = std::vector(mode.groups, 16),
+                        .tokens = tokens,
+                        .type = kI8,
+                        .out = kI8,
+                        .f16_accum = !is_fp8,
+                        .fp8_values = is_fp8});
+      }
     }
     add_production(preset.label("global"), {.ages = {17}, .tokens = tokens});
     add_production(preset.label("first_frame"), {.ages = {1}, .tokens = tokens});
@@ -200,8 +210,26 @@ void add_attention_cases(CaseList& list) {
                .type = kF16,
                .f16_accum = true});
   }
+  add("int8_f16_accum_highest_scores", {.ages = {5},
+                                        .tokens = 128,
+                                        .heads = 1,
+                                        .key_heads = 1,
+                                        .scores = kHighest,
+                                        .type = kI8,
+                                        .f16_accum = true});
   add("int8_f16_accum",
       {.ages = {3}, .tokens = 72, .heads = 2, .key_heads = 1, .type = kI8, .f16_accum = true});
+
+  const auto int8_fp8 = [](AttentionSpec spec) {
+    spec.type = spec.out = kI8;
+    spec.fp8_values = true;
+    return spec;
+  };
+  add("int8_fp8_ragged", int8_fp8({.ages = {3, 1}, .tokens = 144, .heads = 3, .key_heads = 1}));
+  add("int8_fp8_split", int8_fp8({.ages = {16}, .tokens = 128, .heads = 1, .key_heads = 1}));
+  for (const auto& [name, scores] :
+       {std::pair{"int8_fp8_peaked", kPeaked}, {"int8_fp8_spikes", kSpikes}})
+    add(name, int8_fp8({.ages = {5}, .tokens = 48, .heads = 2, .key_heads = 1, .scores = scores}));
 
   add("to_fp8", {.ages = {2}, .tokens = 45, .heads = 2, .key_heads = 1, .out = kE4m3});
   add("fp8_pipeline_wraps", fp8({.ages = {27}, .tokens = 128, .heads = 2, .key_heads = 1}));

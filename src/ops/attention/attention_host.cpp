@@ -6,6 +6,7 @@
 #include "core/check.h"
 #include "core/parallel.h"
 #include "ops/attention/attention.h"
+#include "ops/host/int8.h"
 #include "ops/host/panels.h"
 #include "ops/host/rows.h"
 

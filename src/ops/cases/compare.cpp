@@ -38,14 +38,15 @@ double underflow(DType dtype) {
 }
 
 /// Whether `value` was read from bytes of all ones. A NaN that a kernel computes has other bits.
-bool is_poison(float value, DType dtype) {
+bool is_poison(float value, DType dtype, bool is_offset = false) {
   if (is_float(dtype)) return std::bit_cast<uint32_t>(value) >= 0xFFFF0000;
-  return value == (dtype == DType::kU8 ? 255 : -1);
+  return value == (dtype == DType::kU8 ? 255 : is_offset ? 127 : -1);
 }
 
 OutputError judge(const Operands::Output& output, std::span<const float> actual,
                   std::span<const float> expected, double arithmetic_error) {
   const DType dtype = output.dtype;
+  const bool is_offset = output.is_offset;
   const int64_t size = std::ssize(expected);
   const auto is_result = [&](int64_t i) {
     return i >= Operands::kGuardElements && i < size - Operands::kGuardElements &&
@@ -77,7 +78,7 @@ OutputError judge(const Operands::Output& output, std::span<const float> actual,
   for (int64_t i = 0; i < size; ++i) {
     const int64_t index = i - Operands::kGuardElements;
     if (!is_result(i)) {
-      if (!is_poison(actual[i], dtype) && error.stray_writes++ == 0)
+      if (!is_poison(actual[i], dtype, is_offset) && error.stray_writes++ == 0)
         error.first_stray_index = index;
       continue;
     }
@@ -98,6 +99,7 @@ OutputError judge(const Operands::Output& output, std::span<const float> actual,
 
 std::vector<float> read(Stream& stream, const Operands::Output& output) {
   std::vector<float> values = download_floats(stream, output.guarded);
+  if (output.is_offset) std::ranges::transform(values, values.begin(), flip_offset);
   if (!output.holds_squares) return values;
   for (float& value : values) value = std::isnan(value) ? value : std::sqrt(value);
   return values;

@@ -87,8 +87,26 @@ Tensor Operands::weight(DType dtype, const Shape& shape) {
   return cold(dtype, dtype, shape, bell(0, 1 / std::sqrt(depth)));
 }
 
+Tensor Operands::activation(DType dtype, const Shape& shape) {
+  if (stored_type(dtype) != DType::kI8) return random(dtype, shape);
+  return random(dtype, shape, [](float sample) {
+    return flip_offset(std::clamp(std::rint(sample * kI8Gain), -128.0F, 127.0F)) / kI8Gain;
+  });
+}
+
+Tensor Operands::output_activation(std::string name, DType dtype, const Shape& shape) {
+  return shared([&] {
+    Tensor tensor = new_output(std::move(name), dtype, shape);
+    outputs_.back().is_offset = tensor.dtype() == DType::kI8;
+    return tensor;
+  });
+}
+
 Tensor Operands::block_scales(int64_t rows, int64_t columns) {
-  return random(DType::kF32, block_scales_shape(rows, columns), bell(1 / kI8Gain, 0.25 / kI8Gain));
+  // Ratios of integers below 256 are never close to a tie, where a kernel could round otherwise.
+  return random(DType::kBf16, block_scales_shape(rows, columns), [](float sample) {
+    return std::clamp(std::round(128 + 48 * sample), 1.0F, 255.0F) / 128 / kI8Gain;
+  });
 }
 
 Tensor Operands::weight_scales(DType dtype, const Shape& shape) {

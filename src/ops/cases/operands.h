@@ -32,6 +32,7 @@ class Operands {
     DType dtype;     // As kernels see it.
     Tensor guarded;  // Flat, with both bands.
     bool holds_squares = false;
+    bool is_offset = false;  // Whether its bytes hold each number plus 128.
   };
 
   Operands(Stream& stream, uint64_t seed) : stream_(stream), random_state_(seed) {}
@@ -46,6 +47,10 @@ class Operands {
   Tensor integers(const Shape& shape, std::span<const int32_t> values);
   /// Random, with a deviation that keeps a GEMM's size. Floats keep their type on the host.
   Tensor weight(DType dtype, const Shape& shape);
+  /// The next two are as `random` and `output`, for what a GEMM takes as A. If that is i8, kernels
+  /// get each number plus 128.
+  Tensor activation(DType dtype, const Shape& shape);
+  Tensor output_activation(std::string name, DType dtype, const Shape& shape);
   /// For a random matrix of i8, which they bring to a deviation of about 1.
   Tensor block_scales(int64_t rows, int64_t columns);
   /// For such a weight, likewise.
@@ -85,5 +90,8 @@ class Operands {
   size_t next_shared_ = 0;
   size_t cold_bytes_ = 0;
 };
+
+/// Between a number of i8 and what an activation's byte reads as, in either direction.
+inline float flip_offset(float value) { return value < 0 ? value + 128 : value - 128; }
 
 }  // namespace quark::ops

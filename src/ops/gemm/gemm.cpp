@@ -39,8 +39,11 @@ Signature detail::signature_of(const Gemm& op) {
           .named(op.name)
           .with({{"groups", op.groups, "optional i32 [G, *]"},
                  {"a_squares", op.a_squares, "optional"},
-                 {"a_block_scales", op.a_block_scales, "optional any [G, *, *]"},
-                 {"next_scale", op.next_scale, "optional aligned_rows [groups of M, W]"},
+                 {"a_block_scales", op.a_block_scales,
+                  op.groups ? "optional any" : "optional any [G, *, *]"},
+                 {"next_scale", op.next_scale,
+                  op.groups ? "optional aligned_rows [B, W]"
+                            : "optional aligned_rows [groups of M, W]"},
                  {"next_a", op.next_a,
                   scales_rows || op.next_scale ? "out any aligned_rows [M, W]"
                                                : "optional out any aligned_rows [M, W]"},
@@ -61,7 +64,7 @@ void detail::check_gemm(const Validator& check, const Gemm& op) {
   const int64_t m = check["M"];
   const int64_t k = check["K"];
   const int64_t w = check["W"];
-  op.a_block_scales ? check("a").mma() : check("a").narrow_float();
+  check("a").mma();
   check.that(k > 0, "'a' must have columns, but got {}", to_string(op.a));
   check.that(op.matrices() <= 1 || op.weight.stride(0) == w * op.weight.stride(1),
              "the matrices of 'weight' must follow each other, but got {}",
@@ -81,6 +84,8 @@ void detail::check_gemm(const Validator& check, const Gemm& op) {
 
   check("a_squares").square_sums_of(m, k);
   check("a_block_scales").block_scales_of("a", op.a);
+  check.that(!op.a_block_scales || k <= kMostI8Terms,
+             "with block scales, K must be at most {}, but got {}", kMostI8Terms, k);
   check.f16_accum(op.f16_accum, op.a);
   check("next_a").apart_from("a", op.a);
   if (!op.next_block_scales) check("next_a").any_float();

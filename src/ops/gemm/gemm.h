@@ -26,11 +26,11 @@ struct GemmExtras {
   Tensor groups;                   // Optional, as in `ExpertLinear`.
   /// Optional square sums. Each row of `a` is then multiplied by rsqrt(their total / K + epsilon).
   Tensor a_squares;
-  Tensor a_block_scales;       // i8 and NVFP4 need them, and other narrow types have none.
+  Tensor a_block_scales;       // NVFP4 needs them. i8 with them is as row_parts.h says.
   Tensor weight_block_scales;  // For NVFP4, whose front checks the operands itself.
 
-  // These write the next GEMM's A. With any of them, `out` is optional.
-  Tensor next_scale;         // Optional [G, N].
+  // These write the next GEMM's A. With any of them, `out` is optional. With `groups`, it is i8.
+  Tensor next_scale;         // Optional [G, N], or with `groups` a row for each matrix.
   Tensor next_a;             // Optional [M, N], any float or i8: y * next_scale.
   Tensor next_block_scales;  // Written if `next_a` is i8, and optional on the host.
   Tensor next_squares;       // Optional: the square sums of y.
@@ -46,16 +46,17 @@ struct GemmExtras {
 /// With one matrix and no GLU, `bias` may be [G, N].
 struct Gemm : Linear, GemmExtras {
   int64_t matrices() const { return weight.rank() == 3 ? weight.extent(0) : 1; }
-  int64_t rows() const { return (groups ? out : a).extent(0); }
+  int64_t rows() const { return (!groups ? a : out ? out : next_a).extent(0); }
   int64_t columns() const { return out ? out.extent(1) : weight.extent(-2); }
 };
 
 /// What a `Gemm` writes for the next one's norm, of an `x` that no `Gemm` made.
 struct BeginNorm {
-  Tensor x;             // [M, N]
-  Tensor next_scale;    // f32 [G, N]
-  Tensor next_a;        // [M, N]: x * next_scale
-  Tensor next_squares;  // The square sums of x.
+  Tensor x;                  // [M, N]
+  Tensor next_scale;         // f32 [G, N]
+  Tensor next_a;             // [M, N]: x * next_scale
+  Tensor next_squares;       // Optional: the square sums of x.
+  Tensor next_block_scales;  // As in `Gemm`.
 };
 
 void run(Queue& queue, const Gemm& op);

@@ -3,6 +3,7 @@
 #include "ops/cases/presets.h"
 #include "ops/cases/shapes.h"
 #include "ops/gemm/gemm.h"
+#include "quark/ops/moe.h"
 
 namespace quark::ops {
 namespace {
@@ -30,6 +31,7 @@ struct GemmSpec {
   bool next_squares = false;
   bool f16_accum = false;
   bool constant_weight = true;
+  bool is_plain = false;  // i8 with no block scales.
 
   bool fp8() const { return type == kE4m3; }
   bool is_bounded() const { return fp8() || f16_accum; }
@@ -52,7 +54,8 @@ struct GemmSpec {
       return present ? trim(make.random(kF32, {groups, n + gap}, bell(mean, 0.5))) : Tensor();
     };
 
-    Gemm op{{.a = trim(make.random(type, {m, k + gap})),
+    Gemm op{{.a = trim(is_plain ? make.random(type, {m, k + gap})
+                                : make.activation(type, {m, k + gap})),
              .weight = trim(make.weight(type, {n, k + gap})),
              .bias = by_group(bias, 0),
              .activation = activation,
@@ -67,17 +70,17 @@ struct GemmSpec {
     } else if (out) {
       op.out = trim(make.output("out", *out, padded));
     }
-    if (next_a) op.next_a = trim(make.output("next_a", type, padded));
+    if (next_a) op.next_a = trim(make.output_activation("next_a", type, padded));
     if (next_squares) {
       op.next_squares =
           make.output("next_squares", out ? kF32 : squares_type(), square_sums_shape(m, n));
     }
     if (is_bounded() || type == kI8) op.weight_scale = make.weight_scales(type, {n, k});
     if (is_bounded()) add_row_scales(make, op);
-    if (type == kI8) {
+    if (type == kI8 && !is_plain) {
       op.a_block_scales = make.block_scales(m, k);
       if (next_a)
-        op.next_block_scales = make.output("block_scales", kF32, block_scales_shape(m, n));
+        op.next_block_scales = make.output("block_scales", kBf16, block_scales_shape(m, n));
     }
     return op;
   }
@@ -95,6 +98,40 @@ struct GemmSpec {
   }
 };
 
+/// In i8, for two experts that take the assignments in turn.
+struct ExpertGemmSpec {
+  static constexpr std::string_view kOp = "gemm";
+  static constexpr int kExperts = 2;
+
+  int64_t tokens = 0;
+  int64_t top_k = 0;
+  int64_t n = 0;
+  int64_t k = 0;
+
+  static double arithmetic_error() { return kGemmError; }
+  static bool runs_on(const ir::Target& target) { return can_multiply(kI8, target); }
+  Work work() const { return {.flops = static_cast<double>(2 * tokens * top_k * n * k)}; }
+
+  Gemm build(Operands& make) const {
+    const int64_t m = tokens * top_k;
+    const Shape shape = GroupByExpert::groups_shape(m, kExperts);
+    std::vector<int32_t> groups(element_count(shape), -1);
+    for (int32_t row = 0; row < m; ++row) {
+      const int64_t first = row % kExperts * shape[1];
+      groups[first] = row % kExperts;
+      groups[first + 1 + row / kExperts] = row;
+    }
+    return {{.a = make.activation(kI8, {tokens, k}),
+             .weight = make.weight(kI8, {kExperts * n, k}).reshape({kExperts, n, k}),
+             .weight_scale = make.weight_scales(kI8, {kExperts * n, k}).reshape({kExperts, n})},
+            {.groups = make.integers(shape, groups),
+             .a_block_scales = make.block_scales(tokens, k),
+             .next_scale = make.random(kF32, {kExperts, n}, bell(1, 0.5)),
+             .next_a = make.output_activation("next_a", kI8, {m, n}),
+             .next_block_scales = make.output("block_scales", kBf16, block_scales_shape(m, n))}};
+  }
+};
+
 /// The first GEMM of a branch, which finishes the norm before it.
 GemmSpec branch_start(GemmSpec spec) {
   spec.a_squares = spec.bias = true;
@@ -102,7 +139,8 @@ GemmSpec branch_start(GemmSpec spec) {
   if (spec.is_bounded() || spec.type == kI8) {
     spec.out = {};
     spec.next_a = true;
-    spec.next_scale = spec.next_squares = spec.is_bounded();
+    spec.next_scale = true;
+    spec.next_squares = spec.is_bounded();
   }
   return spec;
 }
@@ -208,6 +246,12 @@ void add_gemm_cases(CaseList& list) {
   add("int8_ragged_start", branch_start({.m = 45, .n = 80, .k = 208, .type = kI8, .groups = 3}));
   add("int8_ragged_end",
       branch_end({.m = 70, .n = 48, .k = 80, .type = kI8, .groups = 2, .gap = 16}));
+  add("int8_plain", {.m = 70, .n = 136, .k = 656, .type = kI8, .out = kF32, .is_plain = true});
+  add("int8_deep", branch_end({.m = 80, .n = 64, .k = 2048, .type = kI8, .gate = true}));
+  add("int8_several_turns", {.m = 17000, .n = 16, .k = 128, .type = kI8});
+  list.add(kSmall, "int8_experts_up", ExpertGemmSpec{.tokens = 45, .top_k = 2, .n = 80, .k = 208});
+  list.add(kSmall, "int8_experts_down",
+           ExpertGemmSpec{.tokens = 200, .top_k = 1, .n = 64, .k = 656});
   add("f16_accum", branch_end({.m = 70, .n = 136, .k = 1000, .type = kF16, .f16_accum = true}));
 
   add("smallest", {.m = 1, .n = 8, .k = 8, .out = kF32});

@@ -3,6 +3,7 @@
 
 #include "core/fp8.h"
 #include "ops/gemm/gemm.h"
+#include "ops/host/int8.h"
 #include "ops/host/projection.h"
 #include "ops/host/rows.h"
 #include "ops/host/simd.h"
@@ -32,11 +33,12 @@ void compute_on_host(const Gemm& op) {
   Tensor second_half;
   if (op.glu) {
     second_half = Tensor::empty(op.a.device(), DType::kF32, {m, op.columns()});
-    host::project(op, 1, kPieceWidth, [&](int64_t row, int64_t column, std::span<float> h) {
-      host::store(h, second_half, row, column);
-    });
+    host::project(op, 1, kPieceWidth,
+                  [&](int64_t /*matrix*/, int64_t row, int64_t column, std::span<float> h) {
+                    host::store(h, second_half, row, column);
+                  });
   }
-  const auto epilogue = [&](int64_t row, int64_t column, std::span<float> y) {
+  const auto epilogue = [&](int64_t matrix, int64_t row, int64_t column, std::span<float> y) {
     host::activate(y, op.activation);
     host::combine(host::multiply, y, second_half, row, m, column);
     host::combine(host::multiply, y, op.gate, row, m, column);
@@ -57,7 +59,8 @@ void compute_on_host(const Gemm& op) {
       host::scale(y, 1 / scale);
       if (column == 0) op.next_rows.scales.data<float>()[row] = scale;
     }
-    host::combine(host::multiply, y, op.next_scale, row, m, column);
+    host::combine(host::multiply, y, op.next_scale, op.groups ? matrix : row,
+                  op.groups ? op.matrices() : m, column);
     if (op.next_block_scales) host::scale_blocks(y, op.next_block_scales, row, column);
     if (op.next_a) host::store(y, op.next_a, row, column);
   };

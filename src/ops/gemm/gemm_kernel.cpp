@@ -28,21 +28,21 @@ void store_row_scales(const Argument& to, const Tile& scales) {
 }
 
 /// Writes the next GEMM's A, and what that needs to finish its norm.
-Epilogue store_next(const Arguments& arguments) {
+Epilogue store_next(const Arguments& arguments, const Projection& p) {
   const Extent rows = arguments["a"].size(0);
   const Argument next_a = arguments["next_a"];
   const Argument blocks = arguments["next_block_scales"];
   const Argument squares = arguments["next_squares"];
   const Argument next_rows = arguments["next_row_scales"];
-  const Epilogue scale = multiply(grouped(arguments["next_scale"], rows));
-  const auto prepare = [=, &arguments](const TileCoord& coord) -> Epilogue::Finish {
+  const Epilogue scale = multiply(p.by_column("next_scale"));
+  const auto prepare = [=, &arguments, &p](const TileCoord& coord) -> Epilogue::Finish {
     const Epilogue::Finish scaled = scale.prepare(coord);
     const Tile by_row = next_rows ? row_scales(arguments, coord) : Tile(coord, 1);
     const Tile inverses = next_rows ? map(by_row, [](F32 x) { return reciprocal(x); }) : by_row;
     return [=](const Tile& y) {
       if (next_a) {
         const Tile next = scaled(y) * inverses;
-        store(output_matrix(next_a), blocks ? scale_blocks(blocks, next, rows) : next);
+        blocks ? p.store_int8("next_a", blocks, next) : store(output_matrix(next_a), next);
       }
       if (squares) store_square_sums(squares, y, rows);
       if (next_rows) store_row_scales(next_rows, by_row);
@@ -60,7 +60,7 @@ void gemm_kernel(const Arguments& arguments, const GemmPlan& plan) {
       [&](const TileCoord& coord) { return Tile(coord, output_factor(arguments["out_scale"])); }};
   p.build((arguments.option<bool>("glu") ? glu(activated, p.scale_and_bias(1)) : activated) |
           multiply(p.operand("gate")) | add(p.operand("residual"), arguments.scalar("beta")) |
-          multiply(out_factor) | p.store("out") | store_next(arguments));
+          multiply(out_factor) | p.store("out") | store_next(arguments, p));
 }
 
 }  // namespace
@@ -70,7 +70,10 @@ void detail::launch_kernel(Queue& queue, const Gemm& op) {
                       : op.next_block_scales   ? kColumnsPerBlockScale
                       : op.weight_block_scales ? 16
                                                : kColumnsPerSquareSum;
-  launch_gemm(queue, op, signature_of(op).named("gemm"), gemm_kernel, problem_of(op, columns),
+  GemmProblem problem = problem_of(op, columns);
+  problem.takes_half_tiles = op.next_block_scales && problem.n % columns == 0 && !op.groups &&
+                             !op.next_rows.scales && (!op.out || size_of(op.out.dtype()) > 1);
+  launch_gemm(queue, op, signature_of(op).named("gemm"), gemm_kernel, problem,
               bytes_of(op.a) + bytes_of(op.weight) + bytes_of(op.residual) + bytes_of(op.out) +
                   bytes_of(op.next_a));
 }

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "kernels/row_parts_kernel.h"
+#include "kernels/int8_store.h"
 
 namespace quark::ops {
 namespace {
@@ -33,8 +33,10 @@ GemmProblem problem_of(const Gemm& op, int epilogue_columns) {
           .k = static_cast<int>(op.weight.extent(-1) * (is_nvfp4 ? 2 : 1)),
           .epilogue_columns = epilogue_columns,
           .dtype = op.a.dtype(),
+          .requantizes = op.a_block_scales && !is_nvfp4,
           .f16_accum = op.f16_accum,
           .fast_accum = op.fast_accum,
+          .is_glu = op.glu,
           .gathers = static_cast<bool>(op.groups),
           .has_boxes = !op.groups,
           .group_rows = op.groups ? static_cast<int>(op.groups.extent(1) - 1) : 0,
@@ -62,7 +64,7 @@ Projection::Projection(const Arguments& arguments, const GemmPlan& plan)
       columns_(arguments["out"] ? arguments["out"].extent(1) : plan.problem.n),
       is_glu_(arguments.option<bool>("glu")),
       is_plain_(!groups_ && matrices_ == 1),
-      rows_((groups_ ? arguments["out"] : a_).size(0)),
+      rows_((groups_ ? arguments[arguments["out"] ? "out" : "next_a"] : a_).size(0)),
       own_(groups_ ? groups_.extent(1) - 1 : rows_ / matrices_),
       padded_(is_plain_ ? own_ : divide_up(own_, plan.row_alignment()) * plan.row_alignment()) {}
 
@@ -77,9 +79,10 @@ void Projection::build(const Epilogue& epilogue) const {
              .skips_tiles = static_cast<bool>(groups_),
              .upcoming = arguments_["upcoming"]};
   a.row_factors = std::bind_front(&Projection::row_factors, this);
-  if (const Argument scales = arguments_["a_block_scales"])
-    a.scales =
-        plan_.problem.is_nvfp4 ? nvfp4_scales(scales, a_) : gather_from(block_scale_rows(scales));
+  if (const Argument scales = arguments_["a_block_scales"]; scales && plan_.problem.is_nvfp4)
+    a.scales = nvfp4_scales(scales, a_);
+  if (plan_.problem.requantizes) a.block_scales.scales = arguments_["a_block_scales"];
+  if (!is_plain_) a.block_scales.row_of = std::bind_front(&Projection::a_row, this);
   if (plan_.problem.is_nvfp4) b.scales = nvfp4_scales(arguments_["weight_block_scales"], b.matrix);
   gemm(plan_, a, b, epilogue);
 }
@@ -103,17 +106,19 @@ Tile Projection::row_factors(const TileCoord& coord) const {
                        [](F32 mean) { return inverse_rms(mean, kRmsEpsilon); });
 }
 
-Epilogue Projection::scale_and_bias(int half) const {
-  const auto by_column = [&](const Argument& tensor) -> Source {
-    if (!tensor || (tensor.name == "weight_scale" && tensor.extent(1) == 1)) return {};
-    if (is_plain_ && !is_glu_) return grouped(tensor, rows_);
-    const auto load_tile = [=, this](const TileCoord& coord) {
-      const Pointer start = of_matrix(tensor, coord.row) + half * columns_;
-      return load({count(), columns_, [&](I32) { return start; }}, coord);
-    };
-    return {load_tile, kOneRow};
+Source Projection::by_column(std::string_view name, int half) const {
+  const Argument tensor = arguments_[name];
+  if (!tensor || (name == "weight_scale" && tensor.extent(1) == 1)) return {};
+  if (is_plain_ && !is_glu_) return grouped(tensor, rows_);
+  const auto load_tile = [=, this](const TileCoord& coord) {
+    const Pointer start = of_matrix(tensor, coord.row) + half * columns_;
+    return load({count(), columns_, [&](I32) { return start; }}, coord);
   };
-  return multiply(by_column(arguments_["weight_scale"])) | add(by_column(arguments_["bias"]));
+  return {load_tile, kOneRow};
+}
+
+Epilogue Projection::scale_and_bias(int half) const {
+  return multiply(by_column("weight_scale", half)) | add(by_column("bias", half));
 }
 
 Source Projection::operand(std::string_view name) const {
@@ -126,8 +131,18 @@ Source Projection::operand(std::string_view name) const {
 
 Epilogue Projection::store(std::string_view name) const {
   const Argument tensor = arguments_[name];
-  return is_plain_ ? kernels::store(tensor)
-                   : scatter([=, this] { return beside_out(tensor, tensor.output()); });
+  return is_plain_ || !tensor ? kernels::store(tensor)
+                              : scatter([=, this] { return beside_out(tensor, tensor.output()); });
+}
+
+void Projection::store_int8(std::string_view name, const Argument& scales, const Tile& tile) const {
+  const Argument tensor = arguments_[name];
+  if (is_plain_) return kernels::store_int8(output_matrix(tensor), scales, tile);
+  kernels::store_int8(beside_out(tensor, tensor.output()), scales, tile,
+                      [this](I32 row) -> RowStart {
+                        const I32 inside = min(row, count() - 1);
+                        return {out_row(inside), 0, exists(inside)};
+                      });
 }
 
 I32 Projection::matrix_of(I32 row) const {

@@ -24,9 +24,12 @@ class Projection {
   void build(const Epilogue& epilogue) const;
   /// For one half of a GLU's tile. Without a GLU there is only the first.
   Epilogue scale_and_bias(int half = 0) const;
-  /// These two are for a tensor that is [G, N] beside the result.
+  /// Of a tensor that has a row for each matrix, or without a stack for each group of rows.
+  Source by_column(std::string_view name, int half = 0) const;
+  /// These three are for a tensor that is [G, N] beside the result.
   Source operand(std::string_view name) const;
   Epilogue store(std::string_view name) const;
+  void store_int8(std::string_view name, const Argument& scales, const Tile& tile) const;
 
  private:
   Extent count() const { return padded_ * (groups_ ? groups_.size(0) : matrices_); }

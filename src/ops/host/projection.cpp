@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/parallel.h"
+#include "ops/host/int8.h"
 #include "ops/host/panels.h"
 #include "ops/host/rows.h"
 
@@ -42,7 +43,7 @@ std::vector<Indices> rows_by_matrix(const Gemm& op) {
   return rows;
 }
 
-/// The rows of `a` for those of the result, in f32 and times their block scales.
+/// The rows of `a` for those of the result, in f32 and times their scales.
 Tensor gathered(const Gemm& op, const Indices& rows) {
   if (op.a.dtype() == DType::kF32 && !op.groups && !op.a_block_scales)
     return op.a.slice(0, rows.front(), rows.back() + 1);
@@ -50,11 +51,9 @@ Tensor gathered(const Gemm& op, const Indices& rows) {
   Tensor a = Tensor::empty(op.a.device(), DType::kF32, {std::ssize(rows), k});
   for (int64_t i = 0; i < std::ssize(rows); ++i) {
     const std::span<float> row(floats_at(a, i), k);
-    load(row, op.a, rows[i] / (op.rows() / op.a.extent(0)));
-    for (int64_t first = 0; op.a_block_scales && first < k; first += kColumnsPerBlockScale) {
-      scale(row.subspan(first, std::min<int64_t>(kColumnsPerBlockScale, k - first)),
-            square_sum_at(op.a_block_scales, rows[i], first / kColumnsPerBlockScale));
-    }
+    const int64_t source = rows[i] / (op.rows() / op.a.extent(0));
+    load(row, op.a, source);
+    if (op.a_block_scales) requantize(row, op.a_block_scales, source);
   }
   return a;
 }
@@ -124,7 +123,7 @@ void project(const Gemm& op, int half, int64_t width, const Epilogue& epilogue) 
           combine(multiply, h, op.weight_scale, matrix, op.matrices(), block.column);
         combine(add, h, op.bias, op.groups ? matrix : row, op.groups ? op.matrices() : op.rows(),
                 block.column);
-        epilogue(row, column, h);
+        epilogue(matrix, row, column, h);
       }
     });
   }

@@ -9,7 +9,8 @@
 namespace quark::ops::host {
 
 /// Takes the values of one row of the result from `column` on, and may change them.
-using Epilogue = std::function<void(int64_t row, int64_t column, std::span<float> values)>;
+using Epilogue =
+    std::function<void(int64_t matrix, int64_t row, int64_t column, std::span<float> values)>;
 
 /// Hands one half of h, as `Linear` defines it, to `epilogue` in pieces, on several threads.
 /// Without a GLU there is only the first. A piece has `width` columns, unless it is a row's last.

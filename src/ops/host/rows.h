@@ -60,19 +60,6 @@ inline void store_square_sums(std::span<const float> values, const Tensor& sums,
   }
 }
 
-/// Likewise writes their block scales, and brings them into those units.
-inline void scale_blocks(std::span<float> values, const Tensor& scales, int64_t row,
-                         int64_t column) {
-  for (int64_t first = 0; first < std::ssize(values); first += kernels::kColumnsPerBlockScale) {
-    const std::span<float> block = values.subspan(
-        first, std::min<int64_t>(kernels::kColumnsPerBlockScale, std::ssize(values) - first));
-    float unit = kernels::kSmallestScale;
-    for (const float value : block) unit = std::max(unit, std::abs(value) / kernels::kLargestI8);
-    square_sum_at(scales, row, (column + first) / kernels::kColumnsPerBlockScale) = unit;
-    scale(block, 1 / unit);
-  }
-}
-
 inline float total_of_squares(const Tensor& sums, int64_t row) {
   float total = 0;
   for (int64_t part = 0; part < sums.shape()[1]; ++part) total += square_sum_at(sums, row, part);

@@ -6,7 +6,10 @@
 
 namespace quark::ops {
 
-void run(Queue& queue, const Linear& op) { run(queue, Gemm{op, {.name = "linear"}}); }
+void run(Queue& queue, const Linear& op) {
+  Operand("linear", "a", op.a).narrow_float();
+  run(queue, Gemm{op, {.name = "linear"}});
+}
 
 // The two GEMMs check the rest.
 Signature detail::signature_of(const Mlp& op) {

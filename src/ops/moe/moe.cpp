@@ -57,6 +57,52 @@ Tensor summed_probabilities(Queue& queue, const Tensor& logits) {
   return sums;
 }
 
+/// Nothing if there are no tokens.
+std::optional<Experts> route_tokens(Queue& queue, const Moe& op, const Signature& signature) {
+  const Validator check(queue, signature);
+  const int64_t tokens = check["M"];
+  check("up_weight").shape({kAny, kAny, check["K"]});
+  const int64_t count = op.up_weight.extent(0);
+  check("router").shape({count, check["K"]}).weight_for(op.x);
+  check("x").narrow_float();
+  if (check.runs_kernels()) check("x").aligned_rows();
+  check_counts(check, op.top_k, count);
+  if (op.x.element_count() == 0) return std::nullopt;
+
+  // A kernel makes columns in eights, and takes the rows that its weight lacks for zeros.
+  const Tensor logits =
+      queue.scratch(kF32, {tokens, check.runs_kernels() ? round_up(count, 8) : count});
+  const Route route{.logits = logits.slice(1, 0, count),
+                    .routing = op.routing,
+                    .experts = queue.scratch(kI32, {tokens, op.top_k}),
+                    .weights = queue.scratch(kF32, {tokens, op.top_k})};
+  const Linear scoring{.a = op.x,
+                       .weight = op.router,
+                       .a_scale = op.x.dtype() == kE4m3 ? op.x_scale : Tensor(),
+                       .constant_weight = op.constant_weights,
+                       .out = logits};
+  dispatch(queue, Gemm{scoring}, detail::compute_on_host, detail::launch_kernel);
+  run(queue, route);
+  return Experts{op, route.experts, route.weights};
+}
+
+void run_experts(Queue& queue, const Experts& op, Gemm up, Gemm down) {
+  const int64_t assignments = op.experts.element_count();
+  const int count = static_cast<int>(op.up_weight.extent(0));
+  const DType half = op.x.dtype() == kF16 ? kF16 : kBf16;
+  down.out =
+      queue.scratch(queue.device().activation_type(half), {assignments, op.down_weight.extent(1)});
+  const Tensor groups = queue.scratch(kI32, GroupByExpert::groups_shape(assignments, count));
+
+  run(queue, GroupByExpert{op.experts, count, groups});
+  for (Gemm* gemm : {&up, &down}) {
+    gemm->name = "expert_linear";
+    gemm->groups = groups;
+    run(queue, *gemm);
+  }
+  run(queue, MixExperts{down.out, op.weights, op.experts, op.gate, op.residual, op.out, count});
+}
+
 }  // namespace
 
 void run(Queue& queue, const Route& op) {
@@ -118,46 +164,39 @@ void run(Queue& queue, const Experts& op) {
   const Validator check(queue, signature_of(op));
   check("up_weight").shape({kAny, kAny, check["K"]});
   check("down_weight").shape({op.up_weight.extent(0), kAny, kAny});
-  const int64_t assignments = op.experts.element_count();
-  const int count = static_cast<int>(op.up_weight.extent(0));
-  auto [up, down] = detail::MlpGemms(queue, check, op, assignments);
-  const DType half = op.x.dtype() == kF16 ? kF16 : kBf16;
-  down.out =
-      queue.scratch(queue.device().activation_type(half), {assignments, op.down_weight.extent(1)});
-  const Tensor groups = queue.scratch(kI32, GroupByExpert::groups_shape(assignments, count));
-
-  run(queue, GroupByExpert{op.experts, count, groups});
-  run(queue, ExpertLinear{up, groups});
-  run(queue, ExpertLinear{down, groups});
-  run(queue, MixExperts{down.out, op.weights, op.experts, op.gate, op.residual, op.out, count});
+  const auto [up, down] = detail::MlpGemms(queue, check, op, op.experts.element_count());
+  run_experts(queue, op, {up}, {down});
 }
 
 void run(Queue& queue, const Moe& op) {
-  const Validator check(queue, signature_of(op));
-  const int64_t tokens = check["M"];
-  check("up_weight").shape({kAny, kAny, check["K"]});
-  const int64_t count = op.up_weight.extent(0);
-  check("router").shape({count, check["K"]}).weight_for(op.x);
-  check("x").narrow_float();
-  if (check.runs_kernels()) check("x").aligned_rows();
-  check_counts(check, op.top_k, count);
-  if (op.x.element_count() == 0) return;
+  if (const std::optional<Experts> experts = route_tokens(queue, op, signature_of(op)))
+    run(queue, *experts);
+}
 
-  // A kernel makes columns in eights, and takes the rows that its weight lacks for zeros.
-  const Tensor logits =
-      queue.scratch(kF32, {tokens, check.runs_kernels() ? round_up(count, 8) : count});
-  const Route route{.logits = logits.slice(1, 0, count),
-                    .routing = op.routing,
-                    .experts = queue.scratch(kI32, {tokens, op.top_k}),
-                    .weights = queue.scratch(kF32, {tokens, op.top_k})};
-  const Linear scoring{.a = op.x,
-                       .weight = op.router,
-                       .a_scale = op.x.dtype() == kE4m3 ? op.x_scale : Tensor(),
-                       .constant_weight = op.constant_weights,
-                       .out = logits};
-  dispatch(queue, Gemm{scoring}, detail::compute_on_host, detail::launch_kernel);
-  run(queue, route);
-  run(queue, Experts{op, route.experts, route.weights});
+void run(Queue& queue, const Int8Moe& op) {
+  const std::optional<Experts> experts =
+      route_tokens(queue, op,
+                   signature_of(op).with({{"up_weight", op.up_weight, "any"},
+                                          {"down_weight", op.down_weight, "any"}}));
+  if (!experts) return;
+  const auto take = [&](int64_t rows, int64_t columns) {
+    return std::pair{queue.scratch(kI8, {rows, round_up(columns, 128)}).slice(1, 0, columns),
+                     queue.scratch(kBf16, block_scales_shape(rows, columns))};
+  };
+  const auto [x, x_scales] = take(op.x.extent(0), op.x.extent(1));
+  const auto [hidden, hidden_scales] =
+      take(experts->experts.element_count(), op.down_weight.extent(-1));
+  run(queue,
+      BeginNorm{.x = op.x, .next_scale = op.x_factors, .next_a = x, .next_block_scales = x_scales});
+  run_experts(
+      queue, *experts,
+      {{.a = x, .weight = op.up_weight, .weight_scale = op.up_scale, .activation = op.activation},
+       {.a_block_scales = x_scales,
+        .next_scale = op.hidden_factors,
+        .next_a = hidden,
+        .next_block_scales = hidden_scales}},
+      {{.a = hidden, .weight = op.down_weight, .weight_scale = op.down_scale},
+       {.a_block_scales = hidden_scales}});
 }
 
 void add_moe_ops(OpList& list) {
@@ -171,13 +210,15 @@ void add_moe_ops(OpList& list) {
 
 int64_t moe_scratch_bytes(const Device& device, int64_t tokens, int64_t width, int64_t hidden,
                           int64_t experts, int64_t top_k) {
-  constexpr int64_t kTensors = 9;
+  constexpr int64_t kTensors = 11;
   const int64_t assignments = tokens * top_k;
   const int64_t groups = (experts + assignments / 32) * 33 + experts * 96;
-  const int64_t words = (2 * tokens + 1) * round_up(experts, 8) + 2 * assignments + groups;
+  const int64_t words = (2 * tokens + 1) * round_up(experts, 8) + 2 * assignments + groups +
+                        element_count(block_scales_shape(tokens, width)) +
+                        element_count(block_scales_shape(assignments, hidden));
   const int half = size_of(device.activation_type(kBf16));
-  return 4 * words + tokens * width + half * assignments * (round_up(hidden, 128) + width) +
-         256 * kTensors;
+  return 4 * words + tokens * round_up(width, 128) +
+         half * assignments * (round_up(hidden, 128) + width) + 256 * kTensors;
 }
 
 }  // namespace quark::ops

@@ -10,7 +10,17 @@ namespace quark::ops {
 
 inline constexpr int kMostExperts = 512;
 
-/// At least what a `Moe` takes from its queue, with each tensor rounded up to 256 bytes.
+/// A `Moe` whose experts' weights are i8, with rotated blocks. Their inputs are first multiplied by
+/// these factors, which the weights' columns undo. It has no GLU or biases.
+struct Int8Moe : Moe {
+  Tensor x_factors;       // f32 [1, K]
+  Tensor hidden_factors;  // f32 [E, hidden]
+};
+
+void run(Queue& queue, const Int8Moe& op);
+
+/// At least what either kind of `Moe` takes from its queue, with each tensor rounded up to 256
+/// bytes.
 int64_t moe_scratch_bytes(const Device& device, int64_t tokens, int64_t width, int64_t hidden,
                           int64_t experts, int64_t top_k);
 

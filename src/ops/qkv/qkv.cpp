@@ -148,6 +148,7 @@ Signature signature_of(const Qkv& op) {
 void launch_kernel(Queue& queue, const Qkv& op) {
   GemmProblem problem = problem_of(op.projection, static_cast<int>(op.keys.extent(3)));
   problem.op = "qkv";
+  problem.epilogue_registers = problem.requantizes ? 24 : 0;
   const double page_bytes = bytes_of(op.keys.select(0, 0)) + bytes_of(op.values.select(0, 0));
   const double bytes = bytes_of(op.projection.a) + bytes_of(op.projection.weight) +
                        bytes_of(op.first_values) + bytes_of(op.queries) +

@@ -35,10 +35,11 @@ struct QkvSpec {
   DType type = kBf16;  // Of the GEMM's operands.
   DType query_type = type;
   DType cache_type = type;
+  DType value_type = cache_type == kI8 ? kF16 : cache_type;
 
   double arithmetic_error() const { return gemm_error(type, k, type == kF16); }
   bool runs_on(const ir::Target& target) const {
-    return can_multiply(type, target) && can_multiply(cache_type, target);
+    return can_multiply(type, target) && can_multiply(value_type, target);
   }
 
   int64_t m() const { return worlds * tokens; }
@@ -57,7 +58,7 @@ struct QkvSpec {
       table[2 * w + 1] = static_cast<int32_t>(2 * (worlds - w) - 1);
     const Shape cache = {2 * worlds + 1, key_heads, tokens, head_size};
 
-    Gemm projection{{.a = make.random(type, {m(), k}), .weight = make.weight(type, {n(), k})},
+    Gemm projection{{.a = make.activation(type, {m(), k}), .weight = make.weight(type, {n(), k})},
                     {.a_squares = make.random(kF32, square_sums_shape(m(), k), bell(20, 5)),
                      .f16_accum = type == kF16}};
     projection.bias = make.random(kF32, {groups, n() + 8}, bell(0, 0.5)).slice(1, 8, n() + 8);
@@ -68,16 +69,16 @@ struct QkvSpec {
            .pages = make.integers({worlds, 2}, table).select(1, 1),
            .query_scale = static_cast<float>(std::numbers::log2e / std::sqrt(head_size)),
            .keys = make.output("keys", cache_type, cache),
-           .values = make.output("values", cache_type == kI8 ? kBf16 : cache_type, cache)};
+           .values = make.output("values", value_type, cache)};
     if (type != kBf16) op.projection.weight_scale = make.weight_scales(type, {n(), k});
     if (type == kE4m3) op.projection.a_scale = make.random(kF32, {m()}, bell(1, 0.1));
     if (type == kI8) {
       op.projection.a_block_scales = make.block_scales(m(), k);
       op.query_scale = op.key_scale = kLargestI8 / std::sqrt(static_cast<float>(head_size));
     }
-    if (cache_type == kE4m3)
+    if (value_type != kBf16)
       op.value_scales = make.random(kF32, {1, key_heads * head_size}, bell(8, 1));
-    if (cache_type == kE4m3 && query_type == kE4m3) {
+    if (value_type == kE4m3 && query_type != kBf16) {
       op.values = op.values.reshape({cache[0], key_heads, head_size, tokens}).permute({0, 1, 3, 2});
     }
     if (heads > 0) op.queries = make.output("queries", query_type, {m(), heads * head_size});
@@ -136,6 +137,8 @@ void add_qkv_cases(CaseList& list) {
                  .query_type = kE4m3,
                  .cache_type = kE4m3});
   add("int8", {.worlds = 3, .tokens = 45, .k = 208, .heads = 4, .key_heads = 2, .type = kI8});
+  add("int8_fp8",
+      {.tokens = 48, .k = 128, .heads = 2, .key_heads = 1, .type = kI8, .value_type = kE4m3});
   add("f16_accum", {.tokens = 64, .k = 256, .heads = 2, .key_heads = 1, .type = kF16});
   add("one_token", {.worlds = 2, .tokens = 1, .k = 64, .heads = 1, .key_heads = 1});
 }

@@ -52,7 +52,8 @@ void compute_on_host(const Qkv& op) {
             "qkv: a page must be below {}, but got {}", op.keys.extent(0), page_of(world));
   }
 
-  const auto epilogue = [&](int64_t row, int64_t column, std::span<float> head) {
+  const auto epilogue = [&](int64_t /*matrix*/, int64_t row, int64_t column,
+                            std::span<float> head) {
     const int64_t world = row / tokens;
     const int64_t token = row % tokens;
     const auto write_to_page = [&](const Tensor& cache, int64_t first_column) {

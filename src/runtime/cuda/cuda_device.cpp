@@ -39,13 +39,10 @@ class CudaDevice final : public Device {
     try {
       driver().allocate(&address, std::max<size_t>(bytes, 1));
     } catch (const OutOfMemoryError&) {
-      size_t available = 0;
-      size_t total = 0;
-      driver().memory_info(&available, &total);
       fail<OutOfMemoryError>(
           "the {} is out of memory: quark holds {} MiB and needs {} more, but {} of {} are free",
           info().name, allocated_bytes() / kMebibyte, ceil_div(bytes, kMebibyte),
-          available / kMebibyte, total / kMebibyte);
+          free_bytes().value_or(0) / kMebibyte, info().memory_bytes / kMebibyte);
     }
     allocated_ += footprint(bytes);
     return {std::bit_cast<std::byte*>(address),
@@ -58,6 +55,14 @@ class CudaDevice final : public Device {
   }
 
   size_t allocated_bytes() const override { return allocated_; }
+
+  std::optional<size_t> free_bytes() const override {
+    const Context::Scope scope(*context_);
+    size_t available = 0;
+    size_t total = 0;
+    driver().memory_info(&available, &total);
+    return available;
+  }
 
   void synchronize() override {
     const Context::Scope scope(*context_);
