@@ -77,6 +77,7 @@ MODES = [
     Mode("bf16", 80),
     *(Mode(quant + sums, 86) for quant in ("bf16", "int8") for sums in ("", ",accumulate=f16")),
     Mode("fp8", 89),
+    Mode("int8", 90),
 ]
 
 

@@ -47,7 +47,7 @@ std::vector<size_t> worst_layers(const Measurement& mode) {
 
 std::string verdict_of(const diagnostics::ModelReport& report) {
   if (!report.is_bf16_right())
-    return "FAILED: even bf16 is not within the limit. Please report this, with --json";
+    return "FAILED: bf16 itself is wrong. Please report this, with --json";
   if (report.fastest.empty())
     return "bf16 is right. The simulator's speed means nothing, so no mode is advised";
   return fmt::format("bf16 is right, and the fastest within the limit is --quant {}",

@@ -36,7 +36,10 @@ void compile(const CompileOptions& options, const ModelOptions& model_options) {
   const auto format = options.emit == "ir" ? kIr : as_msl ? kMsl : kPtx;
   const auto kernels = diagnostics::list_kernels(options.preset, format, model_options);
   for (const diagnostics::KernelText& kernel : kernels) {
-    platform::write_file(staged.path() / kernel.file_name, kernel.text);
+    platform::write_file(
+        staged.path() / kernel.file_name,
+        fmt::format("// {}: {} launches and {:.3f} GFLOP in a step\n{}", kernel.label,
+                    kernel.launches, kernel.flops * 1e-9, kernel.text));
   }
   staged.publish();
   print_result(fmt::format("Wrote {} kernels for {} to {}", kernels.size(), model_options.target,

@@ -1,7 +1,6 @@
 #include "diagnostics/kernel_listing.h"
 
 #include <map>
-#include <set>
 #include <utility>
 #include <variant>
 
@@ -40,6 +39,7 @@ std::vector<KernelText> list_kernels(std::string_view preset, KernelFormat forma
   const engine::Stepper stepper(model, 1);
   Recording recording(device);
   stepper.record(recording, engine::kStep, 1);
+  const size_t step_commands = recording.commands().size();
   stepper.record_frames_input(recording, Tensor::empty(*device, DType::kU8,
                                                        {kFramesPerStep, model->info.frame_height,
                                                         model->info.frame_width, 3}));
@@ -47,16 +47,24 @@ std::vector<KernelText> list_kernels(std::string_view preset, KernelFormat forma
   stepper.record(recording, engine::kCommit, 1);
 
   std::vector<KernelText> listing;
-  std::set<const ir::Kernel*> seen;
-  std::map<std::string, std::set<std::string>> texts_by_name;
-  for (const Command& command : recording.commands()) {
-    const ir::Kernel& kernel = *std::get<Launch>(command).kernel;
-    if (!seen.insert(&kernel).second) continue;
-    std::string text = printer.print(kernel);
-    std::set<std::string>& namesakes = texts_by_name[kernel.name];
-    if (!namesakes.insert(text).second) continue;
-    const std::string number = namesakes.size() > 1 ? fmt::format("-{}", namesakes.size()) : "";
-    listing.push_back({kernel.name + number + printer.extension, std::move(text)});
+  std::map<const ir::Kernel*, size_t> by_kernel;
+  std::map<std::string, std::map<std::string, size_t>> by_name_and_text;
+  for (size_t index = 0; index < recording.commands().size(); ++index) {
+    const auto& launch = std::get<Launch>(recording.commands()[index]);
+    const ir::Kernel& kernel = *launch.kernel;
+    if (!by_kernel.contains(&kernel)) {
+      std::map<std::string, size_t>& namesakes = by_name_and_text[kernel.name];
+      const auto [found, is_new] = namesakes.try_emplace(printer.print(kernel), listing.size());
+      const std::string number = namesakes.size() > 1 ? fmt::format("-{}", namesakes.size()) : "";
+      if (is_new)
+        listing.push_back(
+            {kernel.name + number + printer.extension, found->first, launch.summary.label});
+      by_kernel[&kernel] = found->second;
+    }
+    if (index >= step_commands) continue;
+    KernelText& listed = listing[by_kernel[&kernel]];
+    ++listed.launches;
+    listed.flops += launch.summary.work.flops;
   }
   return listing;
 }

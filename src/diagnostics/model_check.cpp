@@ -37,7 +37,7 @@ Pass play_one_pass(const engine::ModelFiles& files, ModelOptions options,
 }  // namespace
 
 bool ModelReport::is_bf16_right() const {
-  return bf16_error <= engine::kErrorLimit && modes.front().error == 0;
+  return bf16_error <= kBf16Limit && modes.front().error == 0;
 }
 
 ModelReport check_model(const engine::ModelFiles& files, const engine::OpeningFrames& opening,

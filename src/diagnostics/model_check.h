@@ -8,6 +8,9 @@
 
 namespace quark::diagnostics {
 
+/// Rounding gives the demo a quarter of this, and a fault in a kernel gives far more.
+inline constexpr double kBf16Limit = 0.05;
+
 struct ModelReport {
   DeviceInfo device;
   std::string fingerprint;

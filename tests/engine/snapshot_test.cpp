@@ -189,6 +189,29 @@ TEST(Snapshot, OfVersion1StillOpens) {
   EXPECT_LT(relative_error(restored.gen_latent(), live.gen_latent()), 1e-3);
 }
 
+TEST(Snapshot, OfVersion1StillOpensInEachPrecision) {
+  const test::ModelFolder folder("tiny-sharp");
+  const auto next_latent = [](Engine& engine, const std::string& saved_in) {
+    engine.world().load(QUARK_SOURCE_DIR "/tests/engine/world_v1_" + saved_in + ".safetensors");
+    EXPECT_EQ(engine.world().frame(), 2);
+    return engine.gen_latent();
+  };
+  Engine host(folder.path(), {.device = "cpu"}, 7);
+  for (int step = 0; step < 2; ++step) host.gen_frame();
+  const Latent live = host.gen_latent();
+  for (const auto& [saved_in, place] : {std::pair{"int8", Place{"sim", "sm_90a", "int8"}},
+                                        {"int8", {"sim", "sm_86", "int8"}},
+                                        {"fp8", {"sim", "sm_89", "fp8"}},
+                                        {"f16", {"sim", "sm_86", "accumulate=f16"}}}) {
+    const Latent wanted = next_latent(host, saved_in);
+    EXPECT_LT(relative_error(wanted, live), 0.01) << saved_in;
+    Engine kernels(folder.path(), place.options());
+    EXPECT_LT(relative_error(next_latent(kernels, saved_in), wanted),
+              place.quant == "fp8" ? 0.05 : 0.02)
+        << place.name();
+  }
+}
+
 TEST(Snapshot, ThatIsDamagedIsRefusedAndChangesNothing) {
   Engine engine(small_model());
   fill(engine, 3);

@@ -167,8 +167,7 @@ double mma_sync_cost(const GemmPlan& plan, const ir::Target& target) {
 
 void choose_for_mma_sync(GemmPlan& plan, const ir::Target& target) {
   const bool is_nvfp4 = plan.problem.is_nvfp4;
-  // TMA has not been timed on a card that lacks `wgmma`. It is the default only where a check of
-  // the card precedes it, and there it spares the warps a tenth of their instructions.
+  // TMA has not been timed on a card that lacks `wgmma`. Others report a gain on an RTX 50.
   const double tma_factor = target.has(ir::Capability::kBlockScaledMma) ? 0.5 : 1.25;
   tuning::SearchSpace space{
       plan.problem.name(),

@@ -64,7 +64,7 @@ void detail::check_gemm(const Validator& check, const Gemm& op) {
   const int64_t m = check["M"];
   const int64_t k = check["K"];
   const int64_t w = check["W"];
-  check("a").mma();
+  op.a.dtype() == DType::kI8 ? check("a").mma() : check("a").narrow_float();
   check.that(k > 0, "'a' must have columns, but got {}", to_string(op.a));
   check.that(op.matrices() <= 1 || op.weight.stride(0) == w * op.weight.stride(1),
              "the matrices of 'weight' must follow each other, but got {}",

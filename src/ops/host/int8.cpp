@@ -1,5 +1,7 @@
 #include "ops/host/int8.h"
 
+#include <array>
+
 #include "ops/host/rows.h"
 
 namespace quark::ops::host {
@@ -10,17 +12,14 @@ namespace {
 
 constexpr size_t kBlock = kColumnsPerBlockScale;
 
-/// With every stride a constant, it vectorises.
-template <size_t kStride>
-void butterflies(float* block) {
-  for (size_t first = 0; first < kBlock; first += 2 * kStride) {
-    for (size_t i = first; i < first + kStride; ++i) {
-      const float other = block[i + kStride];
-      block[i + kStride] = block[i] - other;
-      block[i] += other;
-    }
+using Block = std::array<float, kBlock>;
+
+/// Six such rounds make the transform. They are all alike, so they vectorise.
+void butterflies(const float* __restrict from, float* __restrict to) {
+  for (size_t i = 0; i < kBlock / 2; ++i) {
+    to[i] = from[2 * i] + from[2 * i + 1];
+    to[i + kBlock / 2] = from[2 * i] - from[2 * i + 1];
   }
-  if constexpr (2 * kStride < kBlock) butterflies<2 * kStride>(block);
 }
 
 std::span<float> block_of(std::span<float> values, int64_t index) {
@@ -34,7 +33,13 @@ float larger(float a, float b) { return std::isnan(a) || a > b ? a : b; }
 
 void rotate_blocks(std::span<float> values) {
   const std::span<float> whole = values.first(values.size() / kBlock * kBlock);
-  for (size_t first = 0; first < whole.size(); first += kBlock) butterflies<1>(&whole[first]);
+  for (size_t first = 0; first < whole.size(); first += kBlock) {
+    Block other;
+    for (int round = 0; round < 6; round += 2) {
+      butterflies(&whole[first], other.data());
+      butterflies(other.data(), &whole[first]);
+    }
+  }
   scale(whole, 1 / std::sqrt(static_cast<float>(kBlock)));
 }
 
