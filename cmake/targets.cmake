@@ -60,6 +60,20 @@ function(quark_op_families)
   set_source_files_properties(src/ops/registry.cpp PROPERTIES INCLUDE_DIRECTORIES ${folder})
 endfunction()
 
+# What a card has been found to do holds only for the kernels that were tried, so it is kept with a
+# digest of the layers that make them.
+function(quark_kernels_digest)
+  list(TRANSFORM ARGN PREPEND ${PROJECT_SOURCE_DIR}/src/ OUTPUT_VARIABLE folders)
+  list(TRANSFORM folders APPEND /* OUTPUT_VARIABLE patterns)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
+  set(folder ${PROJECT_BINARY_DIR}/kernels_digest)
+  add_custom_command(OUTPUT ${folder}/kernels_digest.h DEPENDS ${sources} VERBATIM
+    COMMAND ${CMAKE_COMMAND} "-DFOLDERS=${folders}" -DOUTPUT=${folder}/kernels_digest.h
+            -P ${PROJECT_SOURCE_DIR}/cmake/digest.cmake)
+  target_sources(quark_tuning PRIVATE ${folder}/kernels_digest.h)
+  set_source_files_properties(src/tuning/cache.cpp PROPERTIES INCLUDE_DIRECTORIES ${folder})
+endfunction()
+
 # A test that a Python script or tool runs. It finds the command line in QUARK_PROGRAM.
 function(quark_script_test name)
   add_test(NAME ${name} COMMAND ${Python_EXECUTABLE} -B ${ARGN}

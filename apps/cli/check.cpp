@@ -9,7 +9,6 @@
 #include "core/utf8.h"
 #include "diagnostics/golden.h"
 #include "diagnostics/model_check.h"
-#include "engine/auto_quant.h"
 #include "model_choice.h"
 #include "terminal/messages.h"
 
@@ -69,7 +68,7 @@ void print_table(const diagnostics::ModelReport& report) {
     print_result(fmt::format("{:<{}} {:8.4f} {:>8} {:>8}  {:<6}{}", mode.quant, width, mode.error,
                              std::isfinite(mode.psnr) ? fmt::format("{:.1f}", mode.psnr) : "-",
                              mode.step_ms > 0 ? fmt::format("{:.2f}", mode.step_ms) : "-",
-                             mode.error <= kErrorLimit ? "within" : "past", layers));
+                             mode.is_within_limit() ? "within" : "past", layers));
   }
   print_result(fmt::format("In one pass, bf16 has an error of {:.4f} against the CPU's f32.",
                            report.bf16_error));
@@ -85,7 +84,7 @@ void print_json(const diagnostics::ModelReport& report, const CheckOptions& opti
                      {"error", mode.error},
                      {"psnr", mode.psnr},
                      {"step_ms", mode.step_ms > 0 ? Json(mode.step_ms) : Json()},
-                     {"within_limit", mode.error <= kErrorLimit},
+                     {"within_limit", mode.is_within_limit()},
                      {"worst_layers", worst_layers(mode)},
                      {"layer_losses", mode.layer_losses}});
   }

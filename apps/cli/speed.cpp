@@ -8,6 +8,7 @@
 #include "diagnostics/benchmark.h"
 #include "diagnostics/presets.h"
 #include "engine/step_timer.h"
+#include "ops/checked_device.h"
 #include "terminal/messages.h"
 #include "tuning/cache.h"
 
@@ -109,7 +110,8 @@ void bench(const BenchOptions& options, const ModelOptions& model_options) {
 
 void tune(const TuneOptions& options, const ModelOptions& model_options) {
   const io::Config config = diagnostics::preset_config(options.preset);
-  const std::shared_ptr<Device> device = open_device(model_options.device, model_options.target);
+  const std::shared_ptr<Device> device =
+      ops::open_checked_device(model_options.device, model_options.target);
   const DeviceInfo& card = device->info();
   require(card.is_gpu(), "only a GPU can be tuned, but the device is '{}'", card.id);
   const std::filesystem::path path = tuning::choices_path(card);

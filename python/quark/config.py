@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import operator
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -40,6 +41,13 @@ class QuantConfig:
             if (value := getattr(self, part)) not in allowed:
                 choices = " or ".join(map(repr, allowed))
                 raise InputError(f"quant's {part} must be {choices}, but is {value!r}")
+        try:
+            layers = tuple(sorted(set(map(operator.index, self.bf16_layers))))
+        except TypeError:
+            raise InputError(
+                f"quant's bf16_layers must be a list of integers, but is {self.bf16_layers!r}"
+            ) from None
+        object.__setattr__(self, "bf16_layers", layers)
 
     @classmethod
     def parse(cls, quant: Quant) -> QuantConfig:

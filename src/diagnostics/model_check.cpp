@@ -4,6 +4,7 @@
 
 #include "core/check.h"
 #include "engine/auto_quant.h"
+#include "engine/room.h"
 #include "ops/checked_device.h"
 
 namespace quark::diagnostics {
@@ -51,7 +52,11 @@ ModelReport check_model(const engine::ModelFiles& files, const engine::OpeningFr
   const bool is_auto = options.quant.starts_with("auto");
   const std::string asked = waypoint::Precision::choose(options.quant, *device, config).to_string();
   const std::vector<std::string> modes =
-      engine::modes_for(*device, config, is_auto ? options.quant.substr(4) : "");
+      engine::modes_for(*device, config, is_auto ? options.quant : "auto");
+  require<OutOfMemoryError>(engine::has_room(*device, config, "bf16"),
+                            "the {} has no room for this model in bf16, which the check compares "
+                            "each mode with: close other programs, or check on a larger card",
+                            device->info().name);
 
   ModelReport report{.device = device->info()};
   ModelOptions quiet = options;
@@ -64,10 +69,11 @@ ModelReport check_model(const engine::ModelFiles& files, const engine::OpeningFr
   };
   engine::PrecisionTrial trial(load, opening, steps);
   for (const std::string& mode : modes) trial.measure(mode);
-  if (device->info().is_gpu())
-    report.fastest =
-        engine::choose_quant(modes, std::bind_front(&engine::PrecisionTrial::measure, &trial))
-            .quant;
+  if (device->info().is_gpu()) {
+    const engine::Measurement best =
+        engine::choose_quant(modes, std::bind_front(&engine::PrecisionTrial::measure, &trial));
+    report.fastest = best.is_within_limit() ? best.quant : "bf16";
+  }
   if (!is_auto && std::ranges::count(trial.measurements(), asked, &engine::Measurement::quant) == 0)
     trial.measure(asked);
   report.modes = trial.measurements();

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <numeric>
 #include <set>
+#include <tuple>
 
 #include "core/check.h"
 #include "engine/room.h"
@@ -20,12 +21,10 @@ using Measure = std::function<Measurement(const std::string&)>;
 constexpr double kLeastGain = 0.03;
 constexpr int kMostRaises = 4;
 
-bool is_within_limit(const Measurement& measured) { return measured.error <= kErrorLimit; }
-
 bool is_better(const Measurement& next, const Measurement& best) {
-  if (!is_within_limit(best))
+  if (!best.is_within_limit())
     return next.error < best.error || (std::isnan(best.error) && !std::isnan(next.error));
-  return is_within_limit(next) && next.step_ms < (1 - kLeastGain) * best.step_ms;
+  return next.is_within_limit() && next.step_ms < (1 - kLeastGain) * best.step_ms;
 }
 
 /// Adds the layers that lose most, until what the others lose should be within the limit, and at
@@ -53,7 +52,7 @@ void try_raising(const std::string& mode, const Measure& measure, Measurement& b
   const double bf16_ms = measure("bf16").step_ms;
   std::set<size_t> raised;
   Measurement latest = plain;
-  for (int attempt = 0; attempt < kMostRaises && !is_within_limit(latest); ++attempt) {
+  for (int attempt = 0; attempt < kMostRaises && !latest.is_within_limit(); ++attempt) {
     raise_more(raised, latest);
     const double share =
         static_cast<double>(raised.size()) / static_cast<double>(plain.layer_losses.size());
@@ -72,25 +71,24 @@ bool can_run(const std::string& quant, const Device& device, const io::Config& c
 }
 
 /// All that decides the answer, but for the weights.
-std::string question_for(const io::Config& config, std::string_view parts) {
-  return fmt::format(
-      "auto{} within {} for {}x{} {}x{}/{} tokens {}x{} windows {}/{}/{} experts {}/{} sigmas {}",
-      parts, kErrorLimit, config.n_layers, config.d_model, config.mlp_width, config.n_heads,
-      config.n_kv_heads, config.height, config.width, config.local_window, config.global_window,
-      config.global_pinned_dilation, config.moe_top_k, config.moe_n_experts,
-      fmt::join(config.scheduler_sigmas, " "));
+std::string question_for(const io::Config& c, std::string_view quant) {
+  const auto settings =
+      std::tie(c.n_layers, c.d_model, c.mlp_width, c.n_heads, c.n_kv_heads, c.value_residual,
+               c.moe_n_experts, c.moe_top_k, c.channels, c.patch_height, c.patch_width, c.height,
+               c.width, c.local_window, c.global_window, c.global_pinned_dilation,
+               c.global_attn_period, c.global_attn_offset, c.rope_nyquist_frac, c.rope_theta,
+               c.time_stride, c.mouse_scale, c.ctrl_conditioning_period);
+  return fmt::format("{} within {} for {} sigmas {}", quant, kErrorLimit, fmt::join(settings, " "),
+                     fmt::join(c.scheduler_sigmas, " "));
 }
 
 }  // namespace
 
 std::vector<std::string> modes_for(const Device& device, const io::Config& config,
-                                   std::string_view parts) {
+                                   std::string_view quant) {
   std::vector<std::string> modes;
-  for (const char* mode : {"bf16", "int8", "fp8"}) {
-    std::string quant = fmt::format("{}{}", mode, parts);
-    if (can_run(quant, device, config)) modes.push_back(std::move(quant));
-  }
-  if (modes.empty()) waypoint::Precision::choose(fmt::format("auto{}", parts), device, config);
+  for (const auto& precision : waypoint::Precision::candidates(quant, device, config))
+    modes.push_back(precision.to_string());
   return modes;
 }
 
@@ -106,10 +104,10 @@ Measurement choose_quant(const std::vector<std::string>& modes, const Measure& m
 }
 
 ModelPointer load_automatically(const Device& device, const io::Config& config,
-                                std::string_view parts, const ModelLoader& load,
+                                std::string_view asked, const ModelLoader& load,
                                 const std::function<std::string()>& fingerprint,
                                 const Notify& notify) {
-  const std::vector<std::string> modes = modes_for(device, config, parts);
+  const std::vector<std::string> modes = modes_for(device, config, asked);
   const auto say = [&](const std::string& line) {
     if (notify) notify(line);
   };
@@ -121,7 +119,7 @@ ModelPointer load_automatically(const Device& device, const io::Config& config,
 
   // A fingerprint takes reading all the weights. So the latest answer for such a model is loaded
   // first, and is nearly always the right one.
-  const std::string latest = question_for(config, parts);
+  const std::string latest = question_for(config, asked);
   const std::string guess = known(latest);
   ModelPointer guessed = guess.empty() ? nullptr : load(guess);
   const auto question = [&] { return latest + " weights " + fingerprint(); };
@@ -131,7 +129,7 @@ ModelPointer load_automatically(const Device& device, const io::Config& config,
   }
   guessed.reset();
 
-  answers.begin_trial();
+  answers.begin_trial(notify);
   std::string quant = answers.find(latest).empty() ? "" : known(question());
   if (!quant.empty()) {
     say(fmt::format("auto is {}, as measured before", quant));
@@ -143,12 +141,15 @@ ModelPointer load_automatically(const Device& device, const io::Config& config,
       quant = best.quant;
       const bool is_kept = answers.keep(question(), quant);
       say(fmt::format(
-          "auto is {}, which takes {:.1f} ms a step and has an error of {:.2g} against bf16{}",
+          "auto is {}, which takes {:.1f} ms a step and has an error of {:.2g} against bf16{}{}",
           quant, best.step_ms, best.error,
+          best.is_within_limit()
+              ? ""
+              : fmt::format(". With those parts, no mode is within the limit of {}", kErrorLimit),
           is_kept ? "" : ". The cache cannot be written, so give that to spare the measuring"));
     } catch (const OutOfMemoryError&) {
-      ModelPointer unmeasured = load(
-          waypoint::Precision::choose(fmt::format("auto{}", parts), device, config).to_string());
+      ModelPointer unmeasured =
+          load(narrow_mode_that_fits(device, config, asked).value_or(std::string(asked)));
       say(fmt::format("auto is {}, unmeasured, since the card has no room to compare it with bf16",
                       unmeasured->info.quant));
       return unmeasured;

@@ -5,23 +5,19 @@
 
 namespace quark::engine {
 
-/// The most that `Measurement::error` may be, for any model.
-inline constexpr double kErrorLimit = 0.025;
-
-/// The modes that the device can run the model in, the most precise first. `parts` follows each, as
-/// ",accumulate=f16" may. Throws an `InputError` if it suits none.
+/// What `quant` may come to, the most precise first, as `Precision::candidates` has them.
 std::vector<std::string> modes_for(const Device& device, const io::Config& config,
-                                   std::string_view parts = {});
+                                   std::string_view quant = "auto");
 
 /// The fastest within the limit, of `modes` and of those with some layers raised to bf16. If none
 /// is within it, the closest.
 Measurement choose_quant(const std::vector<std::string>& modes,
                          const std::function<Measurement(const std::string& quant)>& measure);
 
-/// On an NVIDIA card. It measures once for each model, card and driver. `fingerprint` is quick once
-/// the model has been loaded.
+/// On an NVIDIA card, where `asked` begins with "auto". It measures once for each model, card and
+/// driver. `fingerprint` is quick once the model has been loaded.
 ModelPointer load_automatically(const Device& device, const io::Config& config,
-                                std::string_view parts, const ModelLoader& load,
+                                std::string_view asked, const ModelLoader& load,
                                 const std::function<std::string()>& fingerprint,
                                 const Notify& notify);
 

@@ -99,11 +99,10 @@ ModelPointer load_model(const io::Config& config, const Checkpoint& transformer,
     model->choices = tuning::read_choices(device->info());
     return model;
   };
-  const std::string_view mode = std::string_view(options.quant).substr(0, options.quant.find(','));
-  if (mode != "auto" || !device->info().is_gpu() || modes_for(*device, config).size() == 1)
+  if (!device->info().is_gpu() || modes_for(*device, config, options.quant).size() == 1)
     return load(options.quant);
   return load_automatically(
-      *device, config, std::string_view(options.quant).substr(mode.size()), load,
+      *device, config, options.quant, load,
       [&] { return fingerprint_of(transformer, autoencoder); }, options.notify);
 }
 

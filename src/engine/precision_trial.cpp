@@ -102,8 +102,9 @@ PrecisionTrial::Playthrough PrecisionTrial::play(Stepper& stepper) const {
 }
 
 Measurement PrecisionTrial::measure(const std::string& quant) {
-  if (const auto found = std::ranges::find(asked_, quant); found != asked_.end())
-    return measurements_[found - asked_.begin()];
+  for (size_t i = 0; i < asked_.size(); ++i) {
+    if (quant == asked_[i] || quant == measurements_[i].quant) return measurements_[i];
+  }
 
   const ModelPointer model = load_(quant);
   StepTimer timer(model);

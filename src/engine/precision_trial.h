@@ -15,6 +15,9 @@ using ModelLoader = std::function<ModelPointer(const std::string& quant)>;
 /// Gives one or four frames of the model's size to start from.
 using OpeningFrames = std::function<Frames(const ModelInfo&)>;
 
+/// The most that `Measurement::error` may be in the mode that `auto` picks, for any model.
+inline constexpr double kErrorLimit = 0.025;
+
 struct Measurement {
   std::string quant;  // As `ModelInfo` has it.
   /// The L2 distance from bf16's latents, relative to what its steps add to their noise.
@@ -23,6 +26,8 @@ struct Measurement {
   double step_ms = 0;  // With a full KV cache. 0 unless the device is a GPU and `error` is finite.
   /// Each layer's share in how far the residual stream strays. All are 0 if it does not.
   std::vector<double> layer_losses;
+
+  bool is_within_limit() const { return error <= kErrorLimit; }
 };
 
 /// Runs that go on from their own frames part ways in any precision. So every step starts from the

@@ -1,5 +1,7 @@
 #include "engine/room.h"
 
+#include <span>
+
 #include "core/check.h"
 #include "engine/stepper.h"
 
@@ -23,14 +25,21 @@ bool has_room(const Device& device, const io::Config& config, std::string_view q
   return !free || bytes_for(device, config, quant) <= *free;
 }
 
+std::optional<std::string> narrow_mode_that_fits(const Device& device, const io::Config& config,
+                                                 std::string_view quant) {
+  const auto modes = waypoint::Precision::candidates(quant, device, config);
+  for (const waypoint::Precision& mode : std::span(modes).subspan(1)) {
+    if (has_room(device, config, mode.to_string())) return mode.to_string();
+  }
+  return std::nullopt;
+}
+
 void require_room(const Device& device, const io::Config& config, std::string_view quant) {
   if (has_room(device, config, quant)) return;
-  // Where nothing is measured, "auto" is int8 if the model's shapes allow it.
-  const std::string smallest = waypoint::Precision::choose("auto", device, config).to_string();
-  const std::string advice = has_room(device, config, smallest)
-                                 ? fmt::format("quant {} would fit, in {} MiB", smallest,
-                                               mebibytes(bytes_for(device, config, smallest)))
-                                 : "close other programs, or use a smaller model";
+  const std::optional<std::string> narrow = narrow_mode_that_fits(device, config, "auto");
+  const std::string advice = narrow ? fmt::format("quant {} would fit, in {} MiB", *narrow,
+                                                  mebibytes(bytes_for(device, config, *narrow)))
+                                    : "close other programs, or use a smaller model";
   fail<OutOfMemoryError>(
       "the {} is out of memory: this model and one world need {} MiB in {}, but {} of {} are free: "
       "{}",

@@ -4,9 +4,7 @@
 
 #include "core/check.h"
 #include "core/parallel.h"
-#include "core/utf8.h"
 #include "ops/cases/compare.h"
-#include "platform/environment.h"
 #include "tuning/cache.h"
 
 namespace quark::ops {
@@ -14,6 +12,7 @@ namespace {
 
 constexpr const char* kQuestion = "block-scaled MMAs and TMA";
 constexpr const char* kRight = "right";
+constexpr const char* kBegunOnce = "begun";
 
 /// Between them they have each block-scaled instruction, and each way in which a GEMM uses TMA.
 constexpr std::array kCases = {"gemm/fp8_start",
@@ -36,14 +35,23 @@ std::string run_cases(Device& device) {
   return faults.empty() ? kRight : faults.front();
 }
 
-std::string verdict_on(Device& device) {
+std::string verdict_on(Device& device, bool doubts_a_failure, const Notify& notify) {
   tuning::Answers answers(device.info());
   if (answers.find(kQuestion) == kRight) return kRight;
-  answers.begin_trial();
-  if (std::string known = answers.find(kQuestion); !known.empty()) return known;
-  // A kernel that hangs or faults takes the process with it, and the next must not try again.
-  answers.keep(kQuestion, "the check did not finish");
-  std::string verdict = run_cases(device);
+  answers.begin_trial(notify);
+  std::string verdict = answers.find(kQuestion);
+  if (verdict == kRight || !(verdict.empty() || verdict == kBegunOnce || doubts_a_failure))
+    return verdict;
+  // A kernel that hangs takes the process with it, and so does Ctrl-C. Twice is taken for a hang.
+  answers.keep(kQuestion, verdict.empty() ? kBegunOnce : "it did not finish");
+  try {
+    verdict = run_cases(device);
+  } catch (const OutOfMemoryError&) {
+    answers.keep(kQuestion, verdict);
+    throw;
+  } catch (const DeviceError& error) {
+    verdict = error.what();
+  }
   answers.keep(kQuestion, verdict);
   return verdict;
 }
@@ -56,19 +64,18 @@ std::shared_ptr<Device> open_checked_device(std::string_view id, std::string_vie
   const DeviceInfo& info = device->info();
   if (!info.is_gpu() || !info.target || !info.target->has(ir::Capability::kBlockScaledMma))
     return device;
-  const std::string verdict = verdict_on(*device);
+  const std::string verdict = verdict_on(*device, !target.empty(), notify);
   if (verdict == kRight) return device;
 
   const std::string name = info.target->name();
   const std::string plain = name.substr(0, name.size() - 1);
   const std::string problem =
       fmt::format("the kernels for {} failed their check on this card: {}", name, verdict);
-  const std::string retry =
-      platform::cache_directory()
-          ? fmt::format(". To check again, delete {}", to_utf8(tuning::choices_path(info)))
-          : "";
-  require<DeviceError>(target.empty(), "{}. Use the target {}{}", problem, plain, retry);
-  if (notify) notify(fmt::format("{}. Those for {} take their place{}", problem, plain, retry));
+  require<DeviceError>(target.empty(), "{}. Use the target {}", problem, plain);
+  if (notify) {
+    notify(fmt::format("{}. Those for {} take their place. To check again, ask for the target {}",
+                       problem, plain, name));
+  }
   return open_device(info.id, plain);
 }
 

@@ -5,11 +5,14 @@
 #include <nlohmann/json.hpp>
 
 #include "core/check.h"
+#include "kernels_digest.h"
 #include "platform/environment.h"
 #include "platform/files.h"
 #include "platform/staging.h"
 
 namespace quark::tuning {
+
+constexpr std::string_view kStamp = QUARK_KERNELS_DIGEST " ";
 
 std::filesystem::path choices_path(const DeviceInfo& device) {
   const std::optional<std::filesystem::path> root = platform::cache_directory();
@@ -47,22 +50,28 @@ void write_choices(const DeviceInfo& device, const Choices& choices) {
 Answers::Answers(DeviceInfo device) : device_(std::move(device)) {}
 
 std::string Answers::find(const std::string& question) const {
-  return read_choices(device_)[question];
+  const std::string answer = read_choices(device_)[question];
+  return answer.starts_with(kStamp) ? answer.substr(kStamp.size()) : "";
 }
 
 bool Answers::keep(const std::string& question, const std::string& answer) const try {
-  write_choices(device_, {{question, answer}});
+  write_choices(device_, {{question, std::string(kStamp) + answer}});
   return true;
 } catch (const Error&) {
   return false;
 }
 
-void Answers::begin_trial() {
-  if (!platform::cache_directory()) return;
-  const std::filesystem::path path = choices_path(device_).replace_extension("trial");
-  std::error_code ignored;
-  std::filesystem::create_directories(path.parent_path(), ignored);
-  turn_.emplace(path, [] {});
+void Answers::begin_trial(const Notify& notify) {
+  try {
+    const std::filesystem::path path = choices_path(device_).replace_extension("trial");
+    std::error_code ignored;
+    std::filesystem::create_directories(path.parent_path(), ignored);
+    turn_.emplace(path, [&] {
+      if (notify) notify("waiting for another process, which is measuring this card");
+    });
+  } catch (const InputError&) {
+    turn_.reset();  // Without a cache there is no answer to wait for.
+  }
 }
 
 }  // namespace quark::tuning

@@ -21,7 +21,7 @@ Choices read_choices(const DeviceInfo& device);
 /// Adds to what the file has. An empty choice removes its problem, which then follows the default.
 void write_choices(const DeviceInfo& device, const Choices& choices);
 
-/// Other answers share that file.
+/// Other answers share that file. They last until quark's kernels change.
 class Answers {
  public:
   explicit Answers(DeviceInfo device);
@@ -31,7 +31,7 @@ class Answers {
   /// False if the cache cannot be written.
   bool keep(const std::string& question, const std::string& answer) const;
   /// Waits until no other process is at a trial, and keeps them out from then on.
-  void begin_trial();
+  void begin_trial(const Notify& notify);
 
  private:
   DeviceInfo device_;

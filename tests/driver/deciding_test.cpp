@@ -4,6 +4,7 @@
 
 #include "driver/fixture.h"
 #include "engine/room.h"
+#include "platform/files.h"
 #include "quark/ops/runtime.h"
 #include "tuning/cache.h"
 
@@ -11,6 +12,8 @@ namespace quark {
 namespace {
 
 using testing::HasSubstr;
+
+constexpr const char* kQuestion = "block-scaled MMAs and TMA";
 
 class Deciding : public test::FakeDriver {
  protected:
@@ -74,9 +77,37 @@ TEST_F(Deciding, AnRtx50WhoseKernelsAreWrongGetsThePlainOnes) {
   EXPECT_THROW(Runtime("cuda", "sm_120a"), DeviceError);
 }
 
+TEST_F(Deciding, AnRtx50IsCheckedAgainAfterOneInterruptionOrAnUpgradeOrOnRequest) {
+  machine_.cards = {{.sm = 120}};
+  const DeviceInfo card = open_device("cuda")->info();
+  tuning::Answers(card).keep(kQuestion, "begun");
+  load_from(folder_.path(), "fp8");
+  EXPECT_THAT(said_, HasSubstr("was wrong"));
+
+  tuning::write_choices(card, {{kQuestion, "0123456789abcdef right"}});
+  load_from(folder_.path(), "fp8");
+  EXPECT_THAT(said_, HasSubstr("was wrong"));
+
+  tuning::Answers(card).keep(kQuestion, "it did not finish");
+  load_from(folder_.path(), "fp8");
+  EXPECT_THAT(said_, HasSubstr("it did not finish"));
+  EXPECT_THAT([&] { load_from(folder_.path(), "fp8", "sm_120a"); },
+              testing::ThrowsMessage<DeviceError>(HasSubstr("was wrong")));
+}
+
+TEST_F(Deciding, ACacheThatCannotBeWrittenOnlyCostsTime) {
+  machine_.cards = {{.sm = 120}};
+  const std::filesystem::path cache =
+      tuning::choices_path(open_device("cuda")->info()).parent_path();
+  std::filesystem::create_directories(cache.parent_path());
+  platform::write_file(cache, "");
+  play(load_from(folder_.path(), "auto"));
+  EXPECT_THAT(said_, HasSubstr("The cache cannot be written"));
+}
+
 TEST_F(Deciding, AnRtx50ThatPassedIsNotCheckedAgain) {
   machine_.cards = {{.sm = 120}};
-  tuning::Answers(open_device("cuda")->info()).keep("block-scaled MMAs and TMA", "right");
+  tuning::Answers(open_device("cuda")->info()).keep(kQuestion, "right");
   const Model model = load_from(folder_.path(), "fp8");
   EXPECT_EQ(machine_.calls["cuLinkComplete"], 0);
   play(model);

@@ -85,6 +85,7 @@ TEST(Precision, TakesModesAndListsOfParts) {
             "linear=bf16,kv_cache=int8,attn_compute=int8,accumulate=f16");
   EXPECT_EQ(chosen("int8,attn_compute=bf16", "sm_86"), chosen("linear=int8", "sm_86"));
   EXPECT_EQ(chosen("int8,bf16_layers=23+0+7", "sm_86"), "int8,bf16_layers=0+7+23");
+  EXPECT_EQ(chosen("auto,kv_cache=fp8", "sm_89"), "fp8");
   EXPECT_REFUSED(chosen("int8,bf16_layers=24", "sm_86"), "this model's are 0 to 23");
   for (const std::string text :
        {"", "FP8", "linear", "linear=", "linear=fp8,", "mlp=fp8", "fp8,int8", "linear=fp8,int8",

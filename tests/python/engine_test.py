@@ -304,6 +304,10 @@ def test_quant_has_several_spellings():
     assert QuantConfig.parse("auto,linear=bf16").native() == "auto,linear=bf16,accumulate=f32"
     raised = "int8,bf16_layers=0+3,accumulate=f32"
     assert QuantConfig.parse(raised).native() == raised
+    assert {QuantConfig(bf16_layers=[3, 0])} == {QuantConfig(bf16_layers=(0, 3))}
+    for layers in ("12", 1):
+        with pytest.raises(InputError, match="a list of integers"):
+            QuantConfig(bf16_layers=layers)
     assert QuantConfig.parse("int8,attn_compute=bf16") == QuantConfig(linear="int8", moe="int8")
     assert Engine(device="cpu", quant="auto").model_cfg.quant.linear == "bf16"
     for how in (

@@ -43,9 +43,6 @@ DType fastest_values(const ir::Target& target, const io::Config& config) {
 std::optional<Precision> mode_named(std::string_view name, const Device& device,
                                     const io::Config& config) {
   const std::optional<ir::Target>& target = device.info().target;
-  if (name == "auto") {
-    name = !target || target->is_metal() || !has_rows_of_whole_chunks(config) ? "bf16" : "int8";
-  }
   Precision mode;
   if (name == "int8" || name == "intw8a8") {
     mode = {kI8, kI8, kI8};
@@ -130,23 +127,22 @@ void require_support(const Precision& precision, const Device& device, const io:
           "attn_compute=int8 needs kv_cache=int8 or bf16, but quant is {}", precision.to_string());
 }
 
-}  // namespace
-
-Precision Precision::choose(std::string_view text, const Device& device, const io::Config& config) {
+/// `auto_is` is the mode that "auto" stands for.
+Precision parse(std::string_view text, std::string_view auto_is, const Device& device,
+                const io::Config& config) {
   Precision precision{.moe = kBf16};
   std::set<std::string_view> named;
   for (size_t start = 0; start <= text.size();) {
     const size_t end = std::min(text.find(',', start), text.size());
     const std::string_view item = text.substr(start, end - start);
     const std::optional<Precision> mode =
-        start == 0 ? mode_named(item, device, config) : std::nullopt;
+        start == 0 ? mode_named(item == "auto" ? auto_is : item, device, config) : std::nullopt;
     if (mode) precision = *mode;
     require(
         mode || (apply(item, precision) && named.insert(item.substr(0, item.find('='))).second),
         "unknown quant '{}': give a mode (bf16, fp8, int8 or auto), then or instead parts such as "
         "linear=fp8,kv_cache=bf16 that set linear, kv_cache, attn_compute, moe, accumulate and "
-        "bf16_layers at "
-        "most once each",
+        "bf16_layers at most once each",
         text);
     start = end + 1;
   }
@@ -161,6 +157,28 @@ Precision Precision::choose(std::string_view text, const Device& device, const i
       target && precision.kv_cache == kI8)
     precision.values_beside_int8 = fastest_values(*target, config);
   return precision;
+}
+
+}  // namespace
+
+std::vector<Precision> Precision::candidates(std::string_view text, const Device& device,
+                                             const io::Config& config) {
+  std::vector<Precision> found;
+  for (const char* mode : {"bf16", "int8", "fp8"}) {
+    try {
+      const Precision next = parse(text, mode, device, config);
+      if (std::ranges::count(found, next) == 0) found.push_back(next);
+    } catch (const InputError&) {
+      continue;
+    }
+  }
+  if (found.empty()) parse(text, "bf16", device, config);  // Says why.
+  return found;
+}
+
+Precision Precision::choose(std::string_view text, const Device& device, const io::Config& config) {
+  const std::vector<Precision> found = candidates(text, device, config);
+  return found[found.size() > 1 ? 1 : 0];
 }
 
 std::string Precision::to_string() const {

@@ -4,6 +4,7 @@
 #include <set>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "io/config.h"
 #include "runtime/device.h"
@@ -25,10 +26,13 @@ struct Precision {
   bool operator==(const Precision&) const = default;
 
   /// `text` is a mode, settings of parts, or both: "int8", "linear=fp8,kv_cache=fp8" or
-  /// "auto,accumulate=f16". Here "auto" is what it is where nothing is measured. A mode sets the
-  /// parts that the model's shapes allow. Throws an `InputError` that says why, unless the device
-  /// can run the model so.
+  /// "auto,accumulate=f16". Here "auto" is the first of int8, fp8 and bf16 that can run. A mode
+  /// sets the parts that the model's shapes allow. Throws an `InputError` that says why, unless the
+  /// device can run the model so.
   static Precision choose(std::string_view text, const Device& device, const io::Config& config);
+  /// All that `text` may come to, the most precise first. They are several only for "auto".
+  static std::vector<Precision> candidates(std::string_view text, const Device& device,
+                                           const io::Config& config);
 
   /// As `choose` takes it: the mode, if it is one, and otherwise every part.
   std::string to_string() const;

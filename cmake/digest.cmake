@@ -1,0 +1,11 @@
+# Run as a script. It writes a header to OUTPUT with a digest of the files under FOLDERS.
+foreach(folder ${FOLDERS})
+  file(GLOB_RECURSE sources ${folder}/*.cpp ${folder}/*.h)
+  foreach(source ${sources})
+    file(SHA256 ${source} digest)
+    string(APPEND digests ${digest})
+  endforeach()
+endforeach()
+string(SHA256 digest "${digests}")
+string(SUBSTRING ${digest} 0 16 digest)
+file(WRITE ${OUTPUT} "#define QUARK_KERNELS_DIGEST \"${digest}\"\n")
