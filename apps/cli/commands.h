@@ -72,6 +72,7 @@ struct BenchOptions {
   int steps = 0;
   std::optional<int> warm_up;
   bool kernels = false;
+  Job::Path trace;
   bool json = false;
 };
 void bench(const BenchOptions& options, const ModelOptions& model_options);

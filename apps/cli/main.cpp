@@ -312,6 +312,8 @@ class CommandLine {
                "Seconds of steps before the timed ones (default: 4 on a GPU)");
     command.add_flag("--kernels", bench_.kernels,
                      "Also time each kernel, against the card's limits");
+    add_path(command, "--trace", "FILE", bench_.trace,
+             "Also write one step's timeline, in the Chrome trace format");
     command.add_flag("--json", bench_.json, "Print one line of JSON");
     command.callback([this] { bench(bench_, model_); });
   }

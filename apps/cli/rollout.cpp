@@ -8,7 +8,6 @@
 #include "jobs/latents_collection.h"
 
 namespace quark::cli {
-namespace {
 
 namespace fs = std::filesystem;
 
@@ -21,8 +20,6 @@ void stage_file(const Job::Path& path, std::optional<platform::StagedPath>& stag
           to_utf8(*path));
   staged.emplace(*path);
 }
-
-}  // namespace
 
 Claims::Claims(const Job& job) {
   for (const fs::path& output : job.outputs()) {

@@ -16,6 +16,9 @@ namespace quark::cli {
 /// The tensor in a job's file of latents: f32 [steps, channels, height, width].
 inline constexpr const char* kLatentsTensor = "latents";
 
+/// Stages an output that is one file, if there is a path.
+void stage_file(const Job::Path& path, std::optional<platform::StagedPath>& staged);
+
 /// The claims on all of a job's outputs.
 class Claims {
  public:

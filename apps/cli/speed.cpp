@@ -9,6 +9,9 @@
 #include "diagnostics/presets.h"
 #include "engine/step_timer.h"
 #include "ops/checked_device.h"
+#include "platform/files.h"
+#include "platform/staging.h"
+#include "rollout.h"
 #include "terminal/messages.h"
 #include "tuning/cache.h"
 
@@ -77,13 +80,20 @@ void print_json(const diagnostics::BenchmarkResult& result, const BenchOptions& 
 }  // namespace
 
 void bench(const BenchOptions& options, const ModelOptions& model_options) {
+  std::optional<platform::StagedPath> trace;
+  stage_file(options.trace, trace);
   const diagnostics::BenchmarkResult result =
       diagnostics::run_benchmark({.preset = options.preset,
                                   .worlds = options.worlds,
                                   .steps = options.steps,
                                   .warm_up_seconds = options.warm_up,
-                                  .kernels = options.kernels},
+                                  .kernels = options.kernels,
+                                  .trace = trace.has_value()},
                                  model_options);
+  if (trace) {
+    platform::write_file(trace->path(), diagnostics::to_chrome_trace(result.trace));
+    trace->publish();
+  }
   if (options.json) {
     print_json(result, options);
     return;

@@ -20,6 +20,10 @@ BenchmarkResult run_benchmark(const BenchmarkOptions& benchmark,
   const int steps = benchmark.steps != 0 ? benchmark.steps : usual_steps;
   const int part_steps = ceil_div(steps, 4);
   const std::chrono::duration<double> period(1.0 * kFramesPerStep / model->info.frames_per_second);
+  const std::optional<ir::Target>& target = model->device->info().target;
+  require(!benchmark.trace || (target && !target->is_metal()),
+          "only kernels for NVIDIA's GPUs can be traced, but the device is '{}'",
+          model->info.device);
   require(is_gpu || !benchmark.kernels,
           "kernels can only be timed on a GPU, but the device is '{}'", model->info.device);
 
@@ -38,6 +42,12 @@ BenchmarkResult run_benchmark(const BenchmarkOptions& benchmark,
       .latency_ms = timer.time_paced(ceil_div(steps, 10), period).median_ms,
       .real_time_worlds =
           static_cast<int>(benchmark.worlds * period.count() * 1000 / whole.median_ms)};
+  if (benchmark.trace) {
+    timer.time(engine::kStep, 1);  // Leaves a whole step's inputs on the device.
+    Recording step(model->device);
+    timer.stepper().record(step, engine::kStep, benchmark.worlds);
+    result.trace = trace(timer.stepper().stream(), step, part_steps, model->progress);
+  }
   if (benchmark.kernels) {
     result.kernels = profile_step(timer.stepper(), benchmark.worlds);
     result.limits = measure_limits(*model->device);

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "diagnostics/kernel_profile.h"
+#include "diagnostics/trace.h"
 #include "quark/engine/model.h"
 
 namespace quark::diagnostics {
@@ -17,6 +18,7 @@ struct BenchmarkOptions {
   int steps = 0;  // How many to time. 0 picks a count that suits the device.
   std::optional<int> warm_up_seconds;
   bool kernels = false;
+  bool trace = false;
 };
 
 struct BenchmarkResult {
@@ -31,8 +33,9 @@ struct BenchmarkResult {
   /// How many worlds would keep the model's frame rate, if time grew in proportion from this batch.
   int real_time_worlds = 0;
 
-  std::vector<KernelTime> kernels;  // These two only if asked for.
+  std::vector<KernelTime> kernels;  // These three only if asked for.
   CardLimits limits;
+  Trace trace;
 };
 
 /// Times whole steps with a full cache, on synthetic weights. Each step waits for its pixels.

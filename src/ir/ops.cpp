@@ -118,7 +118,9 @@ constexpr std::array<OpInfo, kOpCodeCount> kOps = {{
     {kWgmmaWait,      "wgmma_wait",      "->", 0, "pending", kOrdered, kWgmma},
     {kSetRegisters,   "set_registers",   "->", 0, "count grow", kOrdered, kWgmma},
 
-    {kPrint, "print", "any* ->", 0, "format", kOrdered, kCuda},
+    {kPrint,      "print",       "any* ->", 0, "format", kOrdered, kCuda},
+    {kBeginPhase, "begin_phase", "bool ->", 0, "phase", kOrdered, kCuda},
+    {kTimestamp,  "timestamp",   "global bool ->", 0, "phase", kOrdered, kCuda},
 
     {kFor,   "for",   "i32 i32 i32 any* -> any*", 0, "", kRegions},
     {kWhile, "while", "any* -> any*", 0, "", kRegions},

@@ -144,7 +144,9 @@ enum class OpCode : uint8_t {
   kWgmmaWait,       // Waits until at most so many groups are unfinished. [pending]
   kSetRegisters,    // Resizes each of the warpgroup's threads' register files. [count, grow]
 
-  kPrint,  // numbers. Writes a line for each thread, in one of the kernel's formats. [format]
+  kPrint,       // numbers. Writes a line for each thread, in one of the kernel's formats. [format]
+  kBeginPhase,  // guard. Does nothing, but `with_timestamps` makes a kTimestamp of it. [phase]
+  kTimestamp,   // pointer, guard. Writes a `Timestamp`, which it may before the grid wait. [phase]
 
   // Lanes may disagree on a condition or a trip count; they meet again after the op.
   kFor,    // begin, end, step > 0, initial... -> final.... Region: (index, carried...) yields next.

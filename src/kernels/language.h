@@ -3,6 +3,7 @@
 
 #include "lang/kernel.h"
 #include "lang/matrix.h"
+#include "lang/phase.h"
 #include "lang/sync.h"
 #include "quark/lang/control.h"
 #include "quark/lang/math.h"

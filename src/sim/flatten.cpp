@@ -25,7 +25,7 @@ Registers drop_first(const Registers& registers, int count) {
 
 Handler handler_of(const ir::Kernel& kernel, const ir::Op& op) {
   for (const auto find : {arithmetic_handler, memory_handler, copy_handler, barrier_handler,
-                          mbarrier_handler, matrix_handler, print_handler, wgmma_handler}) {
+                          mbarrier_handler, matrix_handler, debug_handler, wgmma_handler}) {
     if (const Handler handler = find(op)) return handler;
   }
   fail<InternalError>("{}: the simulator cannot run it", ir::describe(kernel, op));

@@ -43,8 +43,8 @@ Handler mbarrier_handler(const ir::Op& op);
 // matrix.cpp
 Handler matrix_handler(const ir::Op& op);
 
-// print.cpp
-Handler print_handler(const ir::Op& op);
+// debug.cpp
+Handler debug_handler(const ir::Op& op);
 
 // wgmma.cpp
 Handler wgmma_handler(const ir::Op& op);

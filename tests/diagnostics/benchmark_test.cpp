@@ -1,5 +1,8 @@
 #include "diagnostics/benchmark.h"
 
+#include <gmock/gmock.h>
+
+#include <nlohmann/json.hpp>
 #include <set>
 
 #include "diagnostics/kernel_listing.h"
@@ -54,6 +57,64 @@ TEST(Benchmark, ProfilesEveryLaunchOfAStep) {
   }
   EXPECT_EQ(launches, std::ssize(step.commands()));
   EXPECT_REFUSED(run_benchmark({.kernels = true}, model), "only be timed on a GPU");
+}
+
+class Tracing : public testing::TestWithParam<Place> {};
+INSTANTIATE_TEST_SUITE_P(, Tracing,
+                         testing::Values(Place{"sim", "sm_90a"}, Place{"sim", "sm_86"},
+                                         Place{"cuda"}),
+                         [](const auto& each) { return each.param.name(); });
+
+TEST_P(Tracing, ShowsEachBlocksPhasesAndChangesNoResult) {
+  SKIP_WITHOUT(GetParam().device);
+  const ModelPointer model = tiny_model(GetParam());
+  StepTimer timer(model);
+  Stepper& stepper = timer.stepper();
+  constexpr Program kDenoise = {.noise = true, .denoise = true};
+  WorldState world;
+  stepper.run(kDenoise, world);
+  const Latent plain = stepper.latent(0);
+  stepper.set_latent({.values = std::vector<float>(plain.values.size())});
+  Recording step(model->device);
+  stepper.record(step, kDenoise, 1);
+  const Trace traced = trace(stepper.stream(), step, 1);
+  EXPECT_EQ(stepper.latent(0).values, plain.values);
+
+  size_t blocks = 0;
+  for (const Command& command : step.commands()) {
+    const auto [x, y, z] = std::get<Launch>(command).kernel->geometry.blocks;
+    blocks += size_t{1} * x * y * z;
+  }
+  EXPECT_EQ(traced.blocks.size(), blocks);
+  for (const TracedBlock& block : traced.blocks) {
+    const std::string& label = traced.labels.at(block.launch);
+    std::vector<ir::Phase> phases;
+    for (const TracedPhase& phase : block.phases) {
+      ASSERT_LE(phase.begin, phase.end) << label;
+      phases.push_back(phase.phase);
+    }
+    if (!label.starts_with("gemm") && !label.starts_with("attention")) continue;
+    using enum ir::Phase;
+    ASSERT_GE(phases.size(), 3) << label;
+    ASSERT_EQ(phases.front(), kSetUp) << label;
+    ASSERT_THAT(std::span(phases).last(2), testing::ElementsAre(kMainLoop, kEpilogue)) << label;
+  }
+}
+
+TEST(ChromeTrace, PutsBlocksThatShareAMultiprocessorOnTracksOfTheirOwn) {
+  const auto block = [](int launch, int64_t begin, int64_t end) {
+    return TracedBlock{launch, 0, 7, {{ir::Phase::kWork, begin, end}}};
+  };
+  const nlohmann::json json = nlohmann::json::parse(to_chrome_trace(
+      {{"a \"b\"", "c", "d"}, {block(0, 0, 1500), block(1, 1000, 3000), block(2, 2000, 2500)}}));
+  std::map<std::string, nlohmann::json> blocks;
+  for (const nlohmann::json& event : json.at("traceEvents")) {
+    if (event.value("cat", "") == "block") blocks[event.at("name")] = event;
+  }
+  EXPECT_EQ(blocks.at("a \"b\"").at("dur"), 1.5);
+  EXPECT_NE(blocks.at("c").at("tid"), blocks.at("d").at("tid"));
+  EXPECT_EQ(blocks.at("a \"b\"").at("tid"), blocks.at("d").at("tid"));
+  EXPECT_REFUSED(run_benchmark({.trace = true}, tiny_model({"cpu"})), "can be traced");
 }
 
 TEST(KernelListing, GivesEachKernelOnceUnderItsOwnName) {

@@ -75,7 +75,7 @@ void lower_ops(Writer& out, const ir::Region& region) {
       default:
         ensure(out.absorb(op) || lower_arithmetic(out, op) || lower_conversion(out, op) ||
                    lower_memory(out, op) || lower_synchronization(out, op) ||
-                   lower_matrix(out, op) || lower_print(out, op),
+                   lower_matrix(out, op) || lower_debug(out, op),
                "no PTX for the op '{}'", info(op.code).name);
     }
   }

@@ -16,7 +16,7 @@ bool lower_conversion(Writer& out, const ir::Op& op);
 bool lower_memory(Writer& out, const ir::Op& op);
 bool lower_synchronization(Writer& out, const ir::Op& op);
 bool lower_matrix(Writer& out, const ir::Op& op);
-bool lower_print(Writer& out, const ir::Op& op);
+bool lower_debug(Writer& out, const ir::Op& op);
 
 /// What a module must declare for the kernel's prints, if it has any.
 std::string print_declarations(const ir::Kernel& kernel);

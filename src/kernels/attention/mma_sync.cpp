@@ -53,6 +53,7 @@ class Skeleton {
     Tile sum = Tile::zeros(coord_);
     Tile totals = Tile::zeros(coord_.column_range(0, kFragmentSize));
     pipeline_.wait();
+    begin_phase(Phase::kMainLoop);
 
     const int own_keys = plan_.tile_keys / plan_.sliced_k;
     const int run_keys = problem_.is_bounded ? kKeysPerRun : own_keys;
@@ -86,6 +87,7 @@ class Skeleton {
                 pipeline_.advance();
                 pipeline_.wait();
               });
+    begin_phase(Phase::kEpilogue);
     if (run_tiles > 1) end_runs();
     AsyncPipeline::drain();
     slicing_.add_up(join_columns(sum, totals), room_, [&](const Tile& share) {

@@ -79,6 +79,7 @@ class Skeleton {
     } else {
       attend_in_turn(group, softmax, sum);
     }
+    begin_phase(Phase::kEpilogue);
     if (totals_ == 0) return softmax.finish(sum, sum.column_range(0, kFragmentSize));
     over_groups_.reduce(sum.registers(), [&](const std::vector<F32>& registers) {
       add_up_splits(softmax, Tile::from_registers(sum.coord(), registers));
@@ -94,12 +95,13 @@ class Skeleton {
   /// For when other warpgroups keep the tensor cores busy. It needs the fewest registers.
   void attend_in_turn(I32 group, Softmax& softmax, Tile& sum) const {
     State state = pipeline_.state_of(group);
-    for_range(0, turns_of(group), carry(sum, softmax, state), [&](I32 /*turn*/) {
+    for_range(0, turns_of(group), carry(sum, softmax, state), [&](I32 turn) {
       const I32 tile = tile_of(state);
       pipeline_.wait(state);
       const WgmmaTiles::Probabilities scores = tiles_->start_scores(tile, state.stage);
       softmax.check_pages(tile);
       wait_for_wgmmas(0);
+      begin_phase(Phase::kMainLoop, turn == 0);
       if (plan_.alternates())
         pipeline_.release(std::exchange(state, pipeline_.after(state)), steps_);
       const PackedTile probabilities = tiles_->pack(scores(softmax));
@@ -128,6 +130,7 @@ class Skeleton {
         tiles_->start_scores(tile_of(before), before.stage);
     softmax.check_pages(tile_of(before));
     wait_for_wgmmas(0);
+    begin_phase(Phase::kMainLoop);
     PackedTile packed = tiles_->pack(first_scores(softmax));
     State state = wait_for_next(before);
     for_range(1, turns_of(group), carry(sum, softmax, packed, before, state), [&](I32 /*turn*/) {

@@ -75,12 +75,14 @@ void gemm(const GemmPlan& plan, const OperandA& a, const OperandB& b, const Epil
       Epilogue whole = has_early_factors ? epilogue : multiply(of_rows) | epilogue;
       whole.columns = plan.problem.epilogue_columns;
       loader->begin(job);
+      begin_phase(Phase::kFirstLoads);
       std::optional<Requantizer> requantizer;
       if (a.block_scales.scales) requantizer.emplace(a.block_scales, coord, job.first_iteration);
       const Tile factors = has_early_factors ? a.row_factors(share) : Tile(share, 1);
       EpilogueSweep sweep(whole, share);
       Tile sum = multiply_tile({plan, *loader, scheduler.iterations(), coord, row, column, sweep,
                                 requantizer ? &*requantizer : nullptr});
+      begin_phase(Phase::kEpilogue);
       loader->end();
       if (b.rows.is_glu && plan.loader == kTma) sum = interleave_halves(sum);
       slicing.add_up(sum, loader->room(), [&](const Tile& own) {

@@ -24,6 +24,7 @@ void take_requantized_iterations(const WarpJob& job, int begin, int end, Integer
   job.requantizer->for_iterations(begin, end, carry(sum, job.loader), [&](I32 iteration) {
     const std::array ratios = {job.requantizer->ratios(0), job.requantizer->ratios(1)};
     job.loader.wait(iteration);
+    begin_phase(Phase::kMainLoop, iteration == 0);
     const Loader::Stage stage = job.loader.stage();
     const PackedTile rows = load_a(stage[kA].row_range(job.row, kRowsPerWarp), offsets);
     for (const int block : {0, 1}) {
@@ -49,6 +50,7 @@ void take_wgmma_iterations(const WarpJob& job, int begin, int end, Sum& sum) {
   const I32 own_rows = job.row / kWarpgroupRows * kWarpgroupRows;
   for_range(begin, end, carry(sum, job.loader), [&](I32 iteration) {
     job.loader.wait(iteration);
+    begin_phase(Phase::kMainLoop, iteration == 0);
     const Loader::Stage stage = job.loader.stage();
     if constexpr (std::same_as<Sum, Tile>) {
       if (problem.promotes()) {
@@ -80,6 +82,7 @@ class MmaSyncLoop {
 
   Tile run() {
     job_.loader.wait(0);
+    begin_phase(Phase::kMainLoop);
     next_ = load_slice(0);
     if (job_.requantizer != nullptr) return run_requantized(*job_.requantizer);
     if (plan_.problem.dtype == DType::kI8 && !plan_.problem.has_runs()) return run_in_integers();

@@ -1,4 +1,4 @@
-// The debug print, as a call of the driver's `vprintf`.
+// Ops that observe a kernel: the print, as a call of the driver's `vprintf`, and timestamps.
 #include "codegen/ptx/lowering.h"
 
 namespace quark::ptx {
@@ -31,8 +31,7 @@ std::string print_declarations(const ir::Kernel& kernel) {
          text + "\n";
 }
 
-bool lower_print(Writer& out, const ir::Op& op) {
-  if (op.code != ir::OpCode::kPrint) return false;
+static void lower_print(Writer& out, const ir::Op& op) {
   const int64_t id = op.attributes[0];
   const std::string address = out.temporary(ir::Type::kGlobalPtr);
   out.line(".local .align 8 .b8 $numbers{}[{}]", id, 8 * (op.operands.size() + 1));
@@ -55,6 +54,25 @@ bool lower_print(Writer& out, const ir::Op& op) {
   out.line("cvta.local.u64 {}, $numbers{}", address, id);
   out.line("st.param.b64 [$second{}], {}", id, address);
   out.line("call ($status{0}), vprintf, ($first{0}, $second{0})", id);
+}
+
+static void lower_timestamp(Writer& out, const ir::Op& op) {
+  const std::string guard = out.guard(op.operands[1]);
+  const std::string time = out.temporary(ir::Type::kU32);
+  const std::string rest = out.temporary(ir::Type::kU32);
+  out.line("mov.u32 {}, %globaltimer_lo", time);
+  out.line("mov.u32 {}, %smid", rest);
+  out.line("mad.lo.u32 {0}, {0}, 65536, {1}", rest, op.attributes[0]);
+  out.line("{}st.global.v2.b32 {}, {{{}, {}}}", guard, out.address(op.operands[0]), time, rest);
+}
+
+bool lower_debug(Writer& out, const ir::Op& op) {
+  switch (op.code) {
+    case ir::OpCode::kPrint: lower_print(out, op); break;
+    case ir::OpCode::kTimestamp: lower_timestamp(out, op); break;
+    case ir::OpCode::kBeginPhase: break;
+    default: return false;
+  }
   return true;
 }
 
