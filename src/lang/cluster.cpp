@@ -17,6 +17,13 @@ I32 BlockGroup::rank_mask() const {
   return mask << rank_of(0);
 }
 
+void store_in_block(I32 rank, const Pointer& to, const std::vector<F32>& values,
+                    const Mbarrier& barrier, Location where) {
+  ir::Values operands = {to.address, barrier.address(), rank.ir()};
+  for (const F32 value : values) operands.push_back(value.ir());
+  emit(ir::OpCode::kStoreRemote, std::move(operands), {}, {}, where);
+}
+
 ClusterSum::ClusterSum(const BlockGroup& group, int threads, int share_size)
     : group_(group),
       threads_(threads),
@@ -38,10 +45,9 @@ Pointer ClusterSum::slot(I32 sender, int first_value) const {
 void ClusterSum::send(const std::vector<F32>& share, int owner) const {
   const I32 sender = (group_.index() + (group_.size - owner - 1)) % group_.size;
   for (int first = 0; first < share_size_; first += kValuesPerStore) {
-    ir::Values operands = {slot(sender, first).address, delivered_[0].address(),
-                           group_.rank_of(owner).ir()};
-    for (int i = 0; i < kValuesPerStore; ++i) operands.push_back(share.at(first + i).ir());
-    emit(ir::OpCode::kStoreRemote, std::move(operands), {});
+    const auto run = share.begin() + first;
+    store_in_block(group_.rank_of(owner), slot(sender, first), {run, run + kValuesPerStore},
+                   delivered_[0]);
   }
 }
 

@@ -19,6 +19,11 @@ struct BlockGroup {
   I32 rank_mask() const;
 };
 
+/// Writes to the same place in that block's shared memory some time later, and counts the bytes on
+/// its barrier.
+void store_in_block(I32 rank, const Pointer& to, const std::vector<F32>& values,
+                    const Mbarrier& barrier, Location where = Location::current());
+
 /// Adds up partial results that the blocks of a group hold in registers. Each block ends up with
 /// one share of the total: its threads send the other shares straight to their owners' shared
 /// memory, so nobody waits for more than one trip. The order of the sum is fixed.

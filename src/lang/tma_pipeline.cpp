@@ -6,7 +6,34 @@
 
 namespace quark::lang {
 
-static int producer_registers(const Roles& roles) { return roles.has_copiers ? 56 : 32; }
+namespace {
+
+constexpr int kRegisterGranule = 8;
+constexpr int kMostRegisters = 248;
+
+int producer_registers(const Roles& roles) { return roles.has_copiers ? 56 : 32; }
+
+int usable(int registers) {
+  return std::min(kMostRegisters, registers / kRegisterGranule * kRegisterGranule);
+}
+
+/// Each of the four schedulers has a quarter of the file, so warps count in fours.
+int first_registers(const Roles& roles) {
+  constexpr int kRegisterFile = 65536;
+  return usable(kRegisterFile / round_up(roles.threads(), ir::kWarpgroupSize));
+}
+
+/// Of one thread of each consumer warpgroup together.
+int donated_total(const Roles& roles) {
+  return first_registers(roles) * (roles.consumer_warpgroups + 1) - producer_registers(roles);
+}
+
+void set_registers(const Roles& roles, int count) {
+  if (roles.donate_registers)
+    emit(ir::OpCode::kSetRegisters, {}, {}, {count, count >= first_registers(roles) ? 1 : 0});
+}
+
+}  // namespace
 
 int Roles::threads() const {
   return consumer_threads() +
@@ -14,32 +41,39 @@ int Roles::threads() const {
 }
 
 int Roles::consumer_registers() const {
-  constexpr int kRegisterFile = 65536;
-  constexpr int kGranule = 8;
-  constexpr int kMost = 248;
-  // Each of the four schedulers has a quarter of the file, so warps count in fours.
-  const int resident_threads = round_up(threads(), ir::kWarpgroupSize);
-  int registers = std::min(kMost, kRegisterFile / resident_threads / kGranule * kGranule);
-  if (donate_registers) registers += (registers - producer_registers(*this)) / consumer_warpgroups;
-  return std::min(kMost, registers / kGranule * kGranule);
+  if (finishing_warpgroups > 0) return multiplying_registers;
+  return donate_registers ? usable(donated_total(*this) / consumer_warpgroups)
+                          : first_registers(*this);
 }
 
-void Roles::run(const std::vector<Body>& produce, const std::function<void(I32)>& consume,
-                const Body& copy) const {
-  const int registers = consumer_registers();
+int Roles::finishing_registers() const {
+  const int others = (consumer_warpgroups - finishing_warpgroups) * multiplying_registers;
+  return usable((donated_total(*this) - others) / finishing_warpgroups);
+}
+
+void Roles::run(const std::vector<Body>& produce, const WarpBody& consume, const Body& copy,
+                const WarpBody& finish) const {
   const int consumer_warps = consumer_threads() / ir::kWarpSize;
+  const int finishing_warps = finishing_warpgroups * ir::kWarpgroupSize / ir::kWarpSize;
   const I32 warp = warp_index();
-  const auto consumer = [&] {
-    if (donate_registers) emit(ir::OpCode::kSetRegisters, {}, {}, {registers, 1});
-    consume(warp % consumer_warps);  // The remainder tells the passes its range.
+  // The remainders tell the passes the ranges.
+  const Body multiplier = [&] {
+    set_registers(*this, consumer_registers());
+    consume((finishing_warps > 0 ? max(warp - finishing_warps, 0) : warp) %
+            (consumer_warps - finishing_warps));
   };
+  const Body finisher = [&] {
+    set_registers(*this, finishing_registers());
+    finish(warp % finishing_warps);
+  };
+  const Body either = [&] { if_else(warp < finishing_warps, finisher, multiplier); };
   const auto producer = [&] {
-    if (donate_registers) emit(ir::OpCode::kSetRegisters, {}, {}, {producer_registers(*this), 0});
+    set_registers(*this, producer_registers(*this));
     for (int i = 0; i < producers; ++i)
       if_then(thread_index() == consumer_threads() + i * ir::kWarpSize, produce.at(i));
     if (has_copiers) if_then(warp >= consumer_warps + producers, copy);
   };
-  if_else(warp < consumer_warps, consumer, producer);
+  if_else(warp < consumer_warps, finishing_warps > 0 ? either : multiplier, producer);
 }
 
 TmaPipeline::TmaPipeline(int stages, int filling_threads, int reading_warpgroups,

@@ -20,6 +20,10 @@ struct Roles {
   bool donate_registers = false;
   int producers = 1;
   bool has_copiers = false;  // They fill that warpgroup.
+  /// The first so many of the consumers only finish what the others make. The others keep
+  /// `multiplying_registers`, and these get the rest. It needs `donate_registers`.
+  int finishing_warpgroups = 0;
+  int multiplying_registers = 0;
 
   int consumer_threads() const { return consumer_warpgroups * ir::kWarpgroupSize; }
   int copier_threads() const {
@@ -28,11 +32,14 @@ struct Roles {
   int threads() const;
   /// What each consumer thread may use, with one block on a multiprocessor.
   int consumer_registers() const;
+  int finishing_registers() const;
 
-  /// Runs each of `produce` in one thread, `consume` in each consumer warp with its number, and
-  /// `copy` in all the copiers' threads.
-  void run(const std::vector<Body>& produce, const std::function<void(I32 warp)>& consume,
-           const Body& copy = {}) const;
+  using WarpBody = std::function<void(I32 warp)>;
+
+  /// Runs each of `produce` in one thread, and `copy` in all the copiers' threads. Each consumer
+  /// warp runs `consume` or `finish`, with its number among those that do.
+  void run(const std::vector<Body>& produce, const WarpBody& consume, const Body& copy = {},
+           const WarpBody& finish = {}) const;
 };
 
 /// A ring of stages. Step i of `steps` uses stage i % `stages`.

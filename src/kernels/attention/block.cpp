@@ -181,20 +181,26 @@ Tile Block::masked(Tile scores, float hidden) const {
   return scores;
 }
 
+Tile Block::out_scales(const TileCoord& coord) const {
+  const Argument& scale = operands_.out_scale;
+  if (!scale) return {coord, 1};
+  const bool has_one_head = has_frames() && tokens_.is_static() && tokens_.most() % coord.rows == 0;
+  const auto of_head = [&](I32 row) {
+    return scale.input() + head_of(has_one_head ? min(coord.row, rows() - 1) : row) * problem_.size;
+  };
+  return load({rows(), problem_.size, of_head}, coord);
+}
+
 void Block::finish(const Tile& sum, const Tile& denominators, const Tile& largest,
                    F32 strays) const {
   const TileCoord& coord = sum.coord();
   const F32 factor = problem_.source == KeySource::kPages
                          ? select(max_over_lanes(strays, ir::kWarpSize) > 0, kNan, F32(1))
                          : 1;
-  Tile out = sum * Tile(coord, [&](int row, int) {
-               const F32 inverse = reciprocal(denominators.fragment(row, 0)[0]) * factor;
-               return Tile::Neighbours{inverse, inverse};
-             });
-  if (const Argument& scale = operands_.out_scale) {
-    const auto of_head = [&](I32 row) { return scale.input() + head_of(row) * problem_.size; };
-    out = out * load({rows(), problem_.size, of_head}, coord);
-  }
+  const Tile out = sum * Tile(coord, [&](int row, int) {
+                     const F32 inverse = reciprocal(denominators.fragment(row, 0)[0]) * factor;
+                     return Tile::Neighbours{inverse, inverse};
+                   });
   const RowStarts starts = [&](I32 row) -> RowStart {
     return {sequence_ * tokens_ + token_of(row), head_of(row) * problem_.size};
   };

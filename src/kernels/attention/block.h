@@ -39,6 +39,8 @@ class Block {
   /// Puts `hidden` in place of the scores that are not seen. Its columns are keys.
   Tile masked(Tile scores, float hidden) const;
 
+  /// What the result's channels are multiplied by.
+  Tile out_scales(const TileCoord& coord) const;
   /// Divides some columns of the weighted values, and stores them. The other tiles are a fragment
   /// wide, and `largest` counts only if the keys are divided into parts.
   void finish(const Tile& sum, const Tile& denominators, const Tile& largest, F32 strays) const;

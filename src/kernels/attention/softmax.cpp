@@ -82,12 +82,13 @@ Tile Softmax::rescaled(const Tile& sum) const {
 }
 
 void Softmax::finish(const Tile& sum, const Tile& totals) const {
-  if (problem_.is_bounded) return block_.finish(sum, totals, totals, strays_);
+  const Tile scales = out_scales_ ? *out_scales_ : block_.out_scales(sum.coord());
+  if (problem_.is_bounded) return block_.finish(sum * scales, totals, totals, strays_);
   const Elements denominators = map(totals_, [](F32 own) {
     return max(sum_over_lanes(own, kQuadSize), std::numeric_limits<float>::min());
   });
-  block_.finish(sum, by_row(totals.coord(), denominators), by_row(totals.coord(), largest_),
-                strays_);
+  block_.finish(sum * scales, by_row(totals.coord(), denominators),
+                by_row(totals.coord(), largest_), strays_);
 }
 
 void Softmax::add_slots(Slots& slots) {

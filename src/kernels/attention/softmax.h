@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 
 #include "kernels/attention/block.h"
 #include "kernels/rows/elements.h"
@@ -39,6 +40,8 @@ class Softmax {
   void check_pages(I32 tile) {
     if (problem_.source == KeySource::kPages) strays_ = max(strays_, block_.strays(tile));
   }
+  /// Starts the loads that `finish` will need for that tile, if there are registers to hold them.
+  void prepare(const TileCoord& coord) { out_scales_ = block_.out_scales(coord); }
   /// `totals`, a fragment wide, has a bounded softmax's denominators.
   void finish(const Tile& sum, const Tile& totals) const;
 
@@ -52,6 +55,7 @@ class Softmax {
   Elements totals_;  // Of this lane's columns alone.
   Elements shrinkage_;
   F32 strays_ = 0;
+  std::optional<Tile> out_scales_;
 };
 
 /// Of four consecutive keys, whose probabilities lie in that byte.

@@ -27,10 +27,14 @@ class Skeleton {
         over_splits_(split_, plan.group_threads(), share_size()) {}
 
   void run() {
+    const bool knows_keys = plan_.problem.fresh_pages > 0;
+    if (knows_keys) block_.find_keys();
     publish_mbarriers();
     let_next_kernel_start();
-    if (plan_.problem.fresh_pages <= 0) wait_for_previous_kernel();
-    block_.find_keys();
+    if (!knows_keys) {
+      wait_for_previous_kernel();
+      block_.find_keys();
+    }
     count_ = block_.end_tile() - block_.first_tile();
     steps_ = count_ * (plan_.alternates() ? 2 : 1);
     const Body producer = [&] { produce(); };
@@ -74,6 +78,8 @@ class Skeleton {
     tiles_->take_queries(own_rows);
     Softmax softmax(block_, kRowsPerWarp);
     Tile sum = Tile::zeros({block_.row() + own_rows, 0, kRowsPerWarp, size_ + totals_});
+    const TileCoord share = share_of(sum.coord().column_range(0, size_));
+    if (totals_ > 0) softmax.prepare(share);
     if (plan_.overlap != 0) {
       if_then(group < count_, carry(sum, softmax), [&] { attend_overlapped(group, softmax, sum); });
     } else {
@@ -82,7 +88,7 @@ class Skeleton {
     begin_phase(Phase::kEpilogue);
     if (totals_ == 0) return softmax.finish(sum, sum.column_range(0, kFragmentSize));
     over_groups_.reduce(sum.registers(), [&](const std::vector<F32>& registers) {
-      add_up_splits(softmax, Tile::from_registers(sum.coord(), registers));
+      add_up_splits(softmax, share, Tile::from_registers(sum.coord(), registers));
     });
   }
 
@@ -154,9 +160,15 @@ class Skeleton {
 
   /// Each block of a split finishes a share of the columns, and needs all the denominators. A
   /// block of i8 cannot be divided, so for that they share the rows.
-  void add_up_splits(const Softmax& softmax, const Tile& sum) const {
+  TileCoord share_of(const TileCoord& whole) const {
+    const int columns = size_ / split_.size;
+    return plan_.shares_rows() ? whole.row_range(split_.index() * kFragmentSize, kFragmentSize)
+                               : whole.column_range(split_.index() * columns, columns);
+  }
+
+  void add_up_splits(const Softmax& softmax, const TileCoord& share, const Tile& sum) const {
     const bool by_rows = plan_.shares_rows();
-    const int columns = by_rows ? size_ : size_ / split_.size;
+    const int columns = share.columns;
     const Tile totals = sum.column_range(size_, totals_);
     std::vector<std::vector<F32>> shares;
     for (int split = 0; split < split_.size; ++split) {
@@ -165,10 +177,8 @@ class Skeleton {
                            .registers());
       shares.back().resize(share_size(), 0);
     }
-    const TileCoord own =
-        by_rows ? sum.coord().row_range(split_.index() * kFragmentSize, kFragmentSize)
-                : sum.coord().column_range(split_.index() * columns, columns + totals_);
-    const Tile both = Tile::from_registers(own, over_splits_.reduce(shares));
+    const Tile both =
+        Tile::from_registers(share.column_range(0, columns + totals_), over_splits_.reduce(shares));
     softmax.finish(both.column_range(0, columns), both.column_range(columns, totals_));
   }
 

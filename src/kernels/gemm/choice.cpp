@@ -3,7 +3,7 @@
 #include <bit>
 #include <cmath>
 
-#include "kernels/gemm/plan.h"
+#include "kernels/gemm/handover.h"
 #include "kernels/warp_rates.h"
 #include "lang/warpgroup_matrix.h"
 #include "tuning/search_space.h"
@@ -27,10 +27,24 @@ bool can_use_wgmma(const GemmProblem& problem, const ir::Target& target) {
 /// Derives the rest from the knobs.
 GemmPlan completed_for_wgmma(GemmPlan plan, const ir::Target& target) {
   plan.row_warps = plan.tile_rows / kRowsPerWarp;
-  const int inbox = ClusterSum::shared_bytes(plan.split_k, plan.roles().consumer_threads(),
-                                             plan.tile_columns / plan.split_k / 2);
-  plan.stages = TmaPipeline::stages_that_fit(plan.stage_offset(kStageParts), inbox, target);
+  const int inbox = plan.epilogue_groups > 0
+                        ? Handover::shared_bytes(plan)
+                        : ClusterSum::shared_bytes(plan.split_k, plan.roles().consumer_threads(),
+                                                   plan.tile_columns / plan.split_k / 2);
+  // Each stage belongs to one group, which therefore sees every phase of its barrier.
+  plan.stages = TmaPipeline::stages_that_fit(plan.stage_offset(kStageParts), inbox, target) /
+                plan.sliced_k * plan.sliced_k;
   return plan;
+}
+
+bool suits_epilogue_groups(const GemmPlan& plan) {
+  constexpr int kLeastSpare = 16;
+  if (plan.epilogue_groups == 0) return plan.sliced_k == 1;
+  const Roles roles = plan.roles();
+  return plan.problem.has_boxes && plan.loads_ahead == 0 && roles.consumer_warpgroups <= 4 &&
+         roles.multiplying_registers <= kMostRegisters && plan.final_registers() >= kLeastSpare &&
+         plan.share_columns() % plan.problem.epilogue_columns == 0 &&
+         plan.tile_columns % plan.share_columns() == 0;
 }
 
 bool suits_wgmma(const GemmPlan& plan) {
@@ -46,8 +60,8 @@ bool suits_wgmma(const GemmPlan& plan) {
          ceil_div(problem.m, plan.tile_rows) % plan.multicast == 0 &&
          plan.share_columns() >= problem.epilogue_columns &&
          plan.tile_columns / plan.cluster_size() >= kFragmentSize &&
-         problem.iterations() % plan.split_k == 0 &&
-         (plan.multicast == 1 || problem.streams_weights) &&
+         problem.iterations() % (plan.split_k * plan.sliced_k) == 0 &&
+         suits_epilogue_groups(plan) && (plan.multicast == 1 || problem.streams_weights) &&
          plan.spare_registers() >= (problem.promotes() ? kPromotingRegisters : 0) &&
          plan.stages >= 3;
 }
@@ -94,7 +108,10 @@ void choose_for_wgmma(GemmPlan& plan, const ir::Target& target) {
       {{"tile_rows", &plan.tile_rows, {64, 128}},
        {"tile_columns", &plan.tile_columns, {16, 32, 64, 96, 128, 160, 192, 256}},
        {"multicast", &plan.multicast, {1, 2}},
-       {"split_k", &plan.split_k, {1, 2, 4}}},
+       {"split_k", &plan.split_k, {1, 2, 4}},
+       {"sliced_k", &plan.sliced_k, {1, 2}},
+       {"epilogue_groups", &plan.epilogue_groups, {0, 1, 2}},
+       {"loads_ahead", &plan.loads_ahead, {1, 0}}},
       [&] { return suits_wgmma(completed_for_wgmma(plan, target)); },
       [&] { return wgmma_cost(completed_for_wgmma(plan, target), target); }};
   if (plan.problem.group_rows > 0)

@@ -46,10 +46,17 @@ void EpilogueSweep::prepare_until(int parts) {
 }
 
 void EpilogueSweep::finish(const Tile& sum, int spare_registers) {
+  finish(
+      [&](int row, int column) {
+        return sum.row_range(row, rows_).column_range(column, epilogue_.columns);
+      },
+      spare_registers);
+}
+
+void EpilogueSweep::finish(const std::function<Tile(int, int)>& part_at, int spare_registers) {
   for (int part = 0; part < parts_; ++part) {
     prepare_until(part + std::max(1, parts_within(spare_registers)));
-    prepared_[part](
-        sum.row_range(row_of(part), rows_).column_range(column_of(part), epilogue_.columns));
+    prepared_[part](part_at(row_of(part), column_of(part)));
   }
 }
 

@@ -38,6 +38,8 @@ class EpilogueSweep {
   void prepare_until(int parts);
   /// Prepares the rest as far ahead as `spare_registers` allow.
   void finish(const Tile& sum, int spare_registers);
+  /// Likewise, for sums that are fetched a part at a time.
+  void finish(const std::function<Tile(int row, int column)>& part_at, int spare_registers);
 
  private:
   int row_of(int part) const;

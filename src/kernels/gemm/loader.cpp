@@ -23,7 +23,9 @@ class Ring : public Loader {
             std::max(stages * plan.stage_offset(kStageParts), plan.slicing().shared_bytes()),
             plan.stage_alignment())) {}
 
-  void run(const std::function<void(I32)>& consume) override { consume(warp_index()); }
+  void run(const Roles::WarpBody& consume, const Roles::WarpBody& /*finish*/) override {
+    consume(warp_index());
+  }
   const Pointer& room() const override { return room_; }
 
  protected:
@@ -151,23 +153,28 @@ class TmaLoader final : public Ring {
         boxes_(boxes),
         lag_(std::max({stages - 4, stages / 2 - 1, 0})),
         pipeline_(stages, plan.roles().producers + plan.roles().copier_threads(),
-                  plan.roles().consumer_warpgroups, scheduler.multicast()) {}
+                  plan.row_warps * plan.column_warps * ir::kWarpSize / ir::kWarpgroupSize,
+                  scheduler.multicast()) {}
 
-  void run(const std::function<void(I32)>& consume) override {
+  void run(const Roles::WarpBody& consume, const Roles::WarpBody& finish) override {
+    const auto after_wait = [](const Roles::WarpBody& body) {
+      return [&body](I32 warp) {
+        wait_for_previous_kernel();
+        body(warp);
+      };
+    };
     plan_.roles().run(
-        {[&] { fetch_b(); }, [&] { fetch_a(); }},
-        [&](I32 warp) {
-          wait_for_previous_kernel();
-          consume(warp);
-        },
-        [&] { gather_a(); });
+        {[&] { fetch_b(); }, [&] { fetch_a(); }}, after_wait(consume), [&] { gather_a(); },
+        after_wait(finish));
   }
 
   void begin(const Job& job) override { state_ = before_ = pipeline_.state_of(job.first_step); }
   Bool has(I32 iteration) const override { return iteration < scheduler_.iterations(); }
   void wait(I32 /*iteration*/) override { pipeline_.wait(state_); }
   Stage stage() const override { return stage_at(state_.stage); }
-  void advance() override { before_ = std::exchange(state_, pipeline_.after(state_)); }
+  void advance() override {
+    before_ = std::exchange(state_, pipeline_.after(state_, plan_.turns()));
+  }
   void release(Bool guard) override { pipeline_.release(before_, scheduler_.steps(), guard); }
   void add_slots(Slots& slots) override {
     state_.add_slots(slots);
@@ -177,11 +184,13 @@ class TmaLoader final : public Ring {
  private:
   using State = TmaPipeline::State;
 
+  /// Groups that take turns get a contiguous part of K each.
   void for_each_iteration(const Job& job,
                           const std::function<void(I32 iteration, const State&)>& body) const {
     State state = pipeline_.state_of(job.first_step);
-    for_range(0, scheduler_.iterations(), carry(state), [&](I32 iteration) {
-      body(iteration, state);
+    for_range(0, scheduler_.iterations(), carry(state), [&](I32 step) {
+      const int turns = plan_.turns();
+      body(step % turns * (scheduler_.iterations() / turns) + step / turns, state);
       state = pipeline_.after(state);
     });
   }

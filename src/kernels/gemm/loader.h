@@ -18,8 +18,9 @@ class Loader {
                                       const OperandA& a, const Boxes* boxes, const OperandB& b);
   virtual ~Loader() = default;
 
-  /// Runs `consume` in each warp that multiplies, and its own work in any others.
-  virtual void run(const std::function<void(I32 warp)>& consume) = 0;
+  /// Runs `consume` in each warp that multiplies, `finish` in each of the plan's epilogue groups,
+  /// and its own work in any others.
+  virtual void run(const Roles::WarpBody& consume, const Roles::WarpBody& finish) = 0;
   /// It waits for the kernel before.
   virtual void begin(const Job& job) = 0;
   /// Whether `wait` would return for that iteration. Most loaders go on past the last, with zeros.

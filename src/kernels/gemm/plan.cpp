@@ -5,11 +5,33 @@
 
 namespace quark::kernels {
 
+constexpr int kRequantizingRegisters = 56;
+
+static int sum_registers(const GemmPlan& plan) {
+  return (plan.problem.promotes() ? 2 : 1) * plan.tile_columns / 2;
+}
+
 Roles GemmPlan::roles() const {
   const int warpgroups = slicing().warps() * ir::kWarpSize / ir::kWarpgroupSize;
-  const bool donates = mma == MmaKind::kWgmma && warpgroups > 1 && tile_columns > 64;
-  return {warpgroups, donates, /*producers=*/problem.has_boxes ? 2 : 1,
-          /*has_copiers=*/!problem.has_boxes};
+  const int producers = problem.has_boxes ? 2 : 1;
+  if (epilogue_groups == 0) {
+    const bool donates = mma == MmaKind::kWgmma && warpgroups > 1 && tile_columns > 64;
+    return {warpgroups, donates, producers, /*has_copiers=*/!problem.has_boxes};
+  }
+  const int finishing = epilogue_groups * row_warps * ir::kWarpSize / ir::kWarpgroupSize;
+  return {warpgroups + finishing,
+          /*donate_registers=*/true,
+          producers,
+          !problem.has_boxes,
+          finishing,
+          sum_registers(*this) + 32 + (problem.requantizes ? kRequantizingRegisters : 0)};
+}
+
+TileCoord GemmPlan::share_of(const TileCoord& whole, I32 index) const {
+  const int across = whole.columns / share_columns();
+  const TileCoord rows =
+      shares_rows() ? whole.row_range(index / across * kFragmentSize, kFragmentSize) : whole;
+  return rows.column_range(index % across * share_columns(), share_columns());
 }
 
 std::array<SharedTile, kStageParts> GemmPlan::stage_tiles() const {
@@ -52,14 +74,17 @@ int GemmPlan::registers() const {
 }
 
 int GemmPlan::spare_registers() const {
-  constexpr int kRequantizing = 56;
-  return final_registers() - (problem.requantizes ? kRequantizing : 0);
+  const bool requantizes = problem.requantizes && epilogue_groups == 0;
+  return final_registers() - (requantizes ? kRequantizingRegisters : 0);
 }
 
 int GemmPlan::final_registers() const {
   constexpr int kWorkingRegisters = 40;  // For addresses, and the epilogue's own arithmetic.
-  const int sums = (problem.promotes() ? 2 : 1) * tile_columns / 2;
-  return roles().consumer_registers() - sums - kWorkingRegisters - problem.epilogue_registers;
+  const int beside_sums =
+      epilogue_groups > 0
+          ? roles().finishing_registers() - problem.epilogue_columns / (shares_rows() ? 4 : 2)
+          : roles().consumer_registers() - sum_registers(*this);
+  return beside_sums - kWorkingRegisters - problem.epilogue_registers;
 }
 
 }  // namespace quark::kernels

@@ -31,11 +31,16 @@ struct GemmPlan {
   int tile_columns = 64;
   int row_warps = 4;
   int column_warps = 1;
-  int sliced_k = 1;   // Groups of those warps, which divide each K iteration. It needs `kCpAsync`.
+  /// Groups of those warps, which divide K. With `mma.sync` they divide each K iteration, which
+  /// needs `kCpAsync`. With `wgmma` they take turns, which needs `epilogue_groups`.
+  int sliced_k = 1;
   int split_k = 1;    // Blocks of a cluster that divide K, and then the tile.
   int multicast = 1;  // Blocks above each other, which fetch B once for all. It needs `kTma`.
   int stages = 1;
   bool is_persistent = false;  // Whether a block stays for several tiles.
+  /// With `wgmma`: further groups of `row_warps`, which only run the epilogue, and divide the tile.
+  int epilogue_groups = 0;
+  int loads_ahead = 1;  // Or else, whether the epilogue's loads start during the loop on `wgmma`.
 
   bool operator==(const GemmPlan&) const = default;
 
@@ -43,13 +48,19 @@ struct GemmPlan {
 
   int warp_rows() const { return tile_rows / row_warps; }
   int warp_columns() const { return tile_columns / column_warps; }
-  /// Whether split-K's two blocks finish 8 of a warp's rows each, as its columns are too few.
+  /// Split-K's blocks, and each one's epilogue groups, finish a share of a warp's tile each.
+  int shares() const { return split_k * std::max(1, epilogue_groups); }
+  /// Whether a share has 8 of a warp's rows, as its columns are too few.
   bool shares_rows() const {
-    return problem.takes_half_tiles && mma == MmaKind::kWgmma && split_k == 2 &&
-           warp_columns() == problem.epilogue_columns;
+    return problem.takes_half_tiles && mma == MmaKind::kWgmma && shares() > 1 &&
+           2 * warp_columns() == shares() * problem.epilogue_columns;
   }
   /// The most that `epilogue_columns` could be.
-  int share_columns() const { return warp_columns() / (shares_rows() ? 1 : split_k); }
+  int share_columns() const { return warp_columns() * (shares_rows() ? 2 : 1) / shares(); }
+  /// They go along the rows.
+  TileCoord share_of(const TileCoord& whole, I32 index) const;
+  /// How many groups take turns at the pipeline's stages.
+  int turns() const { return mma == MmaKind::kWgmma ? sliced_k : 1; }
   /// So many rows of A meet one matrix of a stack.
   int row_alignment() const { return tile_rows * multicast; }
   int cluster_size() const { return multicast * split_k; }
@@ -70,7 +81,8 @@ struct GemmPlan {
 
   /// What a thread holds in a loop on `mma.sync`: its sums, a run's, two slices, and addresses.
   int registers() const;
-  /// What is left for the epilogue's operands, beside a loop on `wgmma` and after it.
+  /// What is left for the epilogue's operands, beside a loop on `wgmma` and after it. With
+  /// `epilogue_groups`, these are of their warps.
   int spare_registers() const;
   int final_registers() const;
 };

@@ -33,9 +33,9 @@ class Heads {
     const I32 key_head = head - query_heads_;
     const I32 value_head = key_head - key_heads_;
     const TileCoord within_head = coord.at_column(0);
-    const Tile angles = load_angles(within_head);
+    const Tile angles = load_angles_or_scales(within_head, value_head);
     const Destination keys(page_rows(arguments_["keys"], key_head), within_head);
-    const Store finish_value = prepare_value(within_head, value_head);
+    const Store finish_value = prepare_value(within_head, value_head, angles);
 
     return [=, this](const Tile& x) {
       const auto finish_query_or_key = [&] {
@@ -58,7 +58,7 @@ class Heads {
     };
   }
 
-  Store prepare_value(const TileCoord& within_head, I32 head) const {
+  Store prepare_value(const TileCoord& within_head, I32 head, const Tile& scales) const {
     const TileCoord among_values = within_head.at_column(head * size_);
     const Argument first_values = arguments_["first_values"];
     const Argument value_mix = arguments_["value_mix"];
@@ -68,7 +68,7 @@ class Heads {
 
     return [=, this, write = prepare_page(within_head, head)](const Tile& x) {
       const Tile mixed = first ? x + (unpack(*first, among_values) - x) * mix : x;
-      write(multiply(grouped(arguments_["value_scales"], rows_)).prepare(among_values)(mixed));
+      write(arguments_["value_scales"] ? mixed * scales : mixed);
       if (first_values && !first) Destination(output_matrix(first_values), among_values).store(x);
     };
   }
@@ -84,13 +84,22 @@ class Heads {
     return [=, this](const Tile& x) { store_transposed(start, tokens_, x, exists); };
   }
 
-  Tile load_angles(const TileCoord& coord) const {
-    const TileCoord half = coord.column_range(0, size_ / 2);
+  /// A head of values needs no angles, so its scales come in their registers.
+  Tile load_angles_or_scales(const TileCoord& coord, I32 value_head) const {
+    const Argument scales = arguments_["value_scales"];
+    const auto load_half = [&](int half, const std::function<Pointer(I32)>& angles_of) {
+      const auto start_of = [&](I32 row) {
+        if (!scales) return angles_of(row);
+        return select(
+            value_head < 0, angles_of(row),
+            scales.input() + (min(value_head, key_heads_ - 1) * size_ + half * size_ / 2));
+      };
+      return load({rows_, size_ / 2, start_of}, coord.column_range(0, size_ / 2));
+    };
     const Matrix by_token = input_matrix(arguments_["token_angles"]);
-    const Matrix of_tokens{rows_, by_token.columns,
-                           [&](I32 row) { return by_token.start_of(row % tokens_); }};
-    return join_columns(load(of_tokens, half),
-                        load(grouped_matrix(arguments_["world_angles"], rows_), half));
+    const Tile first = load_half(0, [&](I32 row) { return by_token.start_of(row % tokens_); });
+    return join_columns(first,
+                        load_half(1, grouped_matrix(arguments_["world_angles"], rows_).start_of));
   }
 
   /// Where a head's rows begin, in each world's page of the cache.
