@@ -69,8 +69,8 @@ void Tile::add_slots(Slots& slots) {
   }
 }
 
-IntegerTile IntegerTile::zeros(const TileCoord& coord) {
-  return {coord, ir::Values(coord.rows * coord.columns / ir::kWarpSize, I32(0).ir())};
+IntegerTile IntegerTile::filled(const TileCoord& coord, I32 value) {
+  return {coord, ir::Values(coord.rows * coord.columns / ir::kWarpSize, value.ir())};
 }
 
 void IntegerTile::add_slots(Slots& slots) {

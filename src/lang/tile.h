@@ -73,7 +73,8 @@ struct IntegerTile {
   TileCoord coord;
   ir::Values registers;  // Of i32, in the order of a `Tile`'s.
 
-  static IntegerTile zeros(const TileCoord& coord);
+  static IntegerTile zeros(const TileCoord& coord) { return filled(coord, 0); }
+  static IntegerTile filled(const TileCoord& coord, I32 value);
   void add_slots(Slots& slots);
 };
 

@@ -265,6 +265,13 @@ Doubles visible(const Attention& op, const Tensor& cache, int64_t world, int64_t
   return rows;
 }
 
+/// It meets the exponential half an octave from each whole one.
+double piecewise_exp(double x) {
+  const double octaves = x / std::log(2.0);
+  const double below = std::round(octaves) - 0.5;
+  return std::lerp(std::exp2(below), std::exp2(below + 1), octaves - below);
+}
+
 Expected define(const Attention& op) {
   const int64_t tokens = op.keys.extent(1);
   const int64_t d = op.keys.extent(3);
@@ -284,7 +291,7 @@ Expected define(const Attention& op) {
       for (size_t key = 0; key < k.size(); key += d) {
         const double score = *op.scale * dot(&q[at], &k[key], d);
         if (std::abs(score) > limit) ADD_FAILURE() << "the case has a score of " << score;
-        const double weight = std::exp(score);
+        const double weight = op.is_piecewise ? piecewise_exp(score) : std::exp(score);
         const double* value = &v[key];
         total += weight;
         for (int64_t i = 0; i < d; ++i) sums[i] += weight * value[i];
@@ -293,7 +300,7 @@ Expected define(const Attention& op) {
     }
   }
   const Doubles factors = op.out_scale ? read(op.out_scale) : Doubles{1};
-  for (size_t i = 0; i < out.size(); ++i) out[i] *= factors[i % factors.size()];
+  for (size_t i = 0; i < out.size(); ++i) out[i] *= op.out_gain * factors[i % factors.size()];
   const Doubles squares = square_sums(out, heads * d);
   const Doubles units = scale_blocks(op.out_block_scales, out, heads * d);
   return {{op.out, out}, {op.out_squares, squares}, {op.out_block_scales, units}};

@@ -25,6 +25,7 @@ struct AttentionOperands {
   /// logarithm for both would lose the denominator beside a large score.
   Argument parts;
   Argument statistics;
+  F32 out_gain = 1;
 };
 
 /// Builds the whole kernel.

@@ -196,7 +196,7 @@ void Block::finish(const Tile& sum, const Tile& denominators, const Tile& larges
   const TileCoord& coord = sum.coord();
   const F32 factor = problem_.source == KeySource::kPages
                          ? select(max_over_lanes(strays, ir::kWarpSize) > 0, kNan, F32(1))
-                         : 1;
+                         : operands_.out_gain;
   const Tile out = sum * Tile(coord, [&](int row, int) {
                      const F32 inverse = reciprocal(denominators.fragment(row, 0)[0]) * factor;
                      return Tile::Neighbours{inverse, inverse};

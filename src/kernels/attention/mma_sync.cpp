@@ -20,12 +20,24 @@ PackedTile pack_neighbours_as_e5m2(const Tile& tile) {
   return packed;
 }
 
-/// The B that puts the sums of a slice's rows in a fragment's first column.
-PackedTile column_of_ones(DType dtype) {
-  PackedTile ones(kFragmentSize, slice_columns(dtype), size_of(dtype));
-  const F32 one = select(lane_index() < kQuadSize, F32(1), 0);
-  ones.fragment(0, 0) = ones.fragment(0, 1) = pack(std::vector(4 / size_of(dtype), one), dtype);
-  return ones;
+PackedTile pack_low_halves(const Tile& tile) {
+  PackedTile packed(tile.coord().rows, tile.coord().columns);
+  for (int column = 0; column < tile.coord().column_fragments(); ++column) {
+    for (int row = 0; row < tile.coord().row_fragments(); ++row) {
+      const auto [low, high] = tile.fragment(row, column);
+      packed.fragment(row, column) = reinterpret(
+          pick_bytes(bitcast<U32>(low), bitcast<U32>(high), 0x5410).ir(), ir::Type::kF16x2);
+    }
+  }
+  return packed;
+}
+
+/// The B that puts the sums of a slice's rows, times `weight`, in a fragment's first column.
+PackedTile summing_column(DType dtype, float weight) {
+  PackedTile column(kFragmentSize, slice_columns(dtype), size_of(dtype));
+  const F32 own = select(lane_index() < kQuadSize, F32(weight), 0);
+  column.fragment(0, 0) = column.fragment(0, 1) = pack(std::vector(4 / size_of(dtype), own), dtype);
+  return column;
 }
 
 class Skeleton {
@@ -72,9 +84,7 @@ class Skeleton {
                 fetch(tile + pipeline_.ahead(), pipeline_.spare());
                 for (int offset = 0; offset < own_keys; offset += run_keys) {
                   const I32 key = slicing_.group() * own_keys + offset;
-                  const Run scores = scores_of(tile, key, run_keys);
-                  const Tile probabilities =
-                      softmax.probabilities(std::bind_front(&Run::total, scores));
+                  const Tile probabilities = probabilities_of(softmax, tile, key, run_keys);
                   sum = softmax.rescaled(sum);
                   add_values(sum, totals, runs, probabilities, key);
                 }
@@ -91,8 +101,9 @@ class Skeleton {
     if (run_tiles > 1) end_runs();
     AsyncPipeline::drain();
     slicing_.add_up(join_columns(sum, totals), room_, [&](const Tile& share) {
-      softmax.finish(share.column_range(0, coord_.columns),
-                     row_sum(share.column_range(coord_.columns, kFragmentSize)));
+      softmax.finish(
+          share.column_range(0, coord_.columns),
+          row_sum(share.column_range(coord_.columns, kFragmentSize)) * (1 / total_weight()));
     });
   }
 
@@ -108,6 +119,9 @@ class Skeleton {
     }
   };
   bool has_runs() const { return problem_.is_bounded && problem_.values != DType::kBf16; }
+
+  /// It keeps a run's denominators within f16.
+  float total_weight() const { return problem_.scores_are_f16_bits() ? 0x1p-4F : 1; }
 
   SharedTile keys_in(I32 stage) const {
     return {room_.advanced(stage, plan_.key_bytes() + plan_.value_bytes()).as(problem_.keys),
@@ -151,17 +165,25 @@ class Skeleton {
   }
 
   /// For so many keys from `key` on in the tile. Only bounded scores can be summed in f16.
-  Run scores_of(I32 tile, I32 key, int keys) const {
-    const int k = slice_columns(problem_.keys);
-    Run scores({coord_.row, block_.first_key_of(tile) + key, coord_.rows, keys},
-               problem_.is_bounded ? problem_.keys : DType::kF32);
-    for (int slice = 0; slice < problem_.size / k; ++slice) {
-      const PackedTile queries =
-          held_queries_ ? held_queries_->column_range(slice * k, k)
-                        : load_a(shared_queries_.row_range(own_rows_, coord_.rows), slice);
-      scores.multiply_add(queries, load_b(keys_in(pipeline_.stage()).row_range(key, keys), slice));
+  Tile probabilities_of(Softmax& softmax, I32 tile, I32 key, int keys) const {
+    const TileCoord coord{coord_.row, block_.first_key_of(tile) + key, coord_.rows, keys};
+    const auto for_each_slice = [&](const auto& multiply) {
+      const int k = slice_columns(problem_.keys);
+      for (int slice = 0; slice < problem_.size / k; ++slice) {
+        const PackedTile queries =
+            held_queries_ ? held_queries_->column_range(slice * k, k)
+                          : load_a(shared_queries_.row_range(own_rows_, coord_.rows), slice);
+        multiply(queries, load_b(keys_in(pipeline_.stage()).row_range(key, keys), slice));
+      }
+    };
+    if (problem_.scores_are_f16_bits()) {
+      IntegerTile bits = IntegerTile::filled(coord, kF16BitsBias);
+      for_each_slice([&](const PackedTile& a, const PackedTile& b) { multiply_add(bits, a, b); });
+      return block_.masked(map(bits, [](I32 x) { return bitcast<F32>(x); }), 0);
     }
-    return scores;
+    Run scores(coord, problem_.is_bounded ? problem_.keys : DType::kF32);
+    for_each_slice([&](const PackedTile& a, const PackedTile& b) { scores.multiply_add(a, b); });
+    return softmax.probabilities(std::bind_front(&Run::total, scores));
   }
 
   /// A bounded softmax's denominators add the probabilities as rounded, so that a dominant key's
@@ -172,14 +194,16 @@ class Skeleton {
     const int k = slice_columns(dtype);
     for (int first = 0; first < probabilities.coord().columns; first += k) {
       const Tile part = probabilities.column_range(first, k);
-      const PackedTile a = problem_.fp8() ? pack_neighbours_as_e5m2(part) : pack(part, dtype);
+      const PackedTile a = problem_.fp8()                   ? pack_neighbours_as_e5m2(part)
+                           : problem_.scores_are_f16_bits() ? pack_low_halves(part)
+                                                            : pack(part, dtype);
       const I32 slice = (key + first) / k;
       const PackedTile b = problem_.fp8()
                                ? load_b(values, slice)
                                : load_b_transposed(values, slice, coord_.column, coord_.columns);
       if (has_runs()) {
         runs.numerators.multiply_add(a, b);
-        runs.denominators.multiply_add(a, column_of_ones(dtype));
+        runs.denominators.multiply_add(a, summing_column(dtype, total_weight()));
         continue;
       }
       multiply_add(sum, a, b);

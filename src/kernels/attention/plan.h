@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <numbers>
 #include <string>
 
 #include "ir/target.h"
@@ -16,10 +17,16 @@ enum class KeySource : uint8_t {
 
 /// Weighted values of f16 are summed in f16 for so many keys, and keys of i8 hide more rounding.
 constexpr int keys_summed_in_f16(DType keys) { return keys == DType::kI8 ? 256 : 64; }
-/// A probability is at most e^8.4 / 2^10, or 4.35, so with such values that sum stays below 65504.
-constexpr float largest_f16_value(DType keys) {
-  return 14336.0F / static_cast<float>(keys_summed_in_f16(keys));
-}
+/// With such values that sum stays below 65504. A probability is at most e^8.4 / 2^10, or 4.35, and
+/// beside keys of i8 it is at most 2^11.
+constexpr float largest_f16_value(DType keys) { return keys == DType::kI8 ? 0x1.cp-4F : 224; }
+
+/// The bits of an f16 are 1024 times its base-2 logarithm, plus a bias, and straight between powers
+/// of two. So with this scale, a score of i8 plus that bias is already its probability, to within
+/// 3%. That spares a GeForce card a quarter of its instructions beside the MMAs.
+inline constexpr float kF16BitsScale = std::numbers::ln2_v<float> / 1024;
+/// It takes scores within 12800 to normal numbers.
+inline constexpr int kF16BitsBias = 1024 + 12800;
 
 struct AttentionSizes {
   int sequences = 0;
@@ -52,6 +59,7 @@ struct AttentionProblem : AttentionSizes {
 
   /// Whether the values are, and the probabilities. The keys are then fp8 too, or i8.
   bool fp8() const { return values == DType::kE4m3; }
+  bool scores_are_f16_bits() const { return keys == DType::kI8 && values == DType::kF16; }
   int group() const { return heads / key_heads; }
   /// The most keys that so many neighbouring queries see.
   int keys_for(int queries) const {

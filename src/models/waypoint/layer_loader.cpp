@@ -6,7 +6,6 @@
 
 #include "core/fp8.h"
 #include "core/parallel.h"
-#include "kernels/attention/plan.h"
 #include "models/quantize.h"
 #include "models/waypoint/stream_scales.h"
 
@@ -105,11 +104,7 @@ LayerLoader::Update LayerLoader::load_attention_output(int64_t index) const {
     uploader_.put(layer.value_mix, mix);
   }
 
-  if (const OperandTypes types = weights_.types(index); types.values == DType::kF16) {
-    for (float& bound : bounds) bound *= kLargestE4m3 / kernels::largest_f16_value(types.keys);
-  }
-
-  // Attention's result is a mean of values, so it keeps their bounds and their units.
+  // Attention's result is a mean of values, so it keeps their bounds.
   const Config& config = weights_.config;
   const int64_t size = config.head_size();
   const int64_t group = config.n_heads / config.n_kv_heads;
@@ -119,6 +114,7 @@ LayerLoader::Update LayerLoader::load_attention_output(int64_t index) const {
     by_query_head.insert(by_query_head.end(), first, first + size);
   }
   const Tensor out = read(index, "attn.out_proj.weight");
+  for (float& bound : bounds) bound *= weights_.types(index).value_shrinkage();
   load_inner_scales(branch, bounds);
   load_output(branch, out, by_query_head);
   if (!branch.growth) return {};

@@ -8,6 +8,8 @@
 #include <set>
 
 #include "core/check.h"
+#include "core/fp8.h"
+#include "kernels/attention/plan.h"
 #include "kernels/row_parts.h"
 #include "ops/attention/attention.h"
 
@@ -195,6 +197,10 @@ Precision Precision::of_layer(int64_t layer) const {
   Precision own = bf16_layers.contains(layer) ? Precision() : *this;
   own.bf16_layers.clear();
   return own;
+}
+
+float OperandTypes::value_shrinkage() const {
+  return values == kF16 ? kLargestE4m3 / kernels::largest_f16_value(keys) : 1;
 }
 
 OperandTypes::OperandTypes(const Precision& precision, const io::Config& config) {

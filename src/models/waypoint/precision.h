@@ -47,6 +47,10 @@ struct Precision {
 struct OperandTypes {
   OperandTypes(const Precision& precision, const io::Config& config);
 
+  /// How many times smaller values are in the cache than in attention's result.
+  float value_shrinkage() const;
+  bool has_piecewise_softmax() const { return keys == DType::kI8 && values == DType::kF16; }
+
   DType linear;
   DType attended;  // Attention's result, and the matrix that takes it.
   DType keys;      // As attention takes them, and queries.

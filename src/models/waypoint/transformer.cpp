@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "kernels/attention/plan.h"
 #include "ops/attention/attention.h"
 #include "ops/gemm/gemm.h"
 #include "ops/moe/moe.h"
@@ -32,6 +33,8 @@ HeadScaling head_scaling(const Weights& weights, int64_t layer) {
   const double norm = std::sqrt(weights.config.head_size());
   if (weights.types(layer).keys == DType::kI8) {
     const double fill = kernels::kLargestI8 / norm;  // No element exceeds its head's norm.
+    if (weights.types(layer).has_piecewise_softmax())
+      return {1 / (norm * fill * kernels::kF16BitsScale), fill, kernels::kF16BitsScale};
     return {fill, fill, 1 / (norm * fill * fill)};
   }
   // Scores then come out in powers of two, which is what the hardware's exponential takes.
@@ -218,6 +221,8 @@ class Passes {
                                   .scale = static_cast<float>(head_scaling(weights_, index).scores),
                                   .out = own.attended.values,
                                   .bounded = true});
+    op.is_piecewise = weights_.types(index).has_piecewise_softmax();
+    op.out_gain = weights_.types(index).value_shrinkage();
     op.out_scale = weights_.layers[index].attention.out_equalizers;
     op.out_block_scales = own.attended.block_scales;
     op.out_squares = own.attended.squares;

@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "kernels/attention/plan.h"
 #include "kernels/row_parts.h"
 #include "ops/define.h"
 
@@ -43,6 +44,11 @@ void check_bounded(const Validator& check, const Attention& op) {
                check["T"]);
     check.that(is_transposed(op.values), "'values' of e4m3 must be transposed");
   }
+  const bool has_f16_bits = dtype == DType::kI8 && op.values.dtype() == DType::kF16;
+  check.that(
+      !check.runs_kernels() || (op.is_piecewise == has_f16_bits &&
+                                (!has_f16_bits || op.scale_or_default() == kF16BitsScale)),
+      "keys of i8 with values of f16, and only those, need 'is_piecewise' and their own scale");
   const Tensor rows = op.out.reshape({check["B"] * check["S"], check["H"] * check["D"]});
   check("out_scale").shape({1, rows.extent(1)}).aligned();
   check("out_block_scales").block_scales_of("out", rows);
@@ -53,7 +59,8 @@ void check_bounded(const Validator& check, const Attention& op) {
 }
 
 void check_online(const Validator& check, const Attention& op) {
-  check.that(!op.out_scale && !op.out_block_scales && !op.out_squares,
+  check.that(op.out_gain == 1 && !op.is_piecewise && !op.out_scale && !op.out_block_scales &&
+                 !op.out_squares,
              "only bounded scores have an epilogue");
   for (const char* name : {"queries", "keys", "values", "out"}) {
     check(name).any_float().contiguous(3);

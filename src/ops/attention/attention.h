@@ -17,11 +17,14 @@ struct Attention : SequenceAttention {
   ///
   ///     q and k       v       scaled scores
   ///     bf16 or i8    bf16    -40..40
-  ///     f16 or i8     f16     -8.4..8.4      summed in f16, so v is within `largest_f16_value`
+  ///     f16           f16     -8.4..8.4      summed in f16, so v is within `largest_f16_value`
+  ///     i8            f16     -8.6..8.6      likewise, and `scale` is `kF16BitsScale`
   ///     e4m3 or i8    e4m3    -9.5..9.5      v transposed, and where `suits_fp8_attention`
   bool is_bounded = false;
   // The rest are optional, need `is_bounded`, and see `out` as [B S, H D].
-  Tensor out_scale;         // f32 [1, H D]. It multiplies the result.
+  bool is_piecewise = false;  // Exponentials are straight between powers of two: i8 with f16 alone.
+  float out_gain = 1;
+  Tensor out_scale;         // f32 [1, H D]. These two multiply the result.
   Tensor out_block_scales;  // As `next_block_scales` in `Gemm`. A head must be whole blocks.
   Tensor out_squares;       // The square sums of `out`.
   /// If positive, no kernel of the same graph writes the table or the lengths, or any page but the

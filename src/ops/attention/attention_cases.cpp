@@ -87,28 +87,36 @@ struct AttentionSpec {
                       .out = make.output_activation("out", out, rows),
                       .bounded = true};
     double scale = highest_score() / static_cast<double>(head_size);
+    if (scores == Scores::kUsual)
+      scale = type == kI8 ? 1 / std::sqrt(head_size) : std::numbers::ln2;
+    const double deviation = (type == kBf16   ? 2
+                              : type == kE4m3 ? 1.5
+                                              : 1) /
+                             (scale * std::sqrt(head_size));
+    if (scores == Scores::kPeaked && value_type() == kE4m3) scale *= 1.5;
+    if (type == kI8) scale /= Operands::kI8Gain * Operands::kI8Gain;
+    const bool is_piecewise = type == kI8 && f16_accum;
+    op.scale = is_piecewise ? kF16BitsScale : scale;
+    const double gain = is_piecewise ? scale / kF16BitsScale : 1;  // The queries make up for it.
     if (scores == Scores::kUsual) {
-      scale = std::numbers::ln2;
-      if (type == kI8) scale = 1 / std::sqrt(head_size);
-      const double deviation = type == kBf16 ? 2 : type == kE4m3 ? 1.5 : 1;
-      op.queries = make.random(type, rows, bell(0, deviation / (scale * std::sqrt(head_size))));
+      op.queries = make.random(type, rows, bell(0, deviation * gain));
       op.keys = make.history(type, cache, bell(0, 1));
     } else if (scores == Scores::kPeaked) {
       const Distribution signs = [](float sample) { return std::copysign(1.0F, sample); };
       op.queries = make.random(type, rows, signs);
       op.keys = make.history(type, cache, signs);
-      if (value_type() == kE4m3) scale *= 1.5;
     } else {
-      op.queries = make.random(type, rows, bell(scores == Scores::kLowest ? -1 : 1, 0.04));
+      op.queries =
+          make.random(type, rows, bell(scores == Scores::kLowest ? -gain : gain, 0.04 * gain));
       op.keys = make.floats(type, cache, [&](int64_t index, float sample) {
         const bool opposed = scores == Scores::kSpikes && index / head_size % 37 != 0;
         return (opposed ? -1.0F : 1.0F) + 0.04F * sample;
       });
     }
-    if (type == kI8) scale /= Operands::kI8Gain * Operands::kI8Gain;
-    op.scale = scale;
     Attention whole = over_frames(make.queue(), op);
     whole.fresh_pages = fresh_pages;
+    whole.is_piecewise = is_piecewise;
+    if (is_piecewise) whole.out_gain = 512;
     if (out == kE4m3)
       whole.out_squares =
           make.square_sums("out_squares", kF32, square_sums_shape(rows[0], rows[1]));
@@ -210,13 +218,16 @@ void add_attention_cases(CaseList& list) {
                .type = kF16,
                .f16_accum = true});
   }
-  add("int8_f16_accum_highest_scores", {.ages = {5},
-                                        .tokens = 128,
-                                        .heads = 1,
-                                        .key_heads = 1,
-                                        .scores = kHighest,
-                                        .type = kI8,
-                                        .f16_accum = true});
+  for (const auto& [name, scores] : {std::pair{"int8_f16_accum_highest_scores", kHighest},
+                                     {"int8_f16_accum_lowest_scores", kLowest}}) {
+    add(name, {.ages = {5},
+               .tokens = 128,
+               .heads = 1,
+               .key_heads = 1,
+               .scores = scores,
+               .type = kI8,
+               .f16_accum = true});
+  }
   add("int8_f16_accum",
       {.ages = {3}, .tokens = 72, .heads = 2, .key_heads = 1, .type = kI8, .f16_accum = true});
 

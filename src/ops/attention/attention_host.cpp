@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numbers>
 #include <vector>
 
 #include "core/check.h"
@@ -16,12 +17,24 @@ namespace {
 constexpr int64_t kBlockTokens = 64;
 constexpr int64_t kBlockKeys = 128;
 
+/// Returns their sum. The kernels' bias is a whole number of octaves and a half.
+float exponentiate_piecewise(std::span<float> scores) {
+  float total = 0;
+  for (float& score : scores) {
+    const float octaves = score * std::numbers::log2e_v<float> + 0.5F;
+    const float whole = std::floor(octaves);
+    total += score = std::exp2(whole) * (1 + octaves - whole);
+  }
+  return total;
+}
+
 /// softmax(q k^T) v for some queries, over keys that arrive a block at a time. Where scores are
 /// bounded, the blocks' numerators and denominators simply add.
 class Softmax {
  public:
-  void reset(int64_t rows, int64_t head_size, bool is_bounded) {
-    largest_.assign(is_bounded ? 0 : rows, std::numeric_limits<float>::lowest());
+  void reset(int64_t rows, int64_t head_size, const Attention& op) {
+    is_piecewise_ = op.is_piecewise;
+    largest_.assign(op.is_bounded ? 0 : rows, std::numeric_limits<float>::lowest());
     head_size_ = head_size;
     queries_.resize(rows * head_size);
     numerators_.assign(rows * head_size, 0.0F);
@@ -41,7 +54,8 @@ class Softmax {
     for (int64_t row = 0; row < rows; ++row) {
       const std::span<float> scores = std::span(scores_).subspan(row * count, count);
       if (largest_.empty()) {
-        denominators_[first + row] += host::exponentiate(scores);
+        denominators_[first + row] +=
+            is_piecewise_ ? exponentiate_piecewise(scores) : host::exponentiate(scores);
       } else {
         exponentiate_below_largest(scores, first + row);
       }
@@ -76,6 +90,7 @@ class Softmax {
     denominators_[row] = denominators_[row] * shrinkage + total;
   }
 
+  bool is_piecewise_ = false;
   int64_t head_size_ = 0;
   std::vector<float> queries_;
   std::vector<float> scores_;
@@ -123,7 +138,7 @@ void attend(const Attention& op, int64_t sequence, int64_t key_head, int64_t fir
   };
 
   thread_local Softmax softmax;
-  softmax.reset(tokens * group, size, op.is_bounded);
+  softmax.reset(tokens * group, size, op);
   for (int64_t i = 0; i < tokens; ++i) {
     const Tensor heads = heads_of(op.queries, i);
     for (int64_t j = 0; j < group; ++j)
@@ -156,6 +171,7 @@ void attend(const Attention& op, int64_t sequence, int64_t key_head, int64_t fir
     const int64_t row = sequence * op.queries.extent(1) + first_token + i;
     for (int64_t head = key_head * group; head < (key_head + 1) * group; ++head) {
       const std::span<float> out = softmax.finish(i * group + head % group, end_for(i) > 0);
+      if (op.out_gain != 1) host::scale(out, op.out_gain);
       if (op.out_scale) host::multiply(out, host::floats_at(op.out_scale, 0, head * size));
       if (op.out_squares) host::store_square_sums(out, op.out_squares, row, head * size);
       if (op.out_block_scales) host::scale_blocks(out, op.out_block_scales, row, head * size);

@@ -9,10 +9,11 @@ namespace quark::ops {
 namespace {
 
 void attention_kernel(const Arguments& given, const AttentionPlan& plan) {
-  attention(plan, {given["queries"], given["keys"], given["values"], given["block_table"],
-                   given["lengths"], given.scalar("log2_scale"), given.integer("window"),
-                   given["upcoming"], given["out"], given["out_scale"], given["out_block_scales"],
-                   given["out_squares"], given["parts"], given["statistics"]});
+  attention(plan,
+            {given["queries"], given["keys"], given["values"], given["block_table"],
+             given["lengths"], given.scalar("log2_scale"), given.integer("window"),
+             given["upcoming"], given["out"], given["out_scale"], given["out_block_scales"],
+             given["out_squares"], given["parts"], given["statistics"], given.scalar("out_gain")});
 }
 
 void merge_kernel(const Arguments& arguments, const int& most_parts) {
@@ -86,6 +87,7 @@ void detail::launch_kernel(Queue& queue, const Attention& op) {
                     {"block_table", op.block_table, "[M, M]"},
                     {"lengths", op.lengths, "[M]"},
                     {"window", op.window},
+                    {"out_gain", op.out_gain},
                     {"out_scale", op.out_scale},
                     {"out_block_scales", op.out_block_scales},
                     {"out_squares", op.out_squares},
