@@ -109,6 +109,9 @@ constexpr std::array<OpInfo, kOpCodeCount> kOps = {{
     {kGridWait,         "grid_wait",         "->", 0, "", kOrdered, kClusters},
     {kLaunchDependents, "launch_dependents", "->", 0, "", kOrdered, kClusters},
 
+    {kSignal, "signal", "global bool ->", 0, "", kOrdered, kCuda},
+    {kAwait,  "await",  "global i32 ->", 0, "", kOrdered, kCuda},
+
     {kWgmmaShared,    "wgmma_shared",    "shared shared any* -> any*", 0,
                                          "element transposed extension", kOrdered, kWgmma},
     {kWgmmaRegisters, "wgmma_registers", "shared T T T T any* -> any*", kPacked,

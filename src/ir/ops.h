@@ -128,6 +128,11 @@ enum class OpCode : uint8_t {
   kGridWait,          // Until that kernel has finished and its writes are visible.
   kLaunchDependents,  // Lets the next kernel start.
 
+  // A counter is an i32 in global memory. Blocks start in the order of their indices, so one may
+  // wait for earlier blocks and kernels, but never for a later block.
+  kSignal,  // counter, guard. Releases the writes that this thread knows of, and adds 1.
+  kAwait,   // counter, count. Until it is at least that, and acquires what its signals released.
+
   // wgmma.m64nN over 32 bytes of k, with sums of f32, or of i32 for i8. N is twice the number of
   // results, and without `c` the product stands alone. An operand in shared memory is rows of 128
   // bytes under the 128-byte swizzle; its pointer is the unswizzled address of its first element,

@@ -20,6 +20,16 @@ std::vector<Pointer> lane_rows(const Matrix& matrix, const TileCoord& coord) {
   return starts;
 }
 
+std::vector<Bool> rows_inside(const Matrix& matrix, const TileCoord& coord) {
+  std::vector<Bool> inside;
+  for (int fragment = 0; fragment < coord.row_fragments(); ++fragment) {
+    const I32 row = coord.lane_row(fragment);
+    inside.push_back(matrix.has_row ? (row < matrix.rows) & matrix.has_row(row)
+                                    : row < matrix.rows);
+  }
+  return inside;
+}
+
 /// Lane i of each quad gets value i of all four lanes.
 std::vector<U32> transpose_in_quad(std::vector<U32> values) {
   for (const int mask : {1, 2}) {
@@ -64,14 +74,23 @@ Matrix grouped_matrix(const Argument& argument, const Extent& rows) {
           [=](I32 row) { return groups.start_of(group_of(row, rows, groups.rows)); }};
 }
 
-Tile load(const Matrix& from, const TileCoord& coord, Bool guard, Location where) {
+static Tile load_rows(const Matrix& from, const TileCoord& coord, const std::vector<Bool>& guards,
+                      Location where) {
   const std::vector<Pointer> starts = lane_rows(from, coord);
   return {coord, [&](int row, int column) {
             const I32 first = coord.lane_column(column);
             const std::vector<F32> pair =
-                load_floats(starts[row] + first, 2, guard & (first < from.columns), where);
+                load_floats(starts[row] + first, 2, guards[row] & (first < from.columns), where);
             return Tile::Neighbours{pair[0], pair[1]};
           }};
+}
+
+Tile load(const Matrix& from, const TileCoord& coord, Bool guard, Location where) {
+  return load_rows(from, coord, std::vector(coord.row_fragments(), guard), where);
+}
+
+Tile load_own_rows(const Matrix& from, const TileCoord& coord, Location where) {
+  return load_rows(from, coord, rows_inside(from, coord), where);
 }
 
 PackedTile load_packed(const Matrix& from, const TileCoord& coord, Bool guard, Location where) {
@@ -103,13 +122,10 @@ PackedTile load_packed(const Matrix& from, const TileCoord& coord, Bool guard, L
 }
 
 Destination::Destination(const Matrix& matrix, const TileCoord& coord)
-    : columns_(matrix.columns), coord_(coord), starts_(lane_rows(matrix, coord)) {
-  for (int fragment = 0; fragment < coord.row_fragments(); ++fragment) {
-    const I32 row = coord.lane_row(fragment);
-    rows_inside_.push_back(matrix.has_row ? (row < matrix.rows) & matrix.has_row(row)
-                                          : row < matrix.rows);
-  }
-}
+    : columns_(matrix.columns),
+      coord_(coord),
+      starts_(lane_rows(matrix, coord)),
+      rows_inside_(rows_inside(matrix, coord)) {}
 
 // A quad's narrow neighbours fill only part of a 32-byte sector. So quads trade them, until each
 // lane has a whole row of one fragment.

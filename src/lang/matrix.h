@@ -28,6 +28,9 @@ Matrix grouped_matrix(const Argument& argument, const Extent& rows);
 /// Past the last column, or where the guard is false, there are zeros. The last row repeats.
 Tile load(const Matrix& from, const TileCoord& coord, Bool guard = true,
           Location where = Location::current());
+/// Rows that do not exist are zeros, so that it reads nothing that another warp writes in place.
+Tile load_own_rows(const Matrix& from, const TileCoord& coord,
+                   Location where = Location::current());
 PackedTile load_packed(const Matrix& from, const TileCoord& coord, Bool guard = true,
                        Location where = Location::current());
 

@@ -46,6 +46,14 @@ void let_next_kernel_start(Location where) {
   if (target().has(ir::Capability::kClusters)) emit(OpCode::kLaunchDependents, {}, {}, {}, where);
 }
 
+void signal(const Pointer& counter, Bool guard, Location where) {
+  emit(OpCode::kSignal, {counter.address, guard.ir()}, {}, {}, where);
+}
+
+void await(const Pointer& counter, I32 count, Location where) {
+  emit(OpCode::kAwait, {counter.address, count.ir()}, {}, {}, where);
+}
+
 void Mbarrier::arrive(Bool guard, Location where) const {
   emit(OpCode::kMbarrierArrive, {address_, guard.ir()}, {}, {}, where);
 }

@@ -32,6 +32,13 @@ void barrier_arrive(int id, int threads, Location where = Location::current());
 void wait_for_previous_kernel(Location where = Location::current());
 void let_next_kernel_start(Location where = Location::current());
 
+/// Adds 1 to an i32 in global memory, and releases this thread's writes and those that barriers
+/// have shown it. NVIDIA alone.
+void signal(const Pointer& counter, Bool guard = true, Location where = Location::current());
+/// Waits until it is at least `count`, and acquires what was released. The signals must come from
+/// earlier blocks or kernels, since a later block may not be resident until this one exits.
+void await(const Pointer& counter, I32 count, Location where = Location::current());
+
 /// Counts arrivals and bytes, in phases.
 class Mbarrier {
  public:

@@ -1,6 +1,7 @@
 #include "sim/access.h"
 
 #include <string>
+#include <utility>
 
 namespace quark::sim {
 namespace {
@@ -31,6 +32,24 @@ void fail_global_access(const Warp& warp, int lane, Pointer pointer, int bytes, 
       fmt::format("parameter '{}'", cluster.kernel.parameters[pointer.buffer()].name);
   if (!fits(pointer, bytes, size)) fail_bounds(warp, lane, pointer, bytes, name, size);
   fail_alignment(warp, lane, pointer, alignment, name);
+}
+
+void GlobalAccesses::log(int lane, Pointer pointer, const std::byte* address, int bytes) {
+  ClusterLog& own = warp_.cluster.log;
+  const auto parameter = static_cast<uint16_t>(pointer.buffer());
+  if (std::exchange(has_logged_, true)) {
+    GlobalAccess& last = own.accesses.back();
+    if (last.parameter == parameter && last.begin <= address && address <= last.end) {
+      last.end = std::max(last.end, address + bytes);
+      return;
+    }
+  } else if (warp_.vantage == nullptr || warp_.vantage->clock != warp_.clock) {
+    warp_.vantage =
+        &own.vantages.emplace_back(Vantage{&own, warp_.block.index, warp_.index, warp_.clock});
+  }
+  own.accesses.push_back({address, address + bytes, warp_.current->op, warp_.vantage, done_,
+                          static_cast<uint32_t>(own.accesses.size()), parameter,
+                          static_cast<uint8_t>(lane), use_});
 }
 
 void fail_shared_access(const Warp& warp, int lane, Pointer pointer, int bytes, int alignment) {

@@ -32,6 +32,35 @@ inline std::byte* global_bytes(const Warp& warp, int lane, Pointer pointer, int 
   fail_global_access(warp, lane, pointer, bytes, alignment);
 }
 
+/// What a warp's current op does to global memory. It is over at the event `done`.
+class GlobalAccesses {
+ public:
+  GlobalAccesses(Warp& warp, Use use, Event done)
+      : warp_(warp),
+        use_(use),
+        done_(done),
+        least_watch_(use != Use::kRead                       ? Overlap::Watch::kNone
+                     : warp.clock.knows(kPreviousKernelDone) ? Overlap::Watch::kAll
+                                                             : Overlap::Watch::kBeforeWait) {}
+
+  std::byte* at(int lane, Pointer pointer, int bytes, int alignment) {
+    std::byte* const address = global_bytes(warp_, lane, pointer, bytes, alignment);
+    if (warp_.cluster.watches[pointer.buffer()] >= least_watch_) log(lane, pointer, address, bytes);
+    return address;
+  }
+  /// For an access that must be aligned to its size.
+  std::byte* at(int lane, Pointer pointer, int bytes) { return at(lane, pointer, bytes, bytes); }
+
+ private:
+  void log(int lane, Pointer pointer, const std::byte* address, int bytes);
+
+  Warp& warp_;
+  Use use_;
+  Event done_;
+  Overlap::Watch least_watch_;
+  bool has_logged_ = false;
+};
+
 /// The position in a block's shared memory, whose start is aligned to 1024 bytes.
 inline int shared_address(const Warp& warp, int lane, Pointer pointer, int bytes, int alignment) {
   const std::vector<SharedBuffer>& buffers = warp.cluster.code.shared_buffers;

@@ -1,4 +1,6 @@
 // Named barriers, the cluster's barrier, the wait for the previous kernel, and a warp's exit.
+#include <utility>
+
 #include "sim/handlers.h"
 #include "sim/machine.h"
 
@@ -71,6 +73,12 @@ void cluster_wait(Warp& warp, const Instruction& /*instruction*/) {
 
 void grid_wait(Warp& warp, const Instruction& /*instruction*/) {
   warp.clock.learn(kPreviousKernelDone);
+  warp.cluster.log.has_waited = true;
+}
+
+void launch_dependents(Warp& warp, const Instruction& /*instruction*/) {
+  if (!warp.clock.knows(kPreviousKernelDone) && !std::exchange(warp.block.has_triggered, true))
+    ++warp.cluster.log.blocks_that_trigger;
 }
 
 }  // namespace
@@ -84,7 +92,7 @@ void wait_until_woken(Warp& warp, const Instruction& /*instruction*/) {
   if (warp.asleep) warp.stall();
 }
 
-void exit_warp(Warp& warp, const Instruction& /*instruction*/) {
+void exit_warp(Warp& warp, const Instruction& instruction) {
   warp.state = Warp::State::kExited;
 
   // An exit stands in for an arrival at the cluster's barrier.
@@ -100,6 +108,7 @@ void exit_warp(Warp& warp, const Instruction& /*instruction*/) {
   Block& block = warp.block;
   block.at_exit.learn(warp.clock);
   if (--block.running_warps > 0) return;
+  if (!block.at_exit.knows(kPreviousKernelDone)) launch_dependents(warp, instruction);
   for (const Access& access : block.stays_for) {
     if (block.at_exit.knows(access.done)) continue;
     access.warp->fail_in(
@@ -114,7 +123,7 @@ Handler barrier_handler(const ir::Op& op) {
     case OpCode::kClusterArrive: return cluster_arrive;
     case OpCode::kClusterWait: return cluster_wait;
     case OpCode::kGridWait: return grid_wait;
-    case OpCode::kLaunchDependents: return do_nothing;
+    case OpCode::kLaunchDependents: return launch_dependents;
     default: return nullptr;
   }
 }

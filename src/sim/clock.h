@@ -51,6 +51,8 @@ class Clock {
     }
   }
 
+  bool operator==(const Clock&) const = default;
+
   void forget() { times_.clear(); }
 
  private:

@@ -44,6 +44,9 @@ struct Code {
   int pointer_slots = 0;
   int wgmma_slots = 0;        // The first so many words are the ones that wgmma ops use.
   bool starts_early = false;  // While the kernel before it still runs.
+  bool signals = false;
+  bool awaits = false;
+  std::vector<int> written_parameters;  // Or more.
 };
 
 inline bool is_pointer(ir::Type type) {

@@ -23,10 +23,11 @@ void copy_async(Warp& warp, const Instruction& instruction) {
   const Words& guard = warp.words[instruction.operands[2]];
   const int bytes = instruction.op->attributes[1] != 0 ? 4 : kCopyBytes;
   const SharedAccess access(warp, warp.block, History::Kind::kWrite, copies.latest);
+  GlobalAccesses reads(warp, Use::kRead, copies.latest);
   for (const int lane : Each(warp.active)) {
     std::byte* const place = access.at(lane, to[lane], bytes);
     if (guard[lane] != 0) {
-      std::memcpy(place, global_bytes(warp, lane, from[lane], bytes, bytes), bytes);
+      std::memcpy(place, reads.at(lane, from[lane], bytes), bytes);
     } else {
       std::memset(place, 0, bytes);
     }
@@ -58,8 +59,7 @@ void wait_for_copies(Warp& warp, const Instruction& instruction) {
 class Box {
  public:
   Box(const Warp& warp, const Instruction& copy, int lane)
-      : warp_(warp),
-        lane_(lane),
+      : lane_(lane),
         parameter_(warp.words[copy.operands[2]][lane]),
         map_(warp.cluster.kernel.parameters[parameter_].map.value()),
         element_bytes_(size_of(warp.cluster.kernel.parameters[parameter_].dtype)) {
@@ -78,7 +78,7 @@ class Box {
 
   using Row = std::array<std::byte, kSwizzleRowBytes>;
 
-  Row row(int64_t index) const {
+  Row row(int64_t index, GlobalAccesses& reads) const {
     Row row{};
     const int64_t begin = std::max<int64_t>(corner_[0], 0);
     const int64_t end = std::min(corner_[0] + map_.box[0], extents_[0]);
@@ -93,12 +93,11 @@ class Box {
     const Pointer from = Pointer::to_start_of(parameter_) + element * element_bytes_;
     const int bytes = static_cast<int>(end - begin) * element_bytes_;
     std::memcpy(&row[(begin - corner_[0]) * element_bytes_],
-                global_bytes(warp_, lane_, from, bytes, kCopyBytes), bytes);
+                reads.at(lane_, from, bytes, kCopyBytes), bytes);
     return row;
   }
 
  private:
-  const Warp& warp_;
   int lane_;
   uint32_t parameter_;
   const ir::TensorMap& map_;
@@ -115,8 +114,9 @@ void deliver(Warp& warp, const Instruction& copy, int lane, const Box& box, Bloc
   const Event landed =
       count_copied_bytes(warp, lane, receiver, warp.pointers[copy.operands[1]][lane], bytes);
   const SharedAccess access(warp, receiver, History::Kind::kWrite, landed);
+  GlobalAccesses reads(warp, Use::kRead, landed);
   for (int index = 0; index < bytes / kSwizzleRowBytes; ++index) {
-    const Box::Row row = box.row(index);
+    const Box::Row row = box.row(index, reads);
     const int address = start + index * kSwizzleRowBytes;
     std::byte* const place = access.at(lane, address, kSwizzleRowBytes);
     for (int at = 0; at < kSwizzleRowBytes; at += kSwizzleChunkBytes) {

@@ -2,6 +2,8 @@
 // generators use too.
 #include <algorithm>
 #include <iterator>
+#include <numeric>
+#include <set>
 #include <utility>
 
 #include "core/check.h"
@@ -23,9 +25,28 @@ Registers drop_first(const Registers& registers, int count) {
   return {registers.begin() + count, registers.end()};
 }
 
+/// A pointer that a loop or a branch has made might be any parameter's.
+std::vector<int> written_parameters(const ir::Kernel& kernel) {
+  std::vector<int> origins(kernel.value_count, -1);
+  for (int index = 0; const ir::Value& parameter : kernel.body.arguments)
+    origins[parameter.id] = index++;
+  std::set<int> written;
+  ir::walk(kernel.body, [&](const ir::Op& op) {
+    if (op.code == OpCode::kOffset) origins[op.results[0].id] = origins[op.operands[0].id];
+    if ((op.code == OpCode::kStore || op.code == OpCode::kSignal) &&
+        op.operands[0].type == ir::Type::kGlobalPtr)
+      written.insert(origins[op.operands[0].id]);
+  });
+  if (!written.contains(-1)) return {written.begin(), written.end()};
+  std::vector<int> all(kernel.parameters.size());
+  std::iota(all.begin(), all.end(), 0);
+  return all;
+}
+
 Handler handler_of(const ir::Kernel& kernel, const ir::Op& op) {
-  for (const auto find : {arithmetic_handler, memory_handler, copy_handler, barrier_handler,
-                          mbarrier_handler, matrix_handler, debug_handler, wgmma_handler}) {
+  for (const auto find :
+       {arithmetic_handler, memory_handler, copy_handler, barrier_handler, mbarrier_handler,
+        matrix_handler, counter_handler, debug_handler, wgmma_handler}) {
     if (const Handler handler = find(op)) return handler;
   }
   fail<InternalError>("{}: the simulator cannot run it", ir::describe(kernel, op));
@@ -52,6 +73,9 @@ class Flattener {
     lower(kernel.body);
     emit({exit_warp});
     code_.starts_early = ir::contains(kernel, OpCode::kGridWait);
+    code_.signals = ir::contains(kernel, OpCode::kSignal);
+    code_.awaits = ir::contains(kernel, OpCode::kAwait);
+    code_.written_parameters = written_parameters(kernel);
     assign_slots(code_, kinds_, loops_);
     return std::move(code_);
   }

@@ -40,6 +40,11 @@ void exit_warp(Warp& warp, const Instruction& instruction);
 // mbarrier.cpp
 Handler mbarrier_handler(const ir::Op& op);
 
+// counters.cpp
+Handler counter_handler(const ir::Op& op);
+/// What a warp that has stalled there is waiting for.
+std::string explain_await(const Warp& warp);
+
 // matrix.cpp
 Handler matrix_handler(const ir::Op& op);
 

@@ -72,11 +72,14 @@ void Block::stay_for(const Access& access) {
   if (access.done.time >= latest.done.time) latest = access;
 }
 
-Cluster::Cluster(const Code& program, std::span<const Memory> memories, ir::Numbers given,
+Cluster::Cluster(Overlap& kernels, Overlap::Launch& launch, int64_t index, ir::Numbers given,
                  std::array<int, 3> first)
-    : code(program),
-      kernel(*program.kernel),
-      arguments(memories),
+    : code(*launch.code),
+      kernel(*code.kernel),
+      arguments(launch.arguments),
+      overlap(kernels),
+      watches(launch.watches),
+      log(launch.clusters[index]),
       numbers(given),
       first_block(first) {
   for (int rank = 0; rank < kernel.geometry.cluster; ++rank) {

@@ -14,7 +14,7 @@
 #include "sim/code.h"
 #include "sim/history.h"
 #include "sim/lanes.h"
-#include "sim/simulator.h"
+#include "sim/overlap.h"
 
 namespace quark::sim {
 
@@ -119,6 +119,7 @@ struct Warp {
     uint32_t copies;  // How many of the warp's asynchronous copies it had waited for.
   };
   std::vector<ProxyFence> proxy_fences;
+  const Vantage* vantage = nullptr;  // Its latest.
   AsyncCopies copies;
   Wgmmas wgmmas;
   bool asleep = false;  // At a named barrier.
@@ -173,7 +174,8 @@ struct Block {
   History history;
   std::array<NamedBarrier, kNamedBarriers> barriers;
   std::vector<Mbarrier> mbarriers;
-  int spare_registers = 0;  // For each lane of one warp.
+  bool has_triggered = false;  // Whether it has let the next kernel start.
+  int spare_registers = 0;     // For each lane of one warp.
 };
 
 struct ClusterBarrier {
@@ -184,7 +186,7 @@ struct ClusterBarrier {
 };
 
 struct Cluster {
-  Cluster(const Code& program, std::span<const Memory> memories, ir::Numbers given,
+  Cluster(Overlap& kernels, Overlap::Launch& launch, int64_t index, ir::Numbers given,
           std::array<int, 3> first);
   Cluster(const Cluster&) = delete;
   Cluster& operator=(const Cluster&) = delete;
@@ -197,6 +199,9 @@ struct Cluster {
   const Code& code;
   const ir::Kernel& kernel;
   std::span<const Memory> arguments;
+  Overlap& overlap;
+  std::span<const Overlap::Watch> watches;
+  ClusterLog& log;
   ir::Numbers numbers;
   std::array<int, 3> first_block;
   Agent last_agent = kPreviousKernelDone.agent;

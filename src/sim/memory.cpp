@@ -19,7 +19,7 @@ struct Transfer {
 
   /// `locate(lane)` gives the checked bytes.
   template <class Locate>
-  static void gather(Warp& warp, const Instruction& load, Mask lanes, const Locate& locate) {
+  static void gather(Warp& warp, const Instruction& load, Mask lanes, Locate locate) {
     std::array<Words, kCount> results{};
     for (const int lane : Each(lanes)) {
       Values values;
@@ -42,8 +42,7 @@ struct Transfer {
   }
 
   template <class Locate>
-  static void scatter(const Warp& warp, const Instruction& store, Mask lanes,
-                      const Locate& locate) {
+  static void scatter(const Warp& warp, const Instruction& store, Mask lanes, Locate locate) {
     const Lanes<Values> values = stored_by(warp, store);
     Lanes<std::byte*> places;
     for (const int lane : Each(lanes)) {
@@ -61,9 +60,10 @@ struct Transfer {
     return warp.active & lanes_where(warp.words[instruction.operands[1]]);
   }
 
-  static auto in_global(const Warp& warp, const Instruction& instruction) {
-    return [&warp, &pointers = warp.pointers[instruction.operands[0]]](int lane) {
-      return global_bytes(warp, lane, pointers[lane], kBytes, kBytes);
+  static auto in_global(Warp& warp, const Instruction& instruction, Use use) {
+    return [accesses = GlobalAccesses(warp, use, warp.now),
+            &pointers = warp.pointers[instruction.operands[0]]](int lane) mutable {
+      return accesses.at(lane, pointers[lane], kBytes);
     };
   }
 
@@ -75,7 +75,7 @@ struct Transfer {
   }
 
   static void load_global(Warp& warp, const Instruction& load) {
-    gather(warp, load, guarded(warp, load), in_global(warp, load));
+    gather(warp, load, guarded(warp, load), in_global(warp, load, Use::kRead));
   }
 
   static void load_shared(Warp& warp, const Instruction& load) {
@@ -93,11 +93,11 @@ struct Transfer {
 
   static void store_global(Warp& warp, const Instruction& store) {
     const Mask lanes = guarded(warp, store);
-    if (lanes != 0 && !warp.clock.knows(kPreviousKernelDone)) {
+    if (lanes != 0 && !warp.cluster.code.awaits && !warp.clock.knows(kPreviousKernelDone)) {
       warp.fail(first_lane(lanes),
                 "writes global memory before the grid wait, while the kernel before may use it");
     }
-    scatter(warp, store, lanes, in_global(warp, store));
+    scatter(warp, store, lanes, in_global(warp, store, Use::kWrite));
   }
 
   static void store_shared(Warp& warp, const Instruction& store) {

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "sim/handlers.h"
 #include "sim/mbarrier.h"
 
 namespace quark::sim {
@@ -32,6 +33,7 @@ std::string awaited_by(const Warp& warp) {
       return fmt::format("the cluster's barrier, which has {} of {} warps",
                          warp.cluster.barrier.arrived, warp.cluster.running_warps);
     case OpCode::kMbarrierWait: return explain_mbarrier_wait(warp);
+    case OpCode::kAwait: return explain_await(warp);
     case OpCode::kSetRegisters: return "registers that no other warp gives up";
     default: return "the other warps of its warpgroup";
   }

@@ -6,13 +6,9 @@
 #include <span>
 
 #include "ir/kernel.h"
+#include "sim/overlap.h"
 
 namespace quark::sim {
-
-struct Code;
-
-/// The memory that one parameter may touch. The parameter points to its start.
-using Memory = std::span<std::byte>;
 
 /// A kernel prepared for simulation.
 class Program {
@@ -22,10 +18,12 @@ class Program {
   ~Program();
 
   /// Runs the whole grid. Throws a `KernelError` that names the op and the thread on an access out
-  /// of bounds or misaligned, a read of unwritten shared memory, a race on shared memory, a
+  /// of bounds or misaligned, a read of unwritten shared memory, a race, a
   /// deadlock, or any other fault in docs/simulator.md. Asynchronous ops finish as late as the
   /// hardware allows.
   void run(std::span<const Memory> arguments, ir::Numbers numbers = {}) const;
+  /// Likewise, where it may start before the launches that `overlap` has seen are over.
+  void run(std::span<const Memory> arguments, ir::Numbers numbers, Overlap& overlap) const;
 
  private:
   std::unique_ptr<const Code> code_;

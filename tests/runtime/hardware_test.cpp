@@ -25,6 +25,25 @@ TEST_P(Hardware, Shuffles) {
             Floats(32, 8));
 }
 
+// Far more blocks than are resident at once, each of which needs the one before.
+TEST_P(WarpHardware, CountersOrderBlocks) {
+  constexpr int kBlocks = 600;
+  constexpr int kThreads = 1024;
+  const int blocks = GetParam() == "sim" ? 8 : kBlocks;
+  const Argument counters = input(DType::kF32, {blocks + 1}, Floats(blocks + 1));
+  const Argument sums = input(DType::kF32, {kThreads}, Floats(kThreads));
+  launch({.blocks = {blocks, 1, 1}, .threads = kThreads}, [&] {
+    const Pointer own = counters.output().as(DType::kI32) + block_index();
+    if_then(thread_index() == 0, [&] { await(own, min(block_index(), 1)); });
+    sync_block();
+    const Pointer sum = sums.output() + (thread_index() + 32 * block_index()) % kThreads;
+    store_floats(sum, {load_float(sum) + 1});
+    sync_block();
+    signal(own + 1, thread_index() == 0);
+  });
+  EXPECT_EQ(read(sums), Floats(kThreads, static_cast<float>(blocks)));
+}
+
 TEST_P(Hardware, ConversionsRoundToEvenAndSaturate) {
   const float nan = std::numeric_limits<float>::quiet_NaN();
   const float infinity = std::numeric_limits<float>::infinity();

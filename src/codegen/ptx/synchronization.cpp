@@ -15,6 +15,18 @@ void lower_mbarrier_wait(Writer& out, const ir::Op& op) {
   out.line("@!{} bra {}", done, again);
 }
 
+void lower_await(Writer& out, const ir::Op& op) {
+  const std::string again = out.new_label();
+  const std::string value = out.temporary(ir::Type::kI32);
+  const std::string is_short = out.temporary(ir::Type::kBool);
+  out.place_label(again);
+  out.line("ld.acquire.gpu.global.s32 {}, {}", value, out.address(op.operands[0]));
+  out.line("setp.lt.s32 {}, {}, {}", is_short, value, out.source(op.operands[1]));
+  out.line("@{} bra {}", is_short, again);
+  // TMA loads may follow.
+  if (out.target().has(ir::Capability::kClusters)) out.line("fence.proxy.async.global");
+}
+
 }  // namespace
 
 bool lower_synchronization(Writer& out, const ir::Op& op) {
@@ -56,6 +68,11 @@ bool lower_synchronization(Writer& out, const ir::Op& op) {
     case OpCode::kClusterWait: out.line("barrier.cluster.wait"); break;
     case OpCode::kGridWait: out.line("griddepcontrol.wait"); break;
     case OpCode::kLaunchDependents: out.line("griddepcontrol.launch_dependents"); break;
+    case OpCode::kSignal:
+      out.line("{}red.release.gpu.global.add.s32 {}, 1", out.guard(operands[1]),
+               out.address(operands[0]));
+      break;
+    case OpCode::kAwait: lower_await(out, op); break;
     default: return false;
   }
   return true;

@@ -22,8 +22,9 @@ Source grouped(const Argument& matrix, const Extent& rows) {
   if (!matrix) return {};
   const Extent each = rows / matrix.size(0);
   if (matrix.size(0) != 1 && (!each.is_static() || each.most() % Epilogue::kRows != 0)) {
-    return {[=](const TileCoord& coord) { return load(grouped_matrix(matrix, rows), coord); },
-            kAllRows};
+    return {
+        [=](const TileCoord& coord) { return load_own_rows(grouped_matrix(matrix, rows), coord); },
+        kAllRows};
   }
   const auto load_one_row = [=](const TileCoord& coord) {
     const Matrix all = grouped_matrix(matrix, rows);

@@ -124,9 +124,10 @@ Epilogue Projection::scale_and_bias(int half) const {
 Source Projection::operand(std::string_view name) const {
   const Argument tensor = arguments_[name];
   if (is_plain_ || !tensor) return grouped(tensor, rows_);
-  return {
-      [=, this](const TileCoord& coord) { return load(beside_out(tensor, tensor.input()), coord); },
-      kAllRows};
+  return {[=, this](const TileCoord& coord) {
+            return load_own_rows(beside_out(tensor, tensor.input()), coord);
+          },
+          kAllRows};
 }
 
 Epilogue Projection::store(std::string_view name) const {

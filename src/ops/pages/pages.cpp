@@ -49,6 +49,20 @@ void convert_rows(const Argument& from, const Argument& to, I32 page, I32 first_
   }
 }
 
+/// A commit's row and the next frame's list the same pages, and only one block may write each.
+Bool is_listed_before(const Argument& segments, I32 row, I32 page) {
+  const int columns = segments.extent(1) - 1;
+  F32 found = 0;
+  for_range(0, (row * columns + (ir::kWarpSize - 1)) / ir::kWarpSize, carry(found), [&](I32 round) {
+    const I32 entry = min(round * ir::kWarpSize + lane_index(), row * columns - 1);
+    const Pointer other = segments.input().advanced(entry / columns, segments.stride(0));
+    const Bool lists =
+        (entry % columns < load_int(other)) & (load_int(other + (entry % columns + 1)) == page);
+    found = select(lists, 1, found);
+  });
+  return max_over_lanes(found, ir::kWarpSize) > 0;
+}
+
 void convert_pages_kernel(const Arguments& arguments) {
   const Argument from = arguments["from"];
   const Argument segments = arguments["segments"];
@@ -58,7 +72,8 @@ void convert_pages_kernel(const Arguments& arguments) {
   wait_for_previous_kernel();
   const Pointer row = segments.input().advanced(block_index(2), segments.stride(0));
   const I32 page = load_int(row + (block_index(1) + 1));
-  if_then((block_index(1) < load_int(row)) & is_index(page, from.extent(0)), [&] {
+  const Bool is_first = is_listed_before(segments, block_index(2), page) ^ true;
+  if_then(is_first & (block_index(1) < load_int(row)) & is_index(page, from.extent(0)), [&] {
     convert_rows(from, arguments["to"], page, (block_index(0) * kWarps + warp_index()) * kWarpRows);
   });
 }

@@ -12,8 +12,9 @@ Tile::Neighbours rotate(Tile::Neighbours x, Tile::Neighbours angle) {
 /// The epilogue. Each of its tiles is one head, of queries, keys or values.
 class Heads {
  public:
-  explicit Heads(const Arguments& arguments)
+  Heads(const Arguments& arguments, const GemmPlan& plan)
       : arguments_(arguments),
+        has_early_scales_(arguments["value_scales"] && plan.mma == MmaKind::kWgmma),
         rows_(arguments["a"].extent(0)),
         key_heads_(arguments["keys"].extent(1)),
         tokens_(arguments["keys"].extent(2)),
@@ -22,6 +23,7 @@ class Heads {
 
   Epilogue epilogue() const {
     return {.prepare = [this](const TileCoord& coord) { return prepare(coord); },
+            .registers = has_early_scales_ ? 16 : 0,
             .registers_per_fragment = kAllRows};
   }
 
@@ -68,7 +70,10 @@ class Heads {
 
     return [=, this, write = prepare_page(within_head, head)](const Tile& x) {
       const Tile mixed = first ? x + (unpack(*first, among_values) - x) * mix : x;
-      write(arguments_["value_scales"] ? mixed * scales : mixed);
+      write(
+          has_early_scales_
+              ? mixed * scales
+              : multiply(grouped(arguments_["value_scales"], rows_)).prepare(among_values)(mixed));
       if (first_values && !first) Destination(output_matrix(first_values), among_values).store(x);
     };
   }
@@ -89,7 +94,7 @@ class Heads {
     const Argument scales = arguments_["value_scales"];
     const auto load_half = [&](int half, const std::function<Pointer(I32)>& angles_of) {
       const auto start_of = [&](I32 row) {
-        if (!scales) return angles_of(row);
+        if (!has_early_scales_) return angles_of(row);
         return select(
             value_head < 0, angles_of(row),
             scales.input() + (min(value_head, key_heads_ - 1) * size_ + half * size_ / 2));
@@ -98,8 +103,11 @@ class Heads {
     };
     const Matrix by_token = input_matrix(arguments_["token_angles"]);
     const Tile first = load_half(0, [&](I32 row) { return by_token.start_of(row % tokens_); });
-    return join_columns(first,
-                        load_half(1, grouped_matrix(arguments_["world_angles"], rows_).start_of));
+    const Matrix by_world = grouped_matrix(arguments_["world_angles"], rows_);
+    const auto of_world = [&](I32 row) {
+      return by_world.start_of(tokens_ % coord.rows == 0 ? min(coord.row, rows_ - 1) : row);
+    };
+    return join_columns(first, load_half(1, of_world));
   }
 
   /// Where a head's rows begin, in each world's page of the cache.
@@ -119,6 +127,8 @@ class Heads {
   }
 
   const Arguments& arguments_;
+  bool has_early_scales_;  // `mma.sync` has no registers to spare for angles that heads do not
+                           // share.
   int rows_;
   int key_heads_;
   int tokens_;
@@ -128,7 +138,7 @@ class Heads {
 
 void qkv_kernel(const Arguments& arguments, const GemmPlan& plan) {
   const Projection projection(arguments, plan);
-  const Heads heads(arguments);
+  const Heads heads(arguments, plan);
   projection.build(projection.scale_and_bias() | heads.epilogue());
 }
 

@@ -14,7 +14,7 @@ constexpr std::align_val_t kAlignment{256};
 
 struct HostGraph final : Graph {
   std::shared_ptr<Device> device;
-  std::vector<HostTask> tasks;
+  HostTask task;
 };
 
 class HostStream final : public Stream {
@@ -27,7 +27,7 @@ class HostStream final : public Stream {
     const auto* own = dynamic_cast<const HostGraph*>(&graph);
     require(own != nullptr && own->device.get() == &host_,
             "a stream of '{}' cannot launch another device's graph", host_.info().id);
-    for (const HostTask& task : own->tasks) task();
+    own->task();
   }
 
   void upload(const Tensor& to, std::span<const std::byte> from) override {
@@ -83,8 +83,17 @@ std::unique_ptr<Graph> HostDevice::instantiate(const Recording& recording,
           info().id);
   auto graph = std::make_unique<HostGraph>();
   graph->device = shared_from_this();
-  for (const Command& command : recording.commands()) graph->tasks.push_back(prepare(command));
+  graph->task = prepare_all(recording.commands());
   return graph;
+}
+
+HostTask HostDevice::prepare_all(const std::vector<Command>& commands) {
+  std::vector<HostTask> tasks;
+  tasks.reserve(commands.size());
+  for (const Command& command : commands) tasks.push_back(prepare(command));
+  return [tasks = std::move(tasks)] {
+    for (const HostTask& task : tasks) task();
+  };
 }
 
 }  // namespace quark::host

@@ -20,6 +20,8 @@ class HostDevice : public Device {
 
   /// What running `command` on this device comes to.
   virtual HostTask prepare(Command command) = 0;
+  /// Likewise, for a graph's.
+  virtual HostTask prepare_all(const std::vector<Command>& commands);
 
  private:
   std::atomic<size_t> allocated_bytes_ = 0;

@@ -22,7 +22,31 @@ class SimDevice final : public HostDevice {
     return memory;
   }
 
-  HostTask prepare(Command command) override {
+  HostTask prepare(Command command) override { return prepare_all({std::move(command)}); }
+
+  HostTask prepare_all(const std::vector<Command>& commands) override {
+    std::vector<BoundLaunch> all;
+    all.reserve(commands.size());
+    for (const Command& command : commands) all.push_back(bind(command));
+    return [all = std::move(all)] {
+      sim::Overlap overlap;
+      for (const auto& [launch, program, memory] : all) {
+        if (!launch.allows_pdl) overlap = {};
+        program->run(memory, launch.numbers, overlap);
+      }
+    };
+  }
+
+ private:
+  using KernelPointer = std::shared_ptr<const ir::Kernel>;
+
+  struct BoundLaunch {
+    Launch launch;
+    std::shared_ptr<const sim::Program> program;
+    std::vector<sim::Memory> memory;
+  };
+
+  BoundLaunch bind(const Command& command) {
     require(std::holds_alternative<Launch>(command), "the sim device runs only kernels");
     const KernelPointer& kernel = std::get<Launch>(command).kernel;
     const std::vector<Tensor>& arguments = std::get<Launch>(command).arguments;
@@ -37,18 +61,12 @@ class SimDevice final : public HostDevice {
       memory.emplace_back(argument.address(), argument ? argument.span_bytes() : 0);
     }
     programs_.take_unused();
-    // The task holds the kernel. A program that did would keep it for ever.
+    // The launch holds the kernel. A program that did would keep it for ever.
     const auto prepare = [&] {
       return std::make_shared<sim::Program>(KernelPointer(KernelPointer(), kernel.get()));
     };
-    const std::shared_ptr<const sim::Program> program = programs_.get(kernel, prepare);
-    return [program, memory, launch = std::get<Launch>(std::move(command))] {
-      program->run(memory, launch.numbers);
-    };
+    return {std::get<Launch>(command), programs_.get(kernel, prepare), memory};
   }
-
- private:
-  using KernelPointer = std::shared_ptr<const ir::Kernel>;
 
   ByKernel<std::shared_ptr<const sim::Program>> programs_;
 };
