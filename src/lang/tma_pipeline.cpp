@@ -17,20 +17,14 @@ int usable(int registers) {
   return std::min(kMostRegisters, registers / kRegisterGranule * kRegisterGranule);
 }
 
-/// Each of the four schedulers has a quarter of the file, so warps count in fours.
-int first_registers(const Roles& roles) {
-  constexpr int kRegisterFile = 65536;
-  return usable(kRegisterFile / round_up(roles.threads(), ir::kWarpgroupSize));
-}
-
 /// Of one thread of each consumer warpgroup together.
 int donated_total(const Roles& roles) {
-  return first_registers(roles) * (roles.consumer_warpgroups + 1) - producer_registers(roles);
+  return roles.first_registers() * (roles.consumer_warpgroups + 1) - producer_registers(roles);
 }
 
 void set_registers(const Roles& roles, int count) {
   if (roles.donate_registers)
-    emit(ir::OpCode::kSetRegisters, {}, {}, {count, count >= first_registers(roles) ? 1 : 0});
+    emit(ir::OpCode::kSetRegisters, {}, {}, {count, count >= roles.first_registers() ? 1 : 0});
 }
 
 }  // namespace
@@ -40,10 +34,15 @@ int Roles::threads() const {
          (donate_registers || has_copiers ? ir::kWarpgroupSize : producers * ir::kWarpSize);
 }
 
+// Each of the four schedulers has a quarter of the file, so warps count in fours.
+int Roles::first_registers() const {
+  constexpr int kRegisterFile = 65536;
+  return usable(kRegisterFile / round_up(threads(), ir::kWarpgroupSize));
+}
+
 int Roles::consumer_registers() const {
   if (finishing_warpgroups > 0) return multiplying_registers;
-  return donate_registers ? usable(donated_total(*this) / consumer_warpgroups)
-                          : first_registers(*this);
+  return donate_registers ? usable(donated_total(*this) / consumer_warpgroups) : first_registers();
 }
 
 int Roles::finishing_registers() const {

@@ -30,7 +30,9 @@ struct Roles {
     return has_copiers ? ir::kWarpgroupSize - producers * ir::kWarpSize : 0;
   }
   int threads() const;
-  /// What each consumer thread may use, with one block on a multiprocessor.
+  /// What each thread starts with, and what each consumer may use, with one block on a
+  /// multiprocessor.
+  int first_registers() const;
   int consumer_registers() const;
   int finishing_registers() const;
 

@@ -70,7 +70,7 @@ void SearchSpace::apply_if_valid(std::string_view description) const {
 std::vector<std::string> SearchSpace::candidates() const {
   std::multimap<double, std::string> by_cost;
   for_each_combination(knobs, [&] {
-    if (is_valid()) by_cost.emplace(cost(), describe());
+    if (is_valid()) by_cost.emplace(describe() == measured ? 0 : cost(), describe());
   });
   std::vector<std::string> descriptions;
   descriptions.reserve(by_cost.size());
@@ -81,7 +81,9 @@ std::vector<std::string> SearchSpace::candidates() const {
 void SearchSpace::choose() const {
   double least = std::numeric_limits<double>::infinity();
   std::vector<int> best;
-  for_each_combination(knobs, [&] {
+  std::vector<Knob> estimated;
+  std::ranges::copy_if(knobs, std::back_inserter(estimated), &Knob::is_estimated);
+  for_each_combination(estimated, [&] {
     if (!is_valid() || cost() >= least) return;
     least = cost();
     best.clear();
@@ -89,6 +91,7 @@ void SearchSpace::choose() const {
   });
   require(!best.empty(), "no kernel for {} fits this target", problem);
   for (size_t i = 0; i < knobs.size(); ++i) *knobs[i].value = best[i];
+  if (!measured.empty()) apply_if_valid(measured);
   if (current_chooser()) current_chooser()(*this);
 }
 

@@ -14,6 +14,7 @@ struct Knob {
   std::string_view name;
   int* value;
   std::vector<int> choices;
+  bool is_estimated = true;  // If not, it keeps its value unless a measurement says otherwise.
 };
 
 /// A view of a configuration, which its functions read and change.
@@ -24,6 +25,8 @@ struct SearchSpace {
   std::function<bool()> is_valid;
   /// An estimate of its time, in any unit. It only has to rank configurations.
   std::function<double()> cost;
+  /// Optional: a configuration that was measured to be best. If valid, it counts as the cheapest.
+  std::string measured;
 
   /// As "tile_rows=128 stages=4".
   std::string describe() const;

@@ -10,11 +10,13 @@
 #include "core/format.h"
 #include "core/parallel.h"
 #include "diagnostics/kernel_listing.h"
+#include "ir/timestamps.h"
 #include "ops/cases/case.h"
 #include "platform/files.h"
 #include "platform/process.h"
 #include "runtime/device.h"
 #include "support/temp_dir.h"
+#include "tuning/search_space.h"
 
 namespace quark::diagnostics {
 namespace {
@@ -44,7 +46,7 @@ Kernels of_presets(const std::string& target,
   return kernels;
 }
 
-Kernels of_small_cases(const ir::Target& target) {
+Kernels of_small_cases(const ir::Target& target, bool timestamps = false) {
   const std::shared_ptr<Device> device = open_offline_device(target);
   const std::unique_ptr<Stream> stream = device->create_stream();
   Kernels kernels;
@@ -54,7 +56,11 @@ Kernels of_small_cases(const ir::Target& target) {
     Recording recording(device);
     test_case.launch(recording, test_case.build(operands));
     for (const Command& command : recording.commands()) {
-      kernels.try_emplace(ptx::emit(*std::get<Launch>(command).kernel), test_case.name);
+      const ir::Kernel& kernel = *std::get<Launch>(command).kernel;
+      const std::string text =
+          timestamps ? ptx::emit(with_timestamps(kernel, 4)) : ptx::emit(kernel);
+      EXPECT_EQ(has(text, "globaltimer"), timestamps);
+      kernels.try_emplace(text, test_case.name);
     }
   }
   return kernels;
@@ -73,7 +79,8 @@ Kernels sample(const Kernels& kernels) {
 }
 
 /// `card` is the machine code to make, which may be newer than the PTX's target.
-void expect_clean_assembly(const Kernels& kernels, const std::string& card) {
+void expect_clean_assembly(const Kernels& kernels, const std::string& card,
+                           bool may_spill = false) {
   const std::optional<std::filesystem::path> ptxas = platform::find_program("ptxas");
   ASSERT_FALSE(kernels.empty());
   const std::vector<std::pair<std::string, std::string>> list(kernels.begin(), kernels.end());
@@ -90,7 +97,7 @@ void expect_clean_assembly(const Kernels& kernels, const std::string& card) {
     ASSERT_EQ(status, 0);
     // A serialised wgmma and an ignored setmaxnreg count only as information.
     EXPECT_FALSE(has(log, "warning") || has(log, "Performance Loss") || has(log, "ignored"));
-    if (has(text, "mma")) {
+    if (has(text, "mma") && !may_spill) {
       EXPECT_TRUE(has(log, " 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads"));
     }
   });
@@ -147,6 +154,38 @@ TEST_F(Ptxas, TakesEveryKernelForHopper) {
                                   {"360p", "int8"}});
 }
 
+// Their warps have few registers, and a tuner may try any of them.
+TEST_F(Ptxas, DISABLED_TakesEachTileWithEpilogueGroups) {
+  const std::shared_ptr<Device> device = open_offline_device(ir::Target::parse("sm_90a"));
+  const std::unique_ptr<Stream> stream = device->create_stream();
+  Kernels kernels;
+  for (const ops::Case& test_case : ops::all_cases()) {
+    if (test_case.size != ops::CaseSize::kSmall ||
+        !(test_case.name.starts_with("gemm/") || test_case.name.starts_with("linear/")) ||
+        !test_case.runs_on(*device->info().target))
+      continue;
+    ops::Operands operands(*stream, 1);
+    const std::any op = test_case.build(operands);
+    std::vector<std::string> candidates;
+    {
+      const tuning::Chooser observer(
+          [&](const tuning::SearchSpace& space) { candidates = space.candidates(); });
+      test_case.launch(*stream, op);
+    }
+    for (const std::string& candidate : candidates) {
+      if (!has(candidate, "multicast=1 split_k=1") || has(candidate, "epilogue_groups=0")) continue;
+      const tuning::Chooser chooser(
+          [&](const tuning::SearchSpace& space) { space.apply_if_valid(candidate); });
+      Recording recording(device);
+      test_case.launch(recording, op);
+      for (const Command& command : recording.commands())
+        kernels.try_emplace(ptx::emit(*std::get<Launch>(command).kernel),
+                            test_case.name + " " + candidate);
+    }
+  }
+  expect_clean_assembly(kernels, "sm_90a", /*may_spill=*/true);
+}
+
 TEST_F(Ptxas, TakesASampleOfPlainSm90ForAB200) {
   expect_clean_assembly(sample(of_small_cases(ir::Target::parse("sm_90"))), "sm_100");
 }
@@ -169,6 +208,12 @@ TEST(Rtx50, HasOnlyBlockScaledFp8AndGemmsThatLoadByTma) {
       EXPECT_TRUE(has(text, "cp.async.bulk.tensor")) << name;
     }
   }
+}
+
+TEST_F(Ptxas, TakesKernelsWithTimestamps) {
+  const ir::Target target = ir::Target::parse("sm_90a");
+  expect_clean_assembly(sample(of_small_cases(target, /*timestamps=*/true)), "sm_90a",
+                        /*may_spill=*/true);
 }
 
 TEST_F(Ptxas, TakesTheSmallCases) {

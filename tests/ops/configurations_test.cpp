@@ -207,6 +207,17 @@ TEST_F(SearchSpaceTest, ChoosesTheCheapestUnlessOverruled) {
   EXPECT_EQ(space_.describe(), "width=2 depth=4");
 }
 
+TEST_F(SearchSpaceTest, AMeasurementBeatsTheEstimateWhileItIsValid) {
+  tuning::SearchSpace space = space_;
+  space.measured = "width=2 depth=3";
+  space.choose();
+  EXPECT_EQ(space.describe(), space.measured);
+  EXPECT_EQ(space.candidates().front(), space.measured);
+  most_ = 4;
+  space.choose();
+  EXPECT_EQ(space.describe(), "width=1 depth=4");
+}
+
 TEST_F(SearchSpaceTest, RefusesWhatItDoesNotOffer) {
   EXPECT_REFUSED(space_.apply("height=1"), "toy 3x4 has no setting 'height'");
   for (const std::string setting : {"width=3", "width=2x", "width=", "width", "width=4294967297"}) {

@@ -60,10 +60,12 @@ static void lower_timestamp(Writer& out, const ir::Op& op) {
   const std::string guard = out.guard(op.operands[1]);
   const std::string time = out.temporary(ir::Type::kU32);
   const std::string rest = out.temporary(ir::Type::kU32);
-  out.line("mov.u32 {}, %globaltimer_lo", time);
   out.line("mov.u32 {}, %smid", rest);
   out.line("mad.lo.u32 {0}, {0}, 65536, {1}", rest, op.attributes[0]);
-  out.line("{}st.global.v2.b32 {}, {{{}, {}}}", guard, out.address(op.operands[0]), time, rest);
+  // A warp only stops for a barrier at its next access, so one must come before the time is read.
+  out.line("{}st.volatile.global.v2.b32 {}, {{0, {}}}", guard, out.address(op.operands[0]), rest);
+  out.line("mov.u32 {}, %globaltimer_lo", time);
+  out.line("{}st.volatile.global.b32 {}, {}", guard, out.address(op.operands[0]), time);
 }
 
 bool lower_debug(Writer& out, const ir::Op& op) {

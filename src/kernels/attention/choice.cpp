@@ -153,7 +153,7 @@ int choose_bounded_wgmma(AttentionPlan& plan, const ir::Target& target) {
     // Two warpgroups keep the tensor cores busy, and most cheaply if they share their keys.
     const bool shares_keys = plan.row_warps == 2 * kWarpsPerWarpgroup;
     const double for_each_key = shares_keys ? 11 : plan.sliced_k > 1 ? 6.5 : 8;
-    const bool wants_overlap = !problem.fp8() || plan.sliced_k == 1 || plan.split_k > 1;
+    const bool wants_overlap = !problem.fp8() || plan.sliced_k == 1;
     // Multicast saves a little energy, which counts only where the whole chip is busy.
     const double tuning = 1 + 0.01 * plan.sliced_k +
                           (shares_keys == (plan.multicast > 1) ? 0 : 0.01) +

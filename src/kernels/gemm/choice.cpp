@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "kernels/gemm/handover.h"
+#include "kernels/gemm/measured.h"
 #include "kernels/warp_rates.h"
 #include "lang/warpgroup_matrix.h"
 #include "tuning/search_space.h"
@@ -41,9 +42,14 @@ bool suits_epilogue_groups(const GemmPlan& plan) {
   constexpr int kLeastSpare = 16;
   if (plan.epilogue_groups == 0) return plan.sliced_k == 1;
   const Roles roles = plan.roles();
-  return plan.problem.has_boxes && plan.loads_ahead == 0 && roles.consumer_warpgroups <= 4 &&
-         roles.multiplying_registers <= kMostRegisters && plan.final_registers() >= kLeastSpare &&
-         plan.share_columns() % plan.problem.epilogue_columns == 0 &&
+  // Only requantising leaves a lone warpgroup enough to do for a second to pay.
+  const bool suits_slicing = plan.sliced_k == 1 || plan.problem.requantizes;
+  // ptxas wants each instruction to fit in the registers that a thread starts with.
+  const bool has_registers = plan.tile_columns / 2 + 32 <= roles.first_registers() &&
+                             roles.multiplying_registers <= kMostRegisters &&
+                             plan.final_registers() >= kLeastSpare;
+  return plan.problem.has_boxes && suits_slicing && roles.consumer_warpgroups <= 4 &&
+         has_registers && plan.share_columns() % plan.problem.epilogue_columns == 0 &&
          plan.tile_columns % plan.share_columns() == 0;
 }
 
@@ -109,11 +115,15 @@ void choose_for_wgmma(GemmPlan& plan, const ir::Target& target) {
        {"tile_columns", &plan.tile_columns, {16, 32, 64, 96, 128, 160, 192, 256}},
        {"multicast", &plan.multicast, {1, 2}},
        {"split_k", &plan.split_k, {1, 2, 4}},
-       {"sliced_k", &plan.sliced_k, {1, 2}},
-       {"epilogue_groups", &plan.epilogue_groups, {0, 1, 2}},
-       {"loads_ahead", &plan.loads_ahead, {1, 0}}},
+       {"sliced_k", &plan.sliced_k, {1, 2}, /*is_estimated=*/false},
+       {"epilogue_groups", &plan.epilogue_groups, {0, 1, 2}, /*is_estimated=*/false}},
       [&] { return suits_wgmma(completed_for_wgmma(plan, target)); },
-      [&] { return wgmma_cost(completed_for_wgmma(plan, target), target); }};
+      // A tuner tries those two knobs on the best tiles, after the plain form.
+      [&] {
+        return wgmma_cost(completed_for_wgmma(plan, target), target) *
+               (1 + 0.03 * (plan.sliced_k - 1 + plan.epilogue_groups));
+      },
+      measured_for_wgmma(plan.problem, target)};
   if (plan.problem.group_rows > 0)
     space.knobs = {space.knobs[0], {"tile_columns", &plan.tile_columns, {64, 128, 256}}};
   space.choose();

@@ -184,6 +184,9 @@ class TmaLoader final : public Ring {
  private:
   using State = TmaPipeline::State;
 
+  /// Of B, before the grid wait. A's first tile would queue behind more.
+  static constexpr int kEarlyBytes = 64 << 10;
+
   /// Groups that take turns get a contiguous part of K each.
   void for_each_iteration(const Job& job,
                           const std::function<void(I32 iteration, const State&)>& body) const {
@@ -206,6 +209,8 @@ class TmaLoader final : public Ring {
       for_each_iteration(job, [&](I32 own, const State& state) {
         const SharedTile all = stage_at(state.stage)[kB];
         const I32 iteration = job.first_iteration + own;
+        if_then(state.step == ceil_div(kEarlyBytes, all.bytes()),
+                [] { wait_for_previous_kernel(); });
         pipeline_.acquire(state, all.bytes());
         for (int i = 0; i < plan_.problem.taps * halves; ++i) {
           const I32 column =

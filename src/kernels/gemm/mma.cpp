@@ -181,7 +181,7 @@ Sum sum_by_wgmma(const WarpJob& job) {
   // several legs of the loop. A small tile's loop is too short to wait for the last.
   constexpr int kAreaPerLeg = 64 * 64;
   const int parts_ahead =
-      job.plan.loads_ahead != 0 ? job.sweep.parts_within(job.plan.spare_registers()) : 0;
+      job.plan.epilogue_groups == 0 ? job.sweep.parts_within(job.plan.spare_registers()) : 0;
   Requantizer* const requantizer = job.requantizer;
   const int period = requantizer != nullptr ? requantizer->period() : 1;
   const int periods = ceil_div(job.iterations, period);

@@ -40,7 +40,6 @@ struct GemmPlan {
   bool is_persistent = false;  // Whether a block stays for several tiles.
   /// With `wgmma`: further groups of `row_warps`, which only run the epilogue, and divide the tile.
   int epilogue_groups = 0;
-  int loads_ahead = 1;  // Or else, whether the epilogue's loads start during the loop on `wgmma`.
 
   bool operator==(const GemmPlan&) const = default;
 

@@ -1,0 +1,64 @@
+#include "kernels/gemm/measured.h"
+
+#include <array>
+
+#include "core/format.h"
+
+namespace quark::kernels {
+namespace {
+
+struct Row {
+  std::string_view problem;
+  int tile_rows;
+  int tile_columns;
+  int multicast;
+  int split_k;
+  int sliced_k;
+  int epilogue_groups;
+};
+
+constexpr int kMultiprocessors = 132;
+
+// clang-format off
+constexpr auto kRows = std::to_array<Row>({
+    // 360p
+    {"gemm 128x2048x2048",         64,  64, 1, 2, 1, 1},
+    {"gemm 128x2048x8192",         64,  64, 1, 2, 1, 1},
+    {"gemm 256x2048x8192",        128,  64, 1, 2, 1, 1},
+    {"qkv 128x4096x2048",          64,  64, 2, 1, 1, 1},
+    {"gemm 128x2048x2048 fp8",     64,  64, 2, 1, 1, 1},
+    {"gemm 128x2048x8192 fp8",     64,  64, 1, 2, 1, 1},
+    {"gemm 128x8192x2048 fp8",     64, 128, 2, 1, 1, 2},
+    {"gemm 256x2048x2048 fp8",     64,  64, 2, 1, 1, 1},
+    {"gemm 256x2048x8192 fp8",     64,  64, 1, 1, 1, 1},
+    {"qkv 128x4096x2048 fp8",      64,  64, 2, 1, 1, 1},
+    {"qkv 256x4096x2048 fp8",      64, 128, 2, 1, 1, 2},
+    {"gemm 128x8192x2048 int8",    64, 128, 2, 1, 1, 2},
+    {"qkv 128x4096x2048 int8",     64,  64, 1, 1, 2, 1},
+    {"qkv 256x4096x2048 int8",     64, 128, 2, 1, 1, 2},
+    // 720p
+    {"gemm 1024x2048x2048 fp8",   128, 128, 2, 1, 1, 1},
+    {"gemm 1024x2048x8192 fp8",   128, 128, 2, 1, 1, 1},
+    {"gemm 1024x8192x2048 fp8",   128, 128, 2, 1, 1, 1},
+    {"qkv 512x4096x2048 fp8",     128, 128, 2, 1, 1, 1},
+    {"qkv 1024x4096x2048 fp8",    128, 128, 2, 1, 1, 1},
+    {"gemm 1024x2048x8192 int8",   64, 256, 1, 1, 1, 0},
+    {"qkv 1024x4096x2048 int8",    64, 256, 1, 1, 1, 0},
+});
+// clang-format on
+
+}  // namespace
+
+std::string measured_for_wgmma(const GemmProblem& problem, const ir::Target& target) {
+  const std::string name = problem.name();
+  for (const Row& row : kRows) {
+    if (row.problem != name || target.multiprocessors != kMultiprocessors) continue;
+    return fmt::format(
+        "tile_rows={} tile_columns={} multicast={} split_k={} sliced_k={} epilogue_groups={}",
+        row.tile_rows, row.tile_columns, row.multicast, row.split_k, row.sliced_k,
+        row.epilogue_groups);
+  }
+  return {};
+}
+
+}  // namespace quark::kernels
