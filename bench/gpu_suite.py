@@ -217,7 +217,7 @@ class Suite:
 
     def speed(self) -> None:
         for preset in PRESETS:
-            for quant in self.quants():
+            for quant in (*self.quants(), "int8"):
                 self.bench(preset, quant, 1)
         if "fp8" in self.quants():
             self.bench("360p", "fp8", BATCH)

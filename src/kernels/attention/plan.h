@@ -23,7 +23,7 @@ constexpr float largest_f16_value(DType keys) { return keys == DType::kI8 ? 0x1.
 
 /// The bits of an f16 are 1024 times its base-2 logarithm, plus a bias, and straight between powers
 /// of two. So with this scale, a score of i8 plus that bias is already its probability, to within
-/// 3%. That spares a GeForce card a quarter of its instructions beside the MMAs.
+/// 3%. That spares a GeForce card a third of its instructions beside the MMAs.
 inline constexpr float kF16BitsScale = std::numbers::ln2_v<float> / 1024;
 /// It takes scores within 12800 to normal numbers.
 inline constexpr int kF16BitsBias = 1024 + 12800;
