@@ -1,7 +1,6 @@
 #include "sim/access.h"
 
 #include <string>
-#include <utility>
 
 namespace quark::sim {
 namespace {
@@ -35,21 +34,27 @@ void fail_global_access(const Warp& warp, int lane, Pointer pointer, int bytes, 
 }
 
 void GlobalAccesses::log(int lane, Pointer pointer, const std::byte* address, int bytes) {
-  ClusterLog& own = warp_.cluster.log;
   const auto parameter = static_cast<uint16_t>(pointer.buffer());
-  if (std::exchange(has_logged_, true)) {
-    GlobalAccess& last = own.accesses.back();
-    if (last.parameter == parameter && last.begin <= address && address <= last.end) {
-      last.end = std::max(last.end, address + bytes);
+  ClusterLog& own = warp_.cluster.log;
+  if (run_.op != nullptr) {
+    if (run_.parameter == parameter && run_.begin <= address && address <= run_.end) {
+      run_.end = std::max(run_.end, address + bytes);
       return;
     }
+    finish();
   } else if (warp_.vantage == nullptr || warp_.vantage->clock != warp_.clock) {
-    warp_.vantage =
-        &own.vantages.emplace_back(Vantage{&own, warp_.block.index, warp_.index, warp_.clock});
+    warp_.vantage = &own.vantages.emplace_back(
+        Vantage{&own, warp_.block.index, warp_.index, warp_.clock, own.acquisitions.size()});
   }
-  own.accesses.push_back({address, address + bytes, warp_.current->op, warp_.vantage, done_,
-                          static_cast<uint32_t>(own.accesses.size()), parameter,
-                          static_cast<uint8_t>(lane), use_});
+  run_ = {address, address + bytes, warp_.current->op,          warp_.vantage,
+          done_,   parameter,       static_cast<uint8_t>(lane), use_};
+}
+
+const GlobalAccess& GlobalAccesses::finish() {
+  if (run_.op == nullptr) return run_;
+  if (const GlobalAccess* earlier = warp_.cluster.log.add(run_))
+    fail_race(warp_.cluster.kernel, warp_.cluster.arguments, run_, *earlier);
+  return run_;
 }
 
 void fail_shared_access(const Warp& warp, int lane, Pointer pointer, int bytes, int alignment) {

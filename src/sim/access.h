@@ -32,7 +32,8 @@ inline std::byte* global_bytes(const Warp& warp, int lane, Pointer pointer, int 
   fail_global_access(warp, lane, pointer, bytes, alignment);
 }
 
-/// What a warp's current op does to global memory. It is over at the event `done`.
+/// What a warp's current op does to global memory. It is over at the event `done`. Call `finish`
+/// after its last lane.
 class GlobalAccesses {
  public:
   GlobalAccesses(Warp& warp, Use use, Event done)
@@ -50,6 +51,8 @@ class GlobalAccesses {
   }
   /// For an access that must be aligned to its size.
   std::byte* at(int lane, Pointer pointer, int bytes) { return at(lane, pointer, bytes, bytes); }
+  /// Returns the last run of bytes that it logged, if any.
+  const GlobalAccess& finish();
 
  private:
   void log(int lane, Pointer pointer, const std::byte* address, int bytes);
@@ -58,7 +61,7 @@ class GlobalAccesses {
   Use use_;
   Event done_;
   Overlap::Watch least_watch_;
-  bool has_logged_ = false;
+  GlobalAccess run_{};  // Neighbouring lanes' bytes are logged together.
 };
 
 /// The position in a block's shared memory, whose start is aligned to 1024 bytes.

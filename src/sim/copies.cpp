@@ -32,6 +32,7 @@ void copy_async(Warp& warp, const Instruction& instruction) {
       std::memset(place, 0, bytes);
     }
   }
+  reads.finish();
 }
 
 void commit_copies(Warp& warp, const Instruction& /*instruction*/) {
@@ -123,6 +124,7 @@ void deliver(Warp& warp, const Instruction& copy, int lane, const Box& box, Bloc
       std::memcpy(place + (swizzled(address + at) - address), &row[at], kSwizzleChunkBytes);
     }
   }
+  reads.finish();
 }
 
 void tma_load(Warp& warp, const Instruction& copy) {

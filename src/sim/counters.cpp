@@ -1,5 +1,6 @@
 // Counters in global memory, with which blocks release their writes and acquire those of others.
 #include <cstring>
+#include <set>
 
 #include "sim/access.h"
 #include "sim/handlers.h"
@@ -30,10 +31,10 @@ Counter& history_of(const Warp& warp, const std::byte* address) {
   return counter;
 }
 
-const GlobalAccess& log_use(Warp& warp, int lane, Use use) {
-  GlobalAccesses(warp, use, warp.now)
-      .at(lane, warp.pointers[warp.current->operands[0]][lane], kBytes);
-  return warp.cluster.log.accesses.back();
+GlobalAccess log_use(Warp& warp, int lane, Use use) {
+  GlobalAccesses accesses(warp, use, warp.now);
+  accesses.at(lane, warp.pointers[warp.current->operands[0]][lane], kBytes);
+  return accesses.finish();
 }
 
 void signal(Warp& warp, const Instruction& instruction) {
@@ -51,15 +52,18 @@ void await(Warp& warp, const Instruction& /*instruction*/) {
     if (value_at(counter_of(warp, lane)) < needed_by(warp, lane)) return warp.stall();
   }
   std::vector<const Vantage*> signals;
+  std::set<std::pair<const std::byte*, int32_t>> seen;
   for (const int lane : Each(warp.active)) {
-    Counter& counter = history_of(warp, counter_of(warp, lane));
     const int32_t needed = needed_by(warp, lane);
-    for (const Counter::Use& each : counter.signals) {
+    if (!seen.emplace(counter_of(warp, lane), needed).second) continue;
+    Counter& counter = history_of(warp, counter_of(warp, lane));
+    for (const Counter::Signal& each : counter.signals) {
       if (each.value <= needed) signals.push_back(each.access.vantage);
     }
-    const GlobalAccess& access = log_use(warp, lane, Use::kAwait);
-    if (std::ranges::count(counter.waits, needed, &Counter::Use::value) == 0)
-      counter.waits.push_back({needed, access});
+    counter.waits.try_emplace(needed, log_use(warp, lane, Use::kAwait));
+  }
+  for (const Vantage* signal : signals) {
+    if (signal->cluster == &warp.cluster.log) warp.clock.learn(signal->clock);
   }
   warp.tick();
   warp.cluster.log.acquisitions.push_back({warp.now, std::move(signals)});

@@ -1,9 +1,12 @@
-// What each cluster did to global memory. Clusters run apart, so races are found afterwards.
+// What each cluster did to global memory. Races within it are found as it runs, and others
+// afterwards.
 #pragma once
 
 #include <array>
 #include <cstddef>
 #include <deque>
+#include <map>
+#include <unordered_map>
 #include <vector>
 
 #include "ir/kernel.h"
@@ -19,6 +22,7 @@ struct Vantage {
   std::array<int, 3> block;
   int warp;
   Clock clock;
+  size_t acquisitions;  // That its cluster had made.
 };
 
 enum class Use : uint8_t { kRead, kWrite, kAwait, kSignal };
@@ -32,11 +36,14 @@ struct GlobalAccess {
   const ir::Op* op;
   const Vantage* vantage;  // Null where only the kernel is still known.
   Event done;
-  uint32_t order;  // Within its cluster.
   uint16_t parameter;
   uint8_t lane;
   Use use;
 };
+
+constexpr bool conflict(const GlobalAccess& a, const GlobalAccess& b) {
+  return (changes(a.use) || changes(b.use)) && !(is_atomic(a.use) && is_atomic(b.use));
+}
 
 /// Whoever knows of the event knows all that the signals' warps did.
 struct Acquisition {
@@ -45,10 +52,14 @@ struct Acquisition {
 };
 
 struct ClusterLog {
+  /// Returns the earlier access that it races with, if there is one.
+  const GlobalAccess* add(const GlobalAccess& access);
+
   int launch = 0;  // These two are in the order of execution.
   int64_t index = 0;
   std::deque<Vantage> vantages;
-  std::vector<GlobalAccess> accesses;
+  std::vector<GlobalAccess> accesses;  // Of a warp's like ones, only the latest.
+  std::unordered_multimap<uintptr_t, size_t> by_line;
   std::vector<Acquisition> acquisitions;
   bool has_waited = false;      // For the kernel before.
   int blocks_that_trigger = 0;  // Those that let the next kernel start before that wait.
@@ -56,13 +67,13 @@ struct ClusterLog {
 
 /// The signals of one counter that overlapping kernels have made, and the waits for it.
 struct Counter {
-  struct Use {
-    int32_t value;  // That a signal leaves, or that a wait needs.
+  struct Signal {
+    int32_t value;  // That it leaves.
     GlobalAccess access;
   };
 
-  std::vector<Use> signals;
-  std::vector<Use> waits;
+  std::vector<Signal> signals;
+  std::map<int32_t, GlobalAccess> waits;  // By the count that they need.
 };
 
 }  // namespace quark::sim

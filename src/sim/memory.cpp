@@ -19,7 +19,7 @@ struct Transfer {
 
   /// `locate(lane)` gives the checked bytes.
   template <class Locate>
-  static void gather(Warp& warp, const Instruction& load, Mask lanes, Locate locate) {
+  static void gather(Warp& warp, const Instruction& load, Mask lanes, const Locate& locate) {
     std::array<Words, kCount> results{};
     for (const int lane : Each(lanes)) {
       Values values;
@@ -42,7 +42,8 @@ struct Transfer {
   }
 
   template <class Locate>
-  static void scatter(const Warp& warp, const Instruction& store, Mask lanes, Locate locate) {
+  static void scatter(const Warp& warp, const Instruction& store, Mask lanes,
+                      const Locate& locate) {
     const Lanes<Values> values = stored_by(warp, store);
     Lanes<std::byte*> places;
     for (const int lane : Each(lanes)) {
@@ -60,9 +61,9 @@ struct Transfer {
     return warp.active & lanes_where(warp.words[instruction.operands[1]]);
   }
 
-  static auto in_global(Warp& warp, const Instruction& instruction, Use use) {
-    return [accesses = GlobalAccesses(warp, use, warp.now),
-            &pointers = warp.pointers[instruction.operands[0]]](int lane) mutable {
+  static auto in_global(const Warp& warp, const Instruction& instruction,
+                        GlobalAccesses& accesses) {
+    return [&accesses, &pointers = warp.pointers[instruction.operands[0]]](int lane) {
       return accesses.at(lane, pointers[lane], kBytes);
     };
   }
@@ -75,7 +76,9 @@ struct Transfer {
   }
 
   static void load_global(Warp& warp, const Instruction& load) {
-    gather(warp, load, guarded(warp, load), in_global(warp, load, Use::kRead));
+    GlobalAccesses reads(warp, Use::kRead, warp.now);
+    gather(warp, load, guarded(warp, load), in_global(warp, load, reads));
+    reads.finish();
   }
 
   static void load_shared(Warp& warp, const Instruction& load) {
@@ -97,7 +100,9 @@ struct Transfer {
       warp.fail(first_lane(lanes),
                 "writes global memory before the grid wait, while the kernel before may use it");
     }
-    scatter(warp, store, lanes, in_global(warp, store, Use::kWrite));
+    GlobalAccesses writes(warp, Use::kWrite, warp.now);
+    scatter(warp, store, lanes, in_global(warp, store, writes));
+    writes.finish();
   }
 
   static void store_shared(Warp& warp, const Instruction& store) {

@@ -1,7 +1,9 @@
 #include "sim/overlap.h"
 
 #include <algorithm>
+#include <ranges>
 #include <tuple>
+#include <utility>
 
 #include "core/check.h"
 #include "sim/machine.h"
@@ -27,11 +29,15 @@ class Ordering {
   bool is_before(const GlobalAccess& earlier, int its_launch, const Vantage& later) {
     const ClusterLog* const cluster =
         earlier.vantage != nullptr ? earlier.vantage->cluster : nullptr;
-    if (cluster == later.cluster && later.clock.knows(earlier.done)) return true;
-    const Knowledge& known = knowledge_of(later);
-    const auto found = known.clocks.find(cluster);
-    return its_launch < known.first_running ||
-           (found != known.clocks.end() && found->second.knows(earlier.done));
+    if (cluster == later.cluster) return later.clock.knows(earlier.done);
+    if (its_launch < first_running(later)) return true;
+    return std::ranges::any_of(later.cluster->acquisitions, [&](const Acquisition& acquisition) {
+      if (!later.clock.knows(acquisition.event)) return false;
+      const Knowledge& known = knowledge_of(acquisition);
+      const auto found = known.clocks.find(cluster);
+      return its_launch < known.first_running ||
+             (found != known.clocks.end() && found->second.knows(earlier.done));
+    });
   }
 
   bool is_before(const GlobalAccess& earlier, const GlobalAccess& later) {
@@ -40,31 +46,42 @@ class Ordering {
 
  private:
   struct Knowledge {
-    int first_running = 0;  // The launches before it are over.
+    int first_running = 0;
     std::map<const ClusterLog*, Clock> clocks;
   };
 
-  const Knowledge& knowledge_of(const Vantage& vantage) {
-    if (const auto found = known_.find(&vantage); found != known_.end()) return found->second;
-    Knowledge all{vantage.clock.knows(kPreviousKernelDone) ? vantage.cluster->launch : 0,
-                  {{vantage.cluster, vantage.clock}}};
-    for (const Acquisition& acquisition : vantage.cluster->acquisitions) {
-      if (!vantage.clock.knows(acquisition.event)) continue;
-      for (const Vantage* signal : acquisition.signals) {
-        const Knowledge& more = knowledge_of(*signal);
-        all.first_running = std::max(all.first_running, more.first_running);
-        for (const auto& [cluster, clock] : more.clocks) all.clocks[cluster].learn(clock);
-      }
-    }
-    return known_[&vantage] = std::move(all);
+  /// The launches before it are over.
+  static int first_running(const Vantage& vantage) {
+    return vantage.clock.knows(kPreviousKernelDone) ? vantage.cluster->launch : 0;
   }
 
-  std::map<const Vantage*, Knowledge> known_;
-};
+  const Knowledge& knowledge_of(const Acquisition& acquisition) {
+    const Knowledge*& known = by_acquisition_[&acquisition];
+    if (known != nullptr) return *known;
+    const auto [entry, is_new] = by_signals_.try_emplace(acquisition.signals);
+    // The latest often knows of all the others.
+    for (const Vantage* signal : std::views::reverse(acquisition.signals)) {
+      if (is_new) learn(entry->second, *signal);
+    }
+    known = &entry->second;
+    return *known;
+  }
 
-bool conflict(const GlobalAccess& a, const GlobalAccess& b) {
-  return (changes(a.use) || changes(b.use)) && !(is_atomic(a.use) && is_atomic(b.use));
-}
+  void learn(Knowledge& all, const Vantage& signal) {
+    if (all.clocks[signal.cluster].knows(signal.clock)) return;
+    all.clocks[signal.cluster].learn(signal.clock);
+    all.first_running = std::max(all.first_running, first_running(signal));
+    for (const Acquisition& acquisition : signal.cluster->acquisitions) {
+      if (!signal.clock.knows(acquisition.event)) continue;
+      const Knowledge& more = knowledge_of(acquisition);
+      all.first_running = std::max(all.first_running, more.first_running);
+      for (const auto& [cluster, clock] : more.clocks) all.clocks[cluster].learn(clock);
+    }
+  }
+
+  std::map<std::vector<const Vantage*>, Knowledge> by_signals_;
+  std::map<const Acquisition*, const Knowledge*> by_acquisition_;
+};
 
 std::string block_name(const Vantage& vantage) {
   return fmt::format("block ({}, {}, {})", vantage.block[0], vantage.block[1], vantage.block[2]);
@@ -76,13 +93,13 @@ std::string mention(const GlobalAccess& access) {
                      block_name(*access.vantage));
 }
 
-[[noreturn]] void fail_at(const Launch& launch, const GlobalAccess& access,
-                          const std::byte* address, std::string_view problem) {
-  const ir::Kernel& kernel = *launch.code->kernel;
+[[noreturn]] void fail_at(const ir::Kernel& kernel, std::span<const Memory> arguments,
+                          const GlobalAccess& access, const std::byte* address,
+                          std::string_view problem) {
   fail<KernelError>("{}, {}, thread {}: race at offset {} of parameter '{}' {}",
                     ir::describe(kernel, *access.op), block_name(*access.vantage),
                     access.vantage->warp * kWarpSize + access.lane,
-                    address - launch.arguments[access.parameter].data(),
+                    address - arguments[access.parameter].data(),
                     kernel.parameters[access.parameter].name, problem);
 }
 
@@ -92,19 +109,15 @@ std::string_view noun_for(const GlobalAccess& access) {
 
 void check_pair(const Launch& launch, const GlobalAccess& a, const GlobalAccess& b,
                 Ordering& ordering) {
-  if (!conflict(a, b)) return;
-  const auto turn = [](const GlobalAccess& x) {
-    return std::pair(x.vantage->cluster->index, x.order);
-  };
-  const auto& [earlier, later] = turn(a) < turn(b) ? std::tie(a, b) : std::tie(b, a);
-  if (ordering.is_before(earlier, later)) return;
-  fail_at(launch, later, std::max(a.begin, b.begin),
-          fmt::format("with the {} by {}, which nothing orders before this", noun_for(earlier),
-                      mention(earlier)));
+  if (a.vantage->cluster == b.vantage->cluster || !conflict(a, b)) return;
+  const auto& [earlier, later] =
+      a.vantage->cluster->index < b.vantage->cluster->index ? std::tie(a, b) : std::tie(b, a);
+  if (!ordering.is_before(earlier, later))
+    fail_race(*launch.code->kernel, launch.arguments, later, earlier);
 }
 
 /// One sweep over the addresses. Reads are never compared with each other.
-void check_within(const Launch& launch, Ordering& ordering) {
+void check_between_clusters(const Launch& launch, Ordering& ordering) {
   std::array<std::vector<const GlobalAccess*>, 2> open;
   auto& [reads, writes] = open;
   const auto meet = [&](std::vector<const GlobalAccess*>& others, const GlobalAccess& access) {
@@ -127,7 +140,7 @@ void check_against(const Launch& launch, const GlobalAccess& access, const Launc
         ordering.is_before(other, past.clusters[0].launch, *access.vantage))
       continue;
     const std::string& name = past.code->kernel->name;
-    fail_at(launch, access, std::max(other.begin, access.begin),
+    fail_at(*launch.code->kernel, launch.arguments, access, std::max(other.begin, access.begin),
             other.op == nullptr
                 ? fmt::format("with kernel '{}', which takes that memory and may still run", name)
                 : fmt::format(
@@ -138,32 +151,25 @@ void check_against(const Launch& launch, const GlobalAccess& access, const Launc
 
 /// A wait shows which signals have come only if no others could have come in their place.
 void check_counter(const Launch& launch, const Counter& counter, Ordering& ordering) {
-  for (const auto& [needed, wait] : counter.waits) {
-    for (const Counter::Use& further : counter.signals) {
-      for (const Counter::Use& counted : counter.signals) {
-        if (further.value <= needed || counted.value > needed) break;
-        if (ordering.is_before(counted.access, further.access)) continue;
-        fail_at(launch, wait, wait.begin,
-                fmt::format("with {}, which may count towards {} in place of {}",
-                            mention(further.access), needed, mention(counted.access)));
-      }
+  for (const Counter::Signal& further : counter.signals) {
+    const auto above = counter.waits.lower_bound(further.value);
+    if (above == counter.waits.begin()) continue;
+    const auto& [needed, wait] = *std::prev(above);
+    for (const Counter::Signal& counted : counter.signals) {
+      if (counted.value > needed || ordering.is_before(counted.access, further.access)) continue;
+      fail_at(*launch.code->kernel, launch.arguments, wait, wait.begin,
+              fmt::format("with {}, which may count towards {} in place of {}",
+                          mention(further.access), needed, mention(counted.access)));
     }
   }
 }
 
-/// Of one warp's like accesses between two events, one stands for all.
 void gather(Launch& launch) {
-  std::vector<GlobalAccess>& all = launch.accesses;
   for (ClusterLog& cluster : launch.clusters) {
-    all.insert(all.end(), cluster.accesses.begin(), cluster.accesses.end());
-    cluster.accesses = {};
+    const std::vector<GlobalAccess> own = std::exchange(cluster.accesses, {});
+    launch.accesses.insert(launch.accesses.end(), own.begin(), own.end());
   }
-  const auto key = [](const GlobalAccess& x) {
-    return std::tuple(x.begin, x.end, x.vantage->cluster->index, x.done.agent, x.done.time, x.use,
-                      x.vantage);
-  };
-  std::ranges::sort(all, {}, key);
-  all.erase(std::ranges::unique(all, {}, key).begin(), all.end());
+  std::ranges::stable_sort(launch.accesses, {}, &GlobalAccess::begin);
 }
 
 /// A kernel that makes no signals is either over or not, so its blocks no longer matter. Its reads
@@ -189,6 +195,13 @@ void summarize(Launch& launch) {
 
 }  // namespace
 
+void fail_race(const ir::Kernel& kernel, std::span<const Memory> arguments,
+               const GlobalAccess& later, const GlobalAccess& earlier) {
+  fail_at(kernel, arguments, later, std::max(later.begin, earlier.begin),
+          fmt::format("with the {} by {}, which nothing orders before this", noun_for(earlier),
+                      mention(earlier)));
+}
+
 Launch& Overlap::begin(const Code& code, std::span<const Memory> arguments, int64_t clusters) {
   if (!code.starts_early) {
     launches_.clear();
@@ -211,7 +224,7 @@ void Overlap::end() {
   if (launch.clusters.empty()) return launches_.pop_back();
   gather(launch);
   Ordering ordering;
-  check_within(launch, ordering);
+  check_between_clusters(launch, ordering);
   for (const GlobalAccess& access : launch.accesses) {
     if (access.vantage->clock.knows(kPreviousKernelDone)) continue;
     for (size_t past = 0; past + 1 < launches_.size(); ++past)
@@ -241,8 +254,8 @@ void Overlap::end() {
 // Counters and acquisitions may still point into a launch that signals.
 void Overlap::forget_earlier() {
   for (size_t past = 0; past + 1 < launches_.size(); ++past) {
-    launches_[past].accesses = {};
-    launches_[past].reaches = {};
+    launches_[past].accesses = std::vector<GlobalAccess>();
+    launches_[past].reaches = std::vector<const std::byte*>();
   }
   while (launches_.size() > 1 && !launches_.front().code->signals) launches_.pop_front();
 }

@@ -13,6 +13,9 @@ namespace quark::sim {
 /// The memory that one parameter may touch. The parameter points to its start.
 using Memory = std::span<std::byte>;
 
+[[noreturn]] void fail_race(const ir::Kernel& kernel, std::span<const Memory> arguments,
+                            const GlobalAccess& later, const GlobalAccess& earlier);
+
 /// Follows a chain of launches, each of which may start before the one ahead has finished.
 class Overlap {
  public:

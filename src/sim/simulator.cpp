@@ -35,6 +35,7 @@ void Program::run(std::span<const Memory> arguments, ir::Numbers numbers, Overla
                     {static_cast<int>(first % blocks[0]), static_cast<int>(row % blocks[1]),
                      static_cast<int>(row / blocks[1])});
     run_to_completion(cluster);
+    cluster.log.by_line.clear();
   };
   // With counters, as on a GPU that has room for only one cluster.
   if (code_->signals || code_->awaits) {

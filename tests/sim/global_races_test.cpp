@@ -67,7 +67,7 @@ TEST(GlobalRaces, BetweenWarps) {
     return alone(kOneBlock, [=] {
       put(thread_index());
       if (right) sync_block();
-      get(thread_index() ^ 32);
+      if_then(thread_index() >= 32, [] { get(thread_index() - 32); });
     });
   }));
   EXPECT_TRUE(catches("with the read by op 'load'", [](bool right) {
@@ -92,6 +92,7 @@ TEST(GlobalRaces, WithACopyInFlight) {
   EXPECT_TRUE(catches("with the read by op 'copy_async'", [](bool right) {
     return alone(kOneBlock, [=] {
       const I32 own = 4 * thread_index();
+      put(own);
       copy_async(shared_buffer(DType::kI32, 256) + own, shared_data() + own);
       issue(OpCode::kCopyCommit);
       if (!right) put(own);
@@ -99,6 +100,27 @@ TEST(GlobalRaces, WithACopyInFlight) {
       if (right) put(own);
     });
   }));
+}
+
+// These would take minutes if the cost grew much faster than the work.
+TEST(GlobalRaces, LongLoopsAndLongQueuesStayCheap) {
+  const Body add_one = [] {
+    const Pointer own = out() + 2 * thread_index();
+    store_values(own, {(load_int(own) + 1).ir()});
+  };
+  const Body loop = [&] {
+    for_range(0, 20'000, [&](I32) {
+      add_one();
+      sync_block();
+    });
+  };
+  EXPECT_EQ(simulate(kOneBlock, loop, 1), Ints{20'000});
+  const Body turnstile = [&] {
+    await(out() + 1, block_index());
+    if_then(thread_index() == 0, add_one);
+    signal(out() + 1, thread_index() == 0);
+  };
+  EXPECT_EQ(simulate({.blocks = {600, 1, 1}}, turnstile, 2), (Ints{600, 600}));
 }
 
 TEST(Counters, OrderOnlyWhatWasReleasedAndAcquired) {
