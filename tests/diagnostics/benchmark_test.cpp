@@ -16,8 +16,10 @@ using namespace engine;
 using test::Place;
 
 ModelPointer tiny_model(const Place& place) {
-  return load_synthetic_model(io::read_config(test::golden_case("tiny") / "config.yaml"), 1,
-                              place.options(), test::kNarrowAutoencoder);
+  io::Config config = io::read_config(test::golden_case("tiny") / "config.yaml");
+  config.n_layers = 2;
+  config.scheduler_sigmas = {1, 0.5, 0};
+  return load_synthetic_model(config, 1, place.options(), test::kNarrowAutoencoder);
 }
 
 TEST(Benchmark, TimesAStepAndItsParts) {

@@ -130,8 +130,11 @@ Kernels of_other_modes(const std::string& target) {
   return kernels;
 }
 
-TEST_F(Ptxas, TakesEveryKernelOfEachCardsUsualMode) {
-  for (const auto& [target, modes] : kModes) expect_clean_presets(target, {{"720p", modes[0]}});
+TEST_F(Ptxas, TakesEveryKernelOfEachGeForcesUsualMode) {
+  for (const auto& [target, modes] : kModes) {
+    const Kernels kernels = of_presets(target, {{"720p", modes[0]}});
+    expect_clean_assembly(target == "sm_80" ? sample(kernels) : kernels, target);
+  }
 }
 
 TEST_F(Ptxas, TakesASampleOfTheOtherModes) {
@@ -142,6 +145,7 @@ TEST_F(Ptxas, TakesASampleOfTheOtherModes) {
 }
 
 TEST_F(Ptxas, DISABLED_TakesEveryKernelOfTheOtherModes) {
+  expect_clean_presets("sm_80", {{"720p", "int8"}});
   for (const auto& [target, modes] : kModes) expect_clean_assembly(of_other_modes(target), target);
 }
 

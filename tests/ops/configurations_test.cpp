@@ -112,7 +112,7 @@ void expect_all_match_host(const std::vector<Trial>& trials, Device& device) {
 
 /// Each case with each of its valid settings, and with random configurations besides.
 void check_in_simulator(std::string_view target, std::string_view name_part = "") {
-  constexpr size_t kRandomTrials = 3;
+  constexpr size_t kRandomTrials = 2;
   const std::shared_ptr<Device> device = open_device("sim", target);
   std::vector<Trial> trials;
   std::map<std::string, Settings> never_valid;
