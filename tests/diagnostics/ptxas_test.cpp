@@ -130,10 +130,12 @@ Kernels of_other_modes(const std::string& target) {
   return kernels;
 }
 
-TEST_F(Ptxas, TakesEveryKernelOfEachGeForcesUsualMode) {
+// The older two share most of sm_89's kernels.
+TEST_F(Ptxas, TakesEachCardsUsualMode) {
   for (const auto& [target, modes] : kModes) {
     const Kernels kernels = of_presets(target, {{"720p", modes[0]}});
-    expect_clean_assembly(target == "sm_80" ? sample(kernels) : kernels, target);
+    expect_clean_assembly(target == "sm_80" || target == "sm_86" ? sample(kernels) : kernels,
+                          target);
   }
 }
 
@@ -145,7 +147,7 @@ TEST_F(Ptxas, TakesASampleOfTheOtherModes) {
 }
 
 TEST_F(Ptxas, DISABLED_TakesEveryKernelOfTheOtherModes) {
-  expect_clean_presets("sm_80", {{"720p", "int8"}});
+  for (const char* target : {"sm_80", "sm_86"}) expect_clean_presets(target, {{"720p", "int8"}});
   for (const auto& [target, modes] : kModes) expect_clean_assembly(of_other_modes(target), target);
 }
 

@@ -66,6 +66,7 @@ TEST(AutoQuant, RaisesOnlyTheLayersThatItMust) {
 TEST(PrecisionTrial, FindsTheLayerThatLosesAndRaisingItHelps) {
   io::Config config = io::read_config(test::golden_case("tiny") / "config.yaml");
   config.n_layers = 3;
+  config.width = 4;
   config.scheduler_sigmas = {1, 0};
   const ModelLoader load = [&](const std::string& quant) {
     return load_synthetic_model(config, 1, {.device = "sim", .target = "sm_89", .quant = quant},
