@@ -27,6 +27,11 @@ int32_t value_of(const Parameter& number, Numbers numbers) {
   return static_cast<int32_t>(value);
 }
 
+int columns_of(const Op& wgmma) {
+  const bool has_pairs = !wgmma.results.empty() && wgmma.results[0].type == Type::kF16x2;
+  return static_cast<int>(wgmma.results.size()) * (has_pairs ? 4 : 2);
+}
+
 Values accumulators(const Op& wgmma) {
   const int inputs = wgmma.code == OpCode::kWgmmaShared ? 2 : 5;
   return {wgmma.operands.begin() + inputs, wgmma.operands.end()};

@@ -99,6 +99,8 @@ int32_t value_of(const Parameter& number, Numbers numbers);
 
 /// The operands of a wgmma op that it adds to. There may be none.
 Values accumulators(const Op& wgmma);
+/// Its N.
+int columns_of(const Op& wgmma);
 
 /// "kernel 'gemm', op 'load' (src/ops/gemm/epilogue.cpp:12)", to begin an error message with.
 std::string describe(const Kernel& kernel, const Op& op);

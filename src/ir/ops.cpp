@@ -40,6 +40,7 @@ constexpr std::array<OpInfo, kOpCodeCount> kOps = {{
     {kMax,           "max",            "T T -> T", kNumbers},
     {kMulHigh,       "mul_high",       "T T -> T", set_of(Type::kU32)},
     {kFma,           "fma",            "f32 f32 f32 -> f32"},
+    {kAddPairs,      "add_pairs",      "T T -> T", kPairs},
     {kMulPairs,      "mul_pairs",      "T T -> T", kPairs},
     {kAnd,           "and",            "T T -> T", kBits},
     {kOr,            "or",             "T T -> T", kBits},

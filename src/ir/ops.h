@@ -32,7 +32,9 @@ enum class OpCode : uint8_t {
   kMax,
   kMulHigh,  // The upper half of the 64-bit product.
   kFma,
-  kMulPairs,  // Of halves, rounded as kConvert does. It keeps subnormals.
+  // These two are of halves, rounded as kConvert does. They keep subnormals.
+  kAddPairs,
+  kMulPairs,
   kAnd,
   kOr,
   kXor,
@@ -142,6 +144,7 @@ enum class OpCode : uint8_t {
   // retires the op, only further wgmma ops may touch the registers of `a`, `c` and `d`.
   //
   // With fp8, each product and `c` is cut off 13 bits below the largest of them, and so is the sum.
+  // Its sums may instead be f16x2, and N is then four times the number of results.
   kWgmmaShared,     // a, b, c... -> d... [element, transposed, extension]
   kWgmmaRegisters,  // b, a x4, c... -> d... [element, transposed, extension]
   kWgmmaFence,      // Must stand between other ops' writes of registers and a wgmma that uses them.

@@ -300,7 +300,7 @@ class Verifier {
   }
 
   void check_wgmma(const Op& op) const {
-    const size_t columns = 2 * op.results.size();
+    const int columns = columns_of(op);
     expect(columns >= 8 && columns <= 256 && columns % 8 == 0, &op,
            "N is a multiple of 8 up to 256, got {}", columns);
     const auto element = static_cast<Type>(op.attributes[0]);
@@ -320,7 +320,8 @@ class Verifier {
     const size_t added = accumulators(op).size();
     expect(added == 0 || added == op.results.size(), &op, "has {} accumulators for {} results",
            added, op.results.size());
-    const Type sum = is_integer ? Type::kI32 : Type::kF32;
+    const bool has_pairs = is_fp8(element) && op.results[0].type == Type::kF16x2;
+    const Type sum = is_integer ? Type::kI32 : has_pairs ? Type::kF16x2 : Type::kF32;
     expect(types_of(op.results) == Types(op.results.size(), sum) &&
                types_of(accumulators(op)) == Types(added, sum),
            &op, "the sums of {} are {}", name_of(element), name_of(sum));

@@ -66,6 +66,10 @@ std::vector<F32> unpack(ir::Value packed, Location where) {
   return std::vector<F32>(numbers.begin(), numbers.end());
 }
 
+ir::Value add_pairs(ir::Value a, ir::Value b, Location where) {
+  return emit(ir::OpCode::kAddPairs, {a, b}, {a.type}, {}, where)[0];
+}
+
 ir::Value multiply_pairs(ir::Value a, ir::Value b, Location where) {
   return emit(ir::OpCode::kMulPairs, {a, b}, {a.type}, {}, where)[0];
 }

@@ -21,6 +21,7 @@ ir::Type element_type(DType dtype);
 ir::Type packed_type(DType narrow);
 ir::Value pack(const std::vector<F32>& numbers, DType narrow, Location where = Location::current());
 std::vector<F32> unpack(ir::Value packed, Location where = Location::current());
+ir::Value add_pairs(ir::Value a, ir::Value b, Location where = Location::current());
 ir::Value multiply_pairs(ir::Value a, ir::Value b, Location where = Location::current());
 /// The same 32 bits as another type.
 ir::Value reinterpret(ir::Value word, ir::Type type, Location where = Location::current());

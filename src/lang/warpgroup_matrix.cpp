@@ -14,6 +14,7 @@ struct Instruction {
   const SharedTile& b;
   bool transposed;
   std::function<ir::Values(int k)> operands_at;
+  bool sums_in_f16 = false;
 };
 
 /// As many instructions as `depth` takes, as one group. Without `sums` the first overwrites.
@@ -22,15 +23,17 @@ ir::Values emit_group(const Instruction& instruction, int depth, const TileCoord
   const SharedTile& b = instruction.b;
   const auto element = static_cast<int64_t>(element_type(b.base.dtype));
   const bool is_extended = instruction.transposed && coord.columns > b.columns;
+  const std::vector<ir::Type> types =
+      instruction.sums_in_f16
+          ? std::vector(coord.columns / 4, ir::Type::kF16x2)
+          : std::vector(coord.columns / 2, b.base.dtype == DType::kI8 ? I32::kType : F32::kType);
   emit(OpCode::kWgmmaFence, {}, {}, {}, where);
   for (int k = 0; k < depth; k += kDepthBytes / size_of(b.base.dtype)) {
     ir::Values operands = instruction.operands_at(k);
     operands.insert(operands.end(), sums.begin(), sums.end());
     const int to_spare_rows = b.bytes() / b.rows * (b.rows - k);
-    sums =
-        emit(instruction.code, std::move(operands),
-             std::vector(coord.columns / 2, b.base.dtype == DType::kI8 ? I32::kType : F32::kType),
-             {element, instruction.transposed ? 1 : 0, is_extended ? to_spare_rows : 0}, where);
+    sums = emit(instruction.code, std::move(operands), types,
+                {element, instruction.transposed ? 1 : 0, is_extended ? to_spare_rows : 0}, where);
   }
   emit(OpCode::kWgmmaCommit, {}, {}, {}, where);
   return sums;
@@ -76,6 +79,16 @@ void start_multiply_add(IntegerTile& sum, const PackedTile& a, const SharedTile&
 IntegerTile start_integer_multiply(const TileCoord& coord, const PackedTile& a, const SharedTile& b,
                                    Location where) {
   return {coord, emit_group(from_registers(a, b, false), a.columns(), coord, {}, where)};
+}
+
+PackedTile start_f16_multiply(const TileCoord& coord, const PackedTile& a, const SharedTile& b,
+                              Location where) {
+  Instruction instruction = from_registers(a, b, false);
+  instruction.sums_in_f16 = true;
+  const ir::Values pairs = emit_group(instruction, a.columns(), coord, {}, where);
+  PackedTile product(coord.rows, coord.columns);
+  for (int i = 0; i < std::ssize(pairs); ++i) product.fragment(i % 2, i / 2) = pairs[i];
+  return product;
 }
 
 Tile start_multiply(const TileCoord& coord, const SharedTile& a, const SharedTile& b,

@@ -28,6 +28,9 @@ Tile start_multiply(const TileCoord& coord, const PackedTile& a, const SharedTil
                     Location where = Location::current());
 Tile start_multiply(const TileCoord& coord, const SharedTile& a, const SharedTile& b,
                     Location where = Location::current());
+/// Of fp8, with sums of f16.
+PackedTile start_f16_multiply(const TileCoord& coord, const PackedTile& a, const SharedTile& b,
+                              Location where = Location::current());
 /// sum += a b
 void start_multiply_add_untransposed(Tile& sum, const PackedTile& a, const SharedTile& b,
                                      Location where = Location::current());

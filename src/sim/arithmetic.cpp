@@ -1,5 +1,6 @@
 // Ops that only compute registers from registers.
 #include <bit>
+#include <functional>
 #include <type_traits>
 #include <utility>
 
@@ -208,9 +209,12 @@ Handler arithmetic_handler(const ir::Op& op) {
     case OpCode::kMax: return by_type<maximum<float>, maximum<int32_t>, maximum<uint32_t>>(type);
     case OpCode::kMulHigh: return lanewise<multiply_high>();
     case OpCode::kFma: return lanewise<fused_multiply_add>();
+    case OpCode::kAddPairs:
+      return type == Type::kF16x2 ? lanewise<pairwise<std::plus<>, widen_f16, to_f16>>()
+                                  : lanewise<pairwise<std::plus<>, from_bf16, to_bf16>>();
     case OpCode::kMulPairs:
-      return type == Type::kF16x2 ? lanewise<multiply_pairs<widen_f16, to_f16>>()
-                                  : lanewise<multiply_pairs<from_bf16, to_bf16>>();
+      return type == Type::kF16x2 ? lanewise<pairwise<std::multiplies<>, widen_f16, to_f16>>()
+                                  : lanewise<pairwise<std::multiplies<>, from_bf16, to_bf16>>();
     case OpCode::kAnd: return lanewise<scalar::bit_and>();
     case OpCode::kOr: return lanewise<scalar::bit_or>();
     case OpCode::kXor: return lanewise<scalar::bit_xor>();

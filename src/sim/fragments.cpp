@@ -100,6 +100,24 @@ void add_integer_product(const LeftFragments& left, const RightFragments& right,
 
 }  // namespace
 
+void add_to_halves(const std::array<Words*, 2>& pairs,
+                   const std::function<void(const Sums&)>& add) {
+  std::array<Words, 4> wide;
+  for (int i = 0; i < 4; ++i) {
+    for (int lane = 0; lane < kWarpSize; ++lane) {
+      const auto half = static_cast<uint16_t>((*pairs[i / 2])[lane] >> (i % 2 * 16));
+      wide[i][lane] = std::bit_cast<uint32_t>(scalar::widen_f16(half));
+    }
+  }
+  add({wide.data(), &wide[1], &wide[2], &wide[3]});
+  for (int i = 0; i < 2; ++i) {
+    for (int lane = 0; lane < kWarpSize; ++lane) {
+      (*pairs[i])[lane] = scalar::pack<to_f16>(std::bit_cast<float>(wide[2 * i][lane]),
+                                               std::bit_cast<float>(wide[2 * i + 1][lane]));
+    }
+  }
+}
+
 void transpose(Words& fragment) {
   // Interleaving the upper rows with the lower ones rotates an element's 6-bit index by one.
   using Values = std::array<uint16_t, kFragmentRows * kFragmentRows>;

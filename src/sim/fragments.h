@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cstring>
+#include <functional>
 
 #include "sim/lanes.h"
 
@@ -32,6 +33,9 @@ using LeftFragments = std::array<const Words*, 4>;
 using RightFragments = std::array<const Words*, 2>;
 /// The 16 x 8 sums. Lane 4 r + p of register i is row r + 8 (i / 2), column 2 p + i % 2.
 using Sums = std::array<Words*, 4>;
+
+/// Has `add` work on sums of f16, in two registers. It does so in f32, and they are rounded once.
+void add_to_halves(const std::array<Words*, 2>& pairs, const std::function<void(const Sums&)>& add);
 
 class LeftOperand {
  public:

@@ -54,25 +54,15 @@ void mma(Warp& warp, const Instruction& instruction) {
   }
 }
 
-/// An instruction's own products are added up in f32, and rounded once.
 void mma_into_halves(Warp& warp, const Instruction& instruction) {
   warp.require_all_lanes();
-  std::array<Words, 4> wide;
-  for (int i = 0; i < 4; ++i) {
-    const Words& pairs = warp.words[instruction.operands[kFirstSum + i / 2]];
-    for (int lane = 0; lane < kWarpSize; ++lane) {
-      const auto half = static_cast<uint16_t>(pairs[lane] >> (i % 2 * 16));
-      wide[i][lane] = std::bit_cast<uint32_t>(scalar::widen_f16(half));
-    }
-  }
-  LeftOperand(left_of(warp, instruction), /*is_f16=*/true)
-      .multiply_add(right_of(warp, instruction), {wide.data(), &wide[1], &wide[2], &wide[3]});
-  for (int i = 0; i < 2; ++i) {
-    for (int lane = 0; lane < kWarpSize; ++lane) {
-      warp.words[instruction.results[i]][lane] = scalar::pack<to_f16>(
-          std::bit_cast<float>(wide[2 * i][lane]), std::bit_cast<float>(wide[2 * i + 1][lane]));
-    }
-  }
+  std::array pairs = {warp.words[instruction.operands[kFirstSum]],
+                      warp.words[instruction.operands[kFirstSum + 1]]};
+  add_to_halves({pairs.data(), &pairs[1]}, [&](const Sums& sums) {
+    LeftOperand(left_of(warp, instruction), /*is_f16=*/true)
+        .multiply_add(right_of(warp, instruction), sums);
+  });
+  for (const int i : {0, 1}) warp.words[instruction.results[i]] = pairs[i];
 }
 
 void scaled_mma(Warp& warp, const Instruction& instruction) {

@@ -100,12 +100,13 @@ uint32_t pack_bytes(float a, float b, float c, float d) {
   return std::bit_cast<uint32_t>(std::array{kNarrow(a), kNarrow(b), kNarrow(c), kNarrow(d)});
 }
 
-template <auto kWiden, auto kNarrow>
-uint32_t multiply_pairs(uint32_t a, uint32_t b) {
-  const auto half = [](uint32_t word, int shift) {
-    return kWiden(static_cast<uint16_t>(word >> shift));
+template <class Operation, auto kWiden, auto kNarrow>
+uint32_t pairwise(uint32_t a, uint32_t b) {
+  const auto half = [&](int shift) {
+    return Operation()(kWiden(static_cast<uint16_t>(a >> shift)),
+                       kWiden(static_cast<uint16_t>(b >> shift)));
   };
-  return pack<kNarrow>(half(a, 0) * half(b, 0), half(a, 16) * half(b, 16));
+  return pack<kNarrow>(half(0), half(16));
 }
 
 inline uint8_t to_i8(float x) { return static_cast<uint8_t>(to_integer<int8_t>(x)); }

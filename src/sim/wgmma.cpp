@@ -97,11 +97,14 @@ void multiply_add(Warp& warp, const Instruction& instruction, const SharedAccess
                   const Left& a) {
   constexpr int kTilesInRow = kSwizzleRowBytes / kSwizzleChunkBytes;
   const auto& [element, transposed, extension] = instruction.op->attributes;
-  const int tiles = static_cast<int>(instruction.results.size()) / 4;
+  const int tiles = columns_of(*instruction.op) / 8;
+  const int registers = static_cast<int>(instruction.results.size()) / tiles;
   const Slot slot = instruction.operands[instruction.op->code == OpCode::kWgmmaShared ? 1 : 0];
   const auto add = [&](int tile, const std::array<Words, 2>& b) {
-    const auto sum = [&](int i) { return &warp.words[instruction.results[4 * tile + i]]; };
-    a.multiply_add({&b[0], &b[1]}, {sum(0), sum(1), sum(2), sum(3)});
+    const auto sum = [&](int i) { return &warp.words[instruction.results[registers * tile + i]]; };
+    const auto add_to = [&](const Sums& sums) { a.multiply_add({&b[0], &b[1]}, sums); };
+    registers == 2 ? add_to_halves({sum(0), sum(1)}, add_to)
+                   : add_to({sum(0), sum(1), sum(2), sum(3)});
   };
   std::array<Words, 2> right;
   if (transposed == 0) {

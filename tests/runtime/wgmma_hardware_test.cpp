@@ -1,3 +1,4 @@
+#include "lang/warpgroup_matrix.h"
 #include "runtime/hardware.h"
 
 namespace quark::test {
@@ -111,6 +112,28 @@ TEST_P(WarpgroupHardware, Fp8WgmmaKeepsFourteenBits) {
   constexpr uint32_t kOnes = 0x38383838;
   EXPECT_EQ(multiply_uniform(Type::kE4m3x4, kOnes, 1, 8192), Floats(512, 8192 + 32));
   EXPECT_EQ(multiply_uniform(Type::kE4m3x4, kOnes, 1, 16384), Floats(512, 16384));
+}
+
+TEST_P(WarpgroupHardware, Fp8WgmmaSumsInHalves) {
+  constexpr uint32_t kOnes = 0x38383838;
+  const Argument out = output(DType::kF32, 64 * 8);
+  launch({.threads = 128}, [&] {
+    const SharedTile right = SharedTile::allocate(DType::kE4m3, 8, 128, 1);
+    store_floats(right.base + thread_index() * 8,
+                 std::vector(8, convert<F32>(thread_index() / 16 + 1)));
+    issue(OpCode::kProxyFence);
+    sync_block();
+    PackedTile left(16, 64, 1);
+    for (int i = 0; i < 8; ++i)
+      left.fragment(i % 2, i / 2) = reinterpret(U32(kOnes).ir(), Type::kE4m3x4);
+    PackedTile sums = start_f16_multiply({0, 0, 16, 8}, left, right);
+    wait_for_wgmmas(0);
+    for (const int row : {0, 1})
+      sums.fragment(row, 0) = add_pairs(sums.fragment(row, 0), pack({0.5, 0.5}, DType::kF16));
+    store_sums(out.output(), values_of(unpack(sums, {0, 0, 16, 8}).registers()));
+  });
+  EXPECT_EQ(read(out),
+            tabulate(64 * 8, [](int i) { return 64.0F * static_cast<float>(i % 8 + 1) + 0.5F; }));
 }
 
 // Columns from 64 on come from ordinary stores, after a gap.

@@ -91,9 +91,11 @@ bool lower_conversion(Writer& out, const ir::Op& op) {
       for (size_t i = 0; i < op.results.size(); ++i)
         out.define(op.results[i], "{}", unpacked(out, from, i));
       break;
+    case OpCode::kAddPairs:
     case OpCode::kMulPairs:
       for (const size_t i : {0, 1})
-        numbers.push_back(unpacked(out, from, i) + " * " + unpacked(out, op.operands[1], i));
+        numbers.push_back(unpacked(out, from, i) + (op.code == OpCode::kAddPairs ? " + " : " * ") +
+                          unpacked(out, op.operands[1], i));
       define_packed(out, to, numbers);
       break;
     default: return false;

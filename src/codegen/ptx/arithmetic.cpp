@@ -99,12 +99,18 @@ bool lower_arithmetic(Writer& out, const ir::Op& op) {
       out.line("mov.u32 {}, %ctaid.{}", result(), "xyz"[op.attributes[0]]);
       break;
     case OpCode::kClusterRank: out.line("mov.u32 {}, %cluster_ctarank", result()); break;
+    case OpCode::kAddPairs:
     case OpCode::kMulPairs: {
-      // bf16 has no `mul` before sm_90. Adding -0 changes nothing.
-      const std::string zeros = out.temporary(Type::kU32);
-      out.line("mov.b32 {}, 0x80008000", zeros);
-      out.line("fma.rn.{} {}, {}, {}, {}", arithmetic_suffix(op.results[0].type), result(),
-               out.source_register(op.operands[0]), out.source_register(op.operands[1]), zeros);
+      // bf16 has only `fma` before sm_90. Multiplying by 1 changes nothing, nor does adding -0.
+      const Type type = op.results[0].type;
+      const bool adds = op.code == OpCode::kAddPairs;
+      const std::string neutral = out.temporary(Type::kU32);
+      const std::string second = out.source_register(op.operands[1]);
+      const std::string_view ones = type == Type::kF16x2 ? "0x3C003C00" : "0x3F803F80";
+      out.line("mov.b32 {}, {}", neutral, adds ? ones : "0x80008000");
+      out.line("fma.rn.{} {}, {}, {}, {}", arithmetic_suffix(type), result(),
+               out.source_register(op.operands[0]), adds ? neutral : second,
+               adds ? second : neutral);
       break;
     }
     case OpCode::kSelect:

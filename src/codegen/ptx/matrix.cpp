@@ -29,16 +29,16 @@ void lower_wgmma(Writer& out, const ir::Op& op) {
   const auto element = static_cast<Type>(op.attributes[0]);
   if (element == Type::kI8) {
     return out.line("wgmma.mma_async.sync.aligned.m64n{}k32.s32.s8.s8 {}, {}, {}, {}",
-                    2 * op.results.size(), out.destinations(op.results), left, right,
+                    columns_of(op), out.destinations(op.results), left, right,
                     sums.empty() ? 0 : 1);
   }
   const bool left_is_e5m2 = from_registers && op.operands[1].type == Type::kE5m2x4;
   const std::string transpositions =
       is_fp8(element) ? "" : fmt::format("{}, {}", from_registers ? "" : ", 0", op.attributes[1]);
-  out.line("wgmma.mma_async.sync.aligned.m64n{}k{}.f32.{}.{} {}, {}, {}, {}, 1, 1{}",
-           2 * op.results.size(), 32 / size_of(element), left_is_e5m2 ? "e5m2" : name_of(element),
-           name_of(element), out.destinations(op.results), left, right, sums.empty() ? 0 : 1,
-           transpositions);
+  out.line("wgmma.mma_async.sync.aligned.m64n{}k{}.{}.{}.{} {}, {}, {}, {}, 1, 1{}", columns_of(op),
+           32 / size_of(element), op.results[0].type == Type::kF32 ? "f32" : "f16",
+           left_is_e5m2 ? "e5m2" : name_of(element), name_of(element), out.destinations(op.results),
+           left, right, sums.empty() ? 0 : 1, transpositions);
 }
 
 /// "bf16" for a register of bf16x2.

@@ -7,9 +7,6 @@
 namespace quark::kernels {
 namespace {
 
-constexpr float kStepsPerOctave = 4;
-constexpr int kE5m2One = 0x3C;
-
 Tile by_row(const TileCoord& coord, const Elements& values) {
   return {coord, [&](int row, int) { return Tile::Neighbours{values[row], values[row]}; }};
 }
@@ -39,16 +36,6 @@ Tile Softmax::unmasked(const Scores& scores) const {
   if (problem_.fp8()) return scores(scale * kStepsPerOctave, kStepsToE5m2);
   return map(scores(scale, problem_.values == DType::kF16 ? kHalfShift : 0),
              [](F32 x) { return exp2(x); });
-}
-
-Tile Softmax::unmasked(const IntegerTile& scores) const {
-  constexpr int kStep = 1 << 24;
-  const I32 factor =
-      convert<I32>(block_.operands().log2_scale *
-                   (kStepsPerOctave * kStep * static_cast<float>(problem_.scale_sign)));
-  return map(scores, [&](I32 score) {
-    return bitcast<F32>(score * factor + (kE5m2One * kStep + kStep / 2));
-  });
 }
 
 Tile Softmax::probabilities(const Tile& scores) { return probabilities(scores_of(scores)); }

@@ -167,34 +167,34 @@ class Fp8Tiles final : public WgmmaTiles {
     queries_ = load_packed(block_.queries(), {row_, 0, kRowsPerWarp, kHeadSize});
   }
 
+  // A fragment of these has two words: the probabilities of a lane's two even keys, and of its two
+  // odd keys, in the halves of each. Other instructions overlap MMAs poorly, so each one counts.
   Probabilities start_scores(I32 tile, I32 stage) const override {
     const TileCoord coord{row_, block_.first_key_of(tile), kRowsPerWarp, kRows};
-    const auto start_half = [&](int parity) -> Probabilities {
-      const SharedTile keys = keys_.stage(stage).from_column(parity * kHeadSize);
-      if (has_integers()) {
-        return [scores = start_integer_multiply(coord, queries_, keys)](Softmax& softmax) {
-          return softmax.unmasked(scores);
-        };
-      }
-      return [scores = start_multiply(coord, queries_, keys)](Softmax& softmax) {
-        return softmax.unmasked(Softmax::scores_of(scores));
-      };
-    };
-    const Probabilities even = start_half(0);
-    return [this, even, odd = start_half(1)](Softmax& softmax) {
-      const Tile first = even(softmax);
-      return masked(join_columns(first, odd(softmax)));
+    const Pairs even = start_pairs(coord, keys_.stage(stage));
+    const Pairs odd = start_pairs(coord, keys_.stage(stage).from_column(kHeadSize));
+    return [=](Softmax& softmax) {
+      const PackedTile first = even(softmax);
+      const PackedTile second = odd(softmax);
+      return Tile(coord, [&](int row, int column) {
+        return Tile::Neighbours{F32(reinterpret(first.fragment(row, column), F32::kType)),
+                                F32(reinterpret(second.fragment(row, column), F32::kType))};
+      });
     };
   }
 
-  PackedTile pack(const Tile& probabilities) const override {
+  PackedTile pack(const Tile& pairs) const override {
     PackedTile packed(kRowsPerWarp, 2 * kRows, /*element_bytes=*/1);
-    for (int column = 0; column < kPairFragments; ++column) {
-      for (int row = 0; row < probabilities.coord().row_fragments(); ++row) {
-        const Tile::Neighbours& even = probabilities.fragment(row, column);
-        const Tile::Neighbours& odd = probabilities.fragment(row, column + kPairFragments);
+    for (int column = 0; column < kRows / kFragmentSize; ++column) {
+      const Bool exists = pairs.coord().column + column * 2 * kFragmentSize < block_.length();
+      for (int row = 0; row < pairs.coord().row_fragments(); ++row) {
+        const auto [even, odd] = pairs.fragment(row, column);
+        U32 bytes =
+            pick_bytes(bitcast<U32>(even), bitcast<U32>(odd), has_integers() ? 0x7351 : 0x6240);
+        // That adds 64 to each, which keeps it positive.
+        if (has_integers()) bytes = (bytes & 0x7F7F7F7F) ^ 0x40404040;
         packed.fragment(row, column) =
-            pack_e5m2({even[0], odd[0], even[1], odd[1]}, has_integers() ? 3 : 0);
+            reinterpret(select(exists, bytes, 0).ir(), ir::Type::kE5m2x4);
       }
     }
     return packed;
@@ -208,19 +208,48 @@ class Fp8Tiles final : public WgmmaTiles {
   Tile add(const Tile& sum, const Tile& started) const override { return sum + started; }
 
  private:
+  using Pairs = std::function<PackedTile(Softmax&)>;
+
   static constexpr int kHeadSize = 64;
   static constexpr int kRows = 64;  // Of pairs of keys, and of the values' channels.
-  static constexpr int kPairFragments = kRows / kFragmentSize;
 
   bool has_integers() const { return keys_.base.dtype == DType::kI8; }
 
-  Tile masked(const Tile& all) const {
-    return {all.coord(), [&](int row, int column) {
-              const Bool exists =
-                  all.coord().column + column % kPairFragments * 16 < block_.length();
-              const auto [low, high] = all.fragment(row, column);
-              return Tile::Neighbours{select(exists, low, 0), select(exists, high, 0)};
-            }};
+  /// Each half has a probability in its lower byte, or for i8 in its upper, and there unbiased.
+  Pairs start_pairs(const TileCoord& coord, const SharedTile& keys) const {
+    const auto by_fragment = [=](const std::function<ir::Value(int row, int column)>& word_at) {
+      PackedTile words(coord.rows, coord.columns);
+      for (int column = 0; column < coord.column_fragments(); ++column) {
+        for (int row = 0; row < coord.row_fragments(); ++row)
+          words.fragment(row, column) = word_at(row, column);
+      }
+      return words;
+    };
+    const auto join = [=](const Tile& halves, const std::function<U32(U32, U32)>& both) {
+      return by_fragment([&](int row, int column) {
+        const auto [low, high] = halves.fragment(row, column);
+        return both(bitcast<U32>(low), bitcast<U32>(high)).ir();
+      });
+    };
+    if (has_integers()) {
+      return [=, scores = start_integer_multiply(coord, queries_, keys)](Softmax&) {
+        return join(map(scores, [](I32 x) { return bitcast<F32>(x); }),
+                    [](U32 low, U32 high) { return high * 0x10000 + low; });
+      };
+    }
+    if (!block_.plan().problem.has_scores_in_octaves) {
+      return [=, scores = start_multiply(coord, queries_, keys)](Softmax& softmax) {
+        return join(softmax.unmasked(Softmax::scores_of(scores)),
+                    [](U32 low, U32 high) { return pick_bytes(low, high, 0x5410); });
+      };
+    }
+    return [=, scores = start_f16_multiply(coord, queries_, keys)](Softmax&) {
+      // From 256 on, an f16 counts quarters.
+      constexpr float kRounding = (1024.0F + kE5m2One) / kStepsPerOctave;
+      const ir::Value bias = lang::pack({kRounding, kRounding}, DType::kF16);
+      return by_fragment(
+          [&](int row, int column) { return add_pairs(scores.fragment(row, column), bias); });
+    };
   }
 
   const Block& block_;

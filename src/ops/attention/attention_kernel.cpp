@@ -44,6 +44,7 @@ AttentionProblem problem_of(const Attention& op) {
                                         (!problem.has_window || problem.tokens >= capacity));
   problem.is_bounded = op.is_bounded;
   problem.scale_sign = scale > 0 ? 1 : scale < 0 ? -1 : 0;
+  problem.has_scores_in_octaves = op.is_bounded && scale == std::numbers::ln2_v<float>;
   problem.keys = op.keys.dtype();
   problem.values = op.values.dtype();
   problem.fresh_pages = op.fresh_pages;

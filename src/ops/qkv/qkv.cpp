@@ -14,7 +14,8 @@ class Heads {
  public:
   Heads(const Arguments& arguments, const GemmPlan& plan)
       : arguments_(arguments),
-        has_early_scales_(arguments["value_scales"] && plan.mma == MmaKind::kWgmma),
+        has_early_scales_(arguments["value_scales"] &&
+                          (plan.mma == MmaKind::kWgmma || plan.problem.requantizes)),
         rows_(arguments["a"].extent(0)),
         key_heads_(arguments["keys"].extent(1)),
         tokens_(arguments["keys"].extent(2)),
