@@ -56,6 +56,23 @@ U32 pack_with_row_below(const Tile& tile, int row, int column, DType byte) {
   return pack_bits({upper[0], upper[1], lower[0], lower[1]}, byte);
 }
 
+/// Visits where this lane has its numbers of two neighbouring fragments, the first at `column`.
+void for_swizzled_pairs(
+    const Matrix& matrix, const TileCoord& coord,
+    const std::function<void(int row, int column, Pointer, Bool exists)>& visit) {
+  constexpr int kLanesPerRow = kSwizzledColumns / 4;
+  for (int row = 0; row < coord.row_fragments(); ++row) {
+    for (int column = 0; column < coord.column_fragments(); column += 2) {
+      const I32 own_row =
+          coord.row + lane_index() / kLanesPerRow + (row * kFragmentSize + column % 4 * 2);
+      const I32 first =
+          coord.column + lane_index() % kLanesPerRow * 4 + column / 4 * kSwizzledColumns;
+      visit(row, column, matrix.start_of(min(own_row, matrix.rows - 1)) + first,
+            (own_row < matrix.rows) & (first < matrix.columns));
+    }
+  }
+}
+
 }  // namespace
 
 Matrix input_matrix(const Argument& argument) { return strided_matrix(argument, argument.input()); }
@@ -188,6 +205,24 @@ void Destination::store_fragment_row(int row, int first_fragment, const ir::Valu
 
 void store(const Matrix& to, const Tile& tile, Location where) {
   Destination(to, tile.coord()).store(tile, where);
+}
+
+Tile load_swizzled(const Matrix& from, const TileCoord& coord, Location where) {
+  Tile tile = Tile::zeros(coord);
+  for_swizzled_pairs(from, coord, [&](int row, int column, const Pointer& place, Bool exists) {
+    const std::vector<F32> own = load_floats(place, 4, exists, where);
+    tile.fragment(row, column) = {own[0], own[1]};
+    tile.fragment(row, column + 1) = {own[2], own[3]};
+  });
+  return tile;
+}
+
+void store_swizzled(const Matrix& to, const Tile& tile, Location where) {
+  for_swizzled_pairs(to, tile.coord(), [&](int row, int column, const Pointer& place, Bool exists) {
+    const Tile::Neighbours& left = tile.fragment(row, column);
+    const Tile::Neighbours& right = tile.fragment(row, column + 1);
+    store_floats(place, {left[0], left[1], right[0], right[1]}, exists, where);
+  });
 }
 
 void store_transposed(const Pointer& start, int64_t stride, const Tile& tile, Bool guard,

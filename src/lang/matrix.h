@@ -62,4 +62,12 @@ void store(const Matrix& to, const Tile& tile, Location where = Location::curren
 void store_transposed(const Pointer& start, int64_t stride, const Tile& tile, Bool guard,
                       Location where = Location::current());
 
+/// A *swizzled* matrix of f32 consists of whole blocks of 8 x 32. Each lies where it usually would,
+/// but holds its numbers in the order of a warp's registers, so that accesses take whole cache
+/// lines.
+inline constexpr int kSwizzledColumns = 32;
+Tile load_swizzled(const Matrix& from, const TileCoord& coord,
+                   Location where = Location::current());
+void store_swizzled(const Matrix& to, const Tile& tile, Location where = Location::current());
+
 }  // namespace quark::lang

@@ -221,6 +221,9 @@ class TmaLoader final : public Ring {
         }
       });
     });
+    if (!b_.upcoming) return;
+    // Any sooner, it would delay this kernel's own operands.
+    pipeline_.wait(pipeline_.state_of(max(scheduler_.steps() - 1, 0)));
     prefetch_share(b_.upcoming);
   }
 

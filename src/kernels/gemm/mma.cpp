@@ -21,22 +21,26 @@ Tile to_floats(const IntegerTile& sum) {
 /// One block of A is requantised in registers while the block before is multiplied.
 void take_requantized_iterations(const WarpJob& job, int begin, int end, IntegerTile& sum) {
   const SliceOffsets offsets = offsets_of_a(job.loader.stage()[kA]);
-  job.requantizer->for_iterations(begin, end, carry(sum, job.loader), [&](I32 iteration) {
-    const std::array ratios = {job.requantizer->ratios(0), job.requantizer->ratios(1)};
-    job.loader.wait(iteration);
-    begin_phase(Phase::kMainLoop, iteration == 0);
-    const Loader::Stage stage = job.loader.stage();
-    const PackedTile rows = load_a(stage[kA].row_range(job.row, kRowsPerWarp), offsets);
-    for (const int block : {0, 1}) {
-      const int first = block * kColumnsPerBlockScale;
-      wait_for_wgmmas(1);
-      if (block == 1) job.loader.release(iteration > 0);
-      start_multiply_add(
-          sum, requantize(rows.column_range(first, kColumnsPerBlockScale), ratios.at(block)),
-          stage[kB].from_column(first));
-    }
-    job.loader.advance();
-  });
+  // Wide tiles have several legs, and lose more from longer code than they gain.
+  const bool is_unrolled =
+      job.coord.columns <= 64 && (end - begin) % job.requantizer->period() == 0;
+  job.requantizer->for_iterations(
+      begin, end, is_unrolled, carry(sum, job.loader), [&](I32 iteration) {
+        const std::array ratios = {job.requantizer->ratios(0), job.requantizer->ratios(1)};
+        job.loader.wait(iteration);
+        begin_phase(Phase::kMainLoop, iteration == 0);
+        const Loader::Stage stage = job.loader.stage();
+        const PackedTile rows = load_a(stage[kA].row_range(job.row, kRowsPerWarp), offsets);
+        for (const int block : {0, 1}) {
+          const int first = block * kColumnsPerBlockScale;
+          wait_for_wgmmas(1);
+          if (block == 1) job.loader.release(iteration > 0);
+          start_multiply_add(
+              sum, requantize(rows.column_range(first, kColumnsPerBlockScale), ratios.at(block)),
+              stage[kB].from_column(first));
+        }
+        job.loader.advance();
+      });
 }
 
 /// The MMAs of one iteration run while the next is awaited, unless their sums are promoted.
@@ -118,7 +122,8 @@ class MmaSyncLoop {
       const I32 first = part * most;
       requantizer.load(first, most);
       requantizer.for_iterations(
-          first, min(first + most, job_.iterations), carried, [&](I32 iteration) {
+          first, min(first + most, job_.iterations), job_.iterations % requantizer.period() == 0,
+          carried, [&](I32 iteration) {
             for (int index = 0; index < own_slices_; ++index) {
               const Slice slice = take(iteration, index);
               multiply_add(

@@ -85,7 +85,7 @@ void Requantizer::load(I32 first, int iterations) {
   }
 }
 
-void Requantizer::for_iterations(I32 begin, I32 end, const Carried& carried,
+void Requantizer::for_iterations(I32 begin, I32 end, bool is_unrolled, const Carried& carried,
                                  const std::function<void(I32)>& body) {
   const Carried with_ratios = both(carried, [&] {
     Slots slots;
@@ -98,7 +98,11 @@ void Requantizer::for_iterations(I32 begin, I32 end, const Carried& carried,
       turn_ = turn;
       body(first + turn_);
     };
-    period() == 1 ? take(0) : for_range(0, min(end - first, period()), carried, take);
+    if (is_unrolled || period() == 1) {
+      for (int turn = 0; turn < period(); ++turn) take(turn);
+    } else {
+      for_range(0, min(end - first, period()), carried, take);
+    }
     std::shift_left(ratios_.begin(), ratios_.end(), 2);
   });
 }

@@ -32,8 +32,9 @@ class Requantizer {
   /// Makes the ratios of the job's iterations from `first` on. Loads within the main loop would
   /// wait for the epilogue's too.
   void load(I32 first, int iterations);
-  /// A loop over the next of the iterations that are loaded. It may call `ratios`.
-  void for_iterations(I32 begin, I32 end, const Carried& carried,
+  /// A loop over the next of the iterations that are loaded. It may call `ratios`. It can be
+  /// unrolled if they are whole periods.
+  void for_iterations(I32 begin, I32 end, bool is_unrolled, const Carried& carried,
                       const std::function<void(I32)>& body);
   /// Of that one of the iteration's two blocks, for each row of fragments.
   std::vector<U32> ratios(I32 block) const;

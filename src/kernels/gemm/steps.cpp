@@ -34,6 +34,12 @@ Source grouped(const Argument& matrix, const Extent& rows) {
   return {load_one_row, kOneRow};
 }
 
+Source swizzled(const Argument& matrix) {
+  if (!matrix) return {};
+  return {[=](const TileCoord& coord) { return load_swizzled(input_matrix(matrix), coord); },
+          kAllRows};
+}
+
 Epilogue multiply(const Source& factors) {
   return combine(factors, [](const Tile& x, const Tile& y) { return x * y; });
 }
@@ -50,6 +56,13 @@ Epilogue store(const Argument& matrix) {
   if (!matrix) return {};
   return apply([=](const Tile& x) {
     store(output_matrix(matrix), x);
+    return x;
+  });
+}
+
+Epilogue store_swizzled(const Argument& matrix) {
+  return apply([=](const Tile& x) {
+    lang::store_swizzled(output_matrix(matrix), x);
     return x;
   });
 }

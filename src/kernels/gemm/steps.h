@@ -21,13 +21,16 @@ inline constexpr int kAllRows = 4;
 /// each.
 Source grouped(const Argument& matrix, const Extent& rows);
 
+Source swizzled(const Argument& matrix);
+
 Epilogue multiply(const Source& factors);
 Epilogue add(const Source& terms, F32 factor = 1);
 /// A step that loads nothing.
 Epilogue apply(const Epilogue::Finish& function);
 
-/// These two pass the tile on.
+/// These three pass the tile on.
 Epilogue store(const Argument& matrix);
+Epilogue store_swizzled(const Argument& matrix);
 /// For rows whose addresses take loads, which it starts early.
 Epilogue scatter(const std::function<Matrix()>& matrix);
 

@@ -60,7 +60,9 @@ class Passes {
         workspace_(workspace),
         inputs_(inputs),
         act_(workspace.for_frames(inputs.rows())),
-        patches_(in_patch_order(latents)) {
+        patches_(in_patch_order(latents)),
+        swizzles_(queue.device().info().target && !config_.has_experts() &&
+                  ops::can_swizzle(workspace.for_frames(1).x)) {
     ops::run(queue_,
              ops::Copy{.from = patches_, .to = act_.patches_half.reshape(patches_.shape())});
     if (config_.has_controls()) embed_controls();
@@ -75,7 +77,7 @@ class Passes {
       run_to_last_keys(/*needs_last_queries=*/true);
       if (is_fused_) drop_committed(worlds);
       finish_layer(config_.n_layers - 1);
-      if (probe_) probe_(act_.x);
+      if (probe_) probe_(last_stream());
       step_along_velocity();
     }
     ops::run(queue_, ops::Copy{.from = patches, .to = result});
@@ -112,7 +114,8 @@ class Passes {
     gemm({{.a = act_.patches_half, .weight = weights_.patchify, .out = act_.x},
           {.next_scale = this_pass(weights_.layers.front().attention.scale),
            .next_a = act_.scaled_half,
-           .next_squares = squares()}});
+           .next_squares = squares(),
+           .is_out_swizzled = swizzles_}});
     for (int64_t index = 0; index + 1 < config_.n_layers; ++index) {
       project_qkv(index, /*has_queries=*/true);
       finish_layer(index);
@@ -126,8 +129,21 @@ class Passes {
     act_ = workspace_.for_frames(worlds);
   }
 
+  /// The last layer's result. It cannot change its layout in place, so it takes the commit's rows.
+  Tensor last_stream() const {
+    const int64_t rows = act_.x.extent(0);
+    return swizzles_ ? workspace_.activations.x.slice(0, rows, 2 * rows) : act_.x;
+  }
+
+  Tensor unswizzled_stream() const {
+    const Tensor from = ops::unswizzled(act_.x);
+    const Tensor to = queue_.scratch(DType::kF32, from.shape());
+    ops::run(queue_, ops::Copy{.from = from, .to = to});
+    return to.reshape(act_.x.shape());
+  }
+
   void project_qkv(int64_t index, bool has_queries) {
-    if (probe_) probe_(act_.x);
+    if (probe_) probe_(swizzles_ ? unswizzled_stream() : act_.x);
     const Tensor queries = has_queries ? scratch(index).queries : Tensor();
     const HeadScaling scaling = head_scaling(weights_, index);
     const LayerWeights& layer = weights_.layers[index];
@@ -269,8 +285,11 @@ class Passes {
                   .weight_scale = branch.out.scales,
                   .gate = this_pass(branch.gate),
                   .residual = act_.x,
-                  .out = act_.x},
-                 {.a_block_scales = inner.block_scales, .f16_accum = sums_in_halves(branch.out)}};
+                  .out = next != nullptr ? act_.x : last_stream()},
+                 {.a_block_scales = inner.block_scales,
+                  .is_residual_swizzled = swizzles_,
+                  .is_out_swizzled = swizzles_ && next != nullptr,
+                  .f16_accum = sums_in_halves(branch.out)}};
     if (next != nullptr) {
       const ops::Gemm reader = from_stream(next->in);
       if (reader.a_scale)
@@ -287,7 +306,7 @@ class Passes {
 
   /// The output head, with Euler's step as its GEMM's gate and residual.
   void step_along_velocity() {
-    ops::run(queue_, ops::Norm{.x = act_.x,
+    ops::run(queue_, ops::Norm{.x = last_stream(),
                                .weight = this_pass(weights_.head_scale),
                                .bias = this_pass(weights_.head_shift),
                                .epsilon = ops::kRmsEpsilon,
@@ -308,9 +327,11 @@ class Passes {
     ops::run(queue_, op);
   }
 
-  /// Memory idles between two kernels, for about as long as it takes to read this much.
-  static Tensor upcoming(const Linear& next) {
+  /// Memory idles between two short kernels, for about as long as it takes to read this much.
+  Tensor upcoming(const Linear& next) const {
     constexpr int64_t kBytes = int64_t{8} << 20;
+    constexpr int64_t kMostRows = 256;
+    if (act_.x.extent(0) > kMostRows) return {};
     const Tensor bytes = next.matrix.spanned_bytes();
     return bytes.slice(0, 0, std::min(kBytes, bytes.extent(0)));
   }
@@ -340,6 +361,7 @@ class Passes {
   StepInputs inputs_;
   Activations act_;
   Tensor patches_;
+  bool swizzles_;  // Whether `x` is swizzled.
   int64_t pass_ = 0;
   bool is_fused_ = false;
   int latest_squares_ = 0;

@@ -1,6 +1,7 @@
 #include "ops/gemm/gemm.h"
 
 #include "ops/define.h"
+#include "quark/ops/copy.h"
 
 namespace quark::ops {
 
@@ -54,6 +55,8 @@ Signature detail::signature_of(const Gemm& op) {
                  {"growth", op.next_rows.growth,
                   scales_rows ? "f32 strided [groups of M, 1]" : "optional"},
                  {"next_row_scales", op.next_rows.scales, "optional out f32 contiguous [M]"},
+                 {"is_residual_swizzled", op.is_residual_swizzled},
+                 {"is_out_swizzled", op.is_out_swizzled},
                  {"f16_accum", op.f16_accum},
                  {"upcoming", op.upcoming, "optional any"}});
   if (op.out || !(op.next_a || op.next_squares)) return all;
@@ -97,11 +100,47 @@ void detail::check_gemm(const Validator& check, const Gemm& op) {
   check("input_squares").square_sums_of(m, k).apart_from("next_squares", op.next_squares);
   check("next_row_scales").apart_from("a_scale", op.a_scale);
   check("upcoming").aligned();
+  const auto suits = [&](bool is_swizzled, const Tensor& matrix) {
+    return !is_swizzled ||
+           (can_swizzle(matrix) && op.weight.rank() == 2 && !op.weight_block_scales);
+  };
+  check.that(suits(op.is_residual_swizzled, op.residual) && suits(op.is_out_swizzled, op.out),
+             "'residual' or 'out' cannot be swizzled");
+  if (op.is_residual_swizzled != op.is_out_swizzled)
+    check("out").apart_from("residual", op.residual);
+}
+
+bool can_swizzle(const Tensor& matrix) {
+  return matrix && matrix.dtype() == DType::kF32 && matrix.is_contiguous() &&
+         matrix.extent(0) % 8 == 0 && matrix.extent(1) % 32 == 0;
+}
+
+// The axes are bands, halves of the columns, pairs of rows, blocks, the row within its pair, a
+// quad's lanes, fragments and neighbours.
+Tensor unswizzled(const Tensor& matrix) {
+  return matrix.reshape({matrix.extent(0) / 8, 2, 4, matrix.extent(1) / 32, 2, 4, 2, 2})
+      .permute({0, 2, 4, 3, 1, 6, 5, 7});
+}
+
+static void run_between_copies(Queue& queue, const Gemm& op) {
+  const Tensor plain = queue.scratch(DType::kF32, {op.rows(), op.columns()});
+  const Tensor in_blocks = plain.reshape(unswizzled(plain).shape());
+  Gemm inner = op;
+  inner.is_residual_swizzled = inner.is_out_swizzled = false;
+  if (op.is_residual_swizzled) {
+    run(queue, Copy{.from = unswizzled(op.residual), .to = in_blocks});
+    inner.residual = plain;
+  }
+  if (op.is_out_swizzled) inner.out = plain;
+  run(queue, inner);
+  if (op.is_out_swizzled) run(queue, Copy{.from = in_blocks, .to = unswizzled(op.out)});
 }
 
 void run(Queue& queue, const Gemm& op) {
   const Validator check(queue, detail::signature_of(op));
   detail::check_gemm(check, op);
+  if (!check.runs_kernels() && (op.is_residual_swizzled || op.is_out_swizzled))
+    return run_between_copies(queue, op);
   Gemm needed = op;
   if (op.beta == 0) needed.residual = {};
   if (check.has_work()) dispatch(queue, needed, detail::compute_on_host, detail::launch_kernel);

@@ -36,6 +36,11 @@ struct GemmExtras {
   Tensor next_squares;       // Optional: the square sums of y.
   RowScaling next_rows;
 
+  /// Whether these are swizzled, as lang/matrix.h defines it. They must then be contiguous f32, in
+  /// whole blocks, and there must be one matrix.
+  bool is_residual_swizzled = false;
+  bool is_out_swizzled = false;
+
   /// f16 accumulation, for f16: sums runs of up to 64 terms in f16, which doubles a GeForce card's
   /// rate. No such sum may exceed 65504.
   bool f16_accum = false;
@@ -58,6 +63,10 @@ struct BeginNorm {
   Tensor next_squares;       // Optional: the square sums of x.
   Tensor next_block_scales;  // As in `Gemm`.
 };
+
+bool can_swizzle(const Tensor& matrix);
+/// A view of a swizzled matrix, with more axes, that has its numbers in the usual order.
+Tensor unswizzled(const Tensor& matrix);
 
 void run(Queue& queue, const Gemm& op);
 void run(Queue& queue, const BeginNorm& op);

@@ -31,7 +31,8 @@ struct GemmSpec {
   bool next_squares = false;
   bool f16_accum = false;
   bool constant_weight = true;
-  bool is_plain = false;  // i8 with no block scales.
+  bool is_plain = false;     // i8 with no block scales.
+  bool ends_stream = false;  // Whether `out` is plain, even where the residual can be swizzled.
 
   bool fp8() const { return type == kE4m3; }
   bool is_bounded() const { return fp8() || f16_accum; }
@@ -69,6 +70,11 @@ struct GemmSpec {
       op.out = op.residual = trim(make.updated("out", *out, padded));
     } else if (out) {
       op.out = trim(make.output("out", *out, padded));
+    }
+    if (next_squares && can_swizzle(op.out)) {
+      op.is_residual_swizzled = residual == Residual::kInPlace;
+      op.is_out_swizzled = !ends_stream;
+      if (ends_stream) op.out = make.output("last", kF32, padded);
     }
     if (next_a) op.next_a = trim(make.output_activation("next_a", type, padded));
     if (next_squares) {
@@ -218,6 +224,7 @@ void add_gemm_cases(CaseList& list) {
   add("pipeline_wraps", branch_start({.m = 128, .n = 128, .k = 19 * 64}));
   add("split_pipelines_wrap", {.m = 128, .n = 256, .k = 70 * 64});
   add("branch_end", branch_end({.m = 128, .n = 256, .k = 192, .gate = true}));
+  add("stream_end", branch_end({.m = 40, .n = 96, .k = 64, .ends_stream = true}));
   add("euler_step", euler_step({.m = 32, .n = 128, .k = 256}));
   add("deep", branch_end({.m = 128, .n = 64, .k = 2048, .gate = true}));
 

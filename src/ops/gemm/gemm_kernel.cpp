@@ -58,9 +58,14 @@ void gemm_kernel(const Arguments& arguments, const GemmPlan& plan) {
       p.scale_and_bias() | activate(arguments.option<Activation>("activation"));
   const Source out_factor = {
       [&](const TileCoord& coord) { return Tile(coord, output_factor(arguments["out_scale"])); }};
+  const Source residual = arguments.option<bool>("is_residual_swizzled")
+                              ? swizzled(arguments["residual"])
+                              : p.operand("residual");
+  const Epilogue store =
+      arguments.option<bool>("is_out_swizzled") ? store_swizzled(arguments["out"]) : p.store("out");
   p.build((arguments.option<bool>("glu") ? glu(activated, p.scale_and_bias(1)) : activated) |
-          multiply(p.operand("gate")) | add(p.operand("residual"), arguments.scalar("beta")) |
-          multiply(out_factor) | p.store("out") | store_next(arguments, p));
+          multiply(p.operand("gate")) | add(residual, arguments.scalar("beta")) |
+          multiply(out_factor) | store | store_next(arguments, p));
 }
 
 }  // namespace
