@@ -144,9 +144,10 @@ void TmaPipeline::release(const State& state, I32 steps, Bool guard, Location wh
   }
 }
 
-void prefetch_share(const Argument& contiguous, Location where) {
+void TmaPipeline::prefetch_after(I32 steps, const Argument& contiguous, Location where) const {
   constexpr int kPieceBytes = 8192;
   if (!contiguous) return;
+  if_then(steps > 0, [&] { wait(state_of(max(steps - 1, 0)), where); });
   const auto [most_across, down, deep] = geometry().blocks;
   const Extent across = builder().kernel().dynamic_blocks.value_or(most_across);
   const int64_t pieces = element_count(contiguous.shape) * size_of(contiguous.dtype) / kPieceBytes;

@@ -86,6 +86,11 @@ class TmaPipeline {
                   std::vector<I32> corner, const BlockGroup& multicast,
                   Location where = Location::current()) const;
 
+  /// Producer: brings the block's share of a tensor, if there is one, into the L2 cache. It waits
+  /// for the last of so many steps to be full, whose loads it would otherwise delay.
+  void prefetch_after(I32 steps, const Argument& contiguous,
+                      Location where = Location::current()) const;
+
   /// Consumer: waits until the step's stage is full.
   void wait(const State& state, Location where = Location::current()) const;
   /// Consumer: this warp has read the step's stage.
@@ -99,9 +104,6 @@ class TmaPipeline {
   Mbarriers free_;
 };
 
-/// In one thread of each block: brings the block's share of a tensor, if there is one, into the L2
-/// cache.
-void prefetch_share(const Argument& contiguous, Location where = Location::current());
 /// Fetches a map into TMA's cache, ahead of its first use.
 void prefetch(const MappedTensor& tensor, Location where = Location::current());
 

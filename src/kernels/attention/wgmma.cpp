@@ -68,7 +68,7 @@ class Skeleton {
       fill(tile, {false});
     });
     if (roles_.has_copiers) pipeline_.publish_last_copies(steps_, lag);
-    prefetch_share(block_.operands().upcoming);
+    pipeline_.prefetch_after(steps_, block_.operands().upcoming);
   }
 
   void consume(I32 warp) const {

@@ -221,10 +221,7 @@ class TmaLoader final : public Ring {
         }
       });
     });
-    if (!b_.upcoming) return;
-    // Any sooner, it would delay this kernel's own operands.
-    pipeline_.wait(pipeline_.state_of(max(scheduler_.steps() - 1, 0)));
-    prefetch_share(b_.upcoming);
+    pipeline_.prefetch_after(scheduler_.steps(), b_.upcoming);
   }
 
   void fetch_a() const {
