@@ -8,13 +8,13 @@
 namespace quark::kernels {
 namespace {
 
-PackedTile pack_neighbours_as_e5m2(const Tile& tile, int byte) {
+PackedTile pack_neighbours_as_e5m2(const Tile& tile) {
   PackedTile packed(tile.coord().rows, tile.coord().columns, /*element_bytes=*/1);
   for (int column = 0; column < tile.coord().column_fragments(); column += 2) {
     for (int row = 0; row < tile.coord().row_fragments(); ++row) {
       const Tile::Neighbours& low = tile.fragment(row, column);
       const Tile::Neighbours& high = tile.fragment(row, column + 1);
-      packed.fragment(row, column / 2) = pack_e5m2({low[0], low[1], high[0], high[1]}, byte);
+      packed.fragment(row, column / 2) = pack_e5m2({low[0], low[1], high[0], high[1]});
     }
   }
   return packed;
@@ -123,9 +123,7 @@ class Skeleton {
   bool has_runs() const { return problem_.is_bounded && problem_.values != DType::kBf16; }
 
   /// It keeps a run's denominators within f16.
-  float total_weight() const {
-    return problem_.scores_are_f16_bits() && !problem_.fp8() ? 0x1p-4F : 1;
-  }
+  float total_weight() const { return problem_.scores_are_f16_bits() ? 0x1p-4F : 1; }
 
   SharedTile keys_in(I32 stage) const {
     return {room_.advanced(stage, plan_.key_bytes() + plan_.value_bytes()).as(problem_.keys),
@@ -181,9 +179,7 @@ class Skeleton {
       }
     };
     if (problem_.scores_are_f16_bits()) {
-      constexpr int kRoundingToE5m2 = (kE5m2One << 8) + 128;
-      IntegerTile bits =
-          IntegerTile::filled(coord, problem_.fp8() ? kRoundingToE5m2 : kF16BitsBias);
+      IntegerTile bits = IntegerTile::filled(coord, kF16BitsBias);
       for_each_slice([&](const PackedTile& a, const PackedTile& b) { multiply_add(bits, a, b); });
       return block_.masked(map(bits, [](I32 x) { return bitcast<F32>(x); }), 0);
     }
@@ -200,10 +196,9 @@ class Skeleton {
     const int k = slice_columns(dtype);
     for (int first = 0; first < probabilities.coord().columns; first += k) {
       const Tile part = probabilities.column_range(first, k);
-      const PackedTile a =
-          problem_.fp8() ? pack_neighbours_as_e5m2(part, problem_.scores_are_f16_bits() ? 1 : 0)
-          : problem_.scores_are_f16_bits() ? pack_low_halves(part)
-                                           : pack(part, dtype);
+      const PackedTile a = problem_.fp8()                   ? pack_neighbours_as_e5m2(part)
+                           : problem_.scores_are_f16_bits() ? pack_low_halves(part)
+                                                            : pack(part, dtype);
       const I32 slice = (key + first) / k;
       const PackedTile b = problem_.fp8()
                                ? load_b(values, slice)

@@ -23,7 +23,7 @@ constexpr float largest_f16_value(DType keys) { return keys == DType::kI8 ? 0x1.
 
 /// The bits of an f16 are 1024 times its base-2 logarithm, plus a bias, and straight between powers
 /// of two. So with this scale, a score of i8 plus that bias is already its probability, to within
-/// 3%. Their upper byte is that probability as e5m2.
+/// 3%. That spares a GeForce card a third of its instructions beside the MMAs.
 inline constexpr float kF16BitsScale = std::numbers::ln2_v<float> / 1024;
 /// It takes scores within 12800 to normal numbers.
 inline constexpr int kF16BitsBias = 1024 + 12800;
@@ -60,7 +60,7 @@ struct AttentionProblem : AttentionSizes {
 
   /// Whether the values are, and the probabilities. The keys are then fp8 too, or i8.
   bool fp8() const { return values == DType::kE4m3; }
-  bool scores_are_f16_bits() const { return keys == DType::kI8 && values != DType::kBf16; }
+  bool scores_are_f16_bits() const { return keys == DType::kI8 && values == DType::kF16; }
   int group() const { return heads / key_heads; }
   /// The most keys that so many neighbouring queries see.
   int keys_for(int queries) const {

@@ -38,6 +38,16 @@ Tile Softmax::unmasked(const Scores& scores) const {
              [](F32 x) { return exp2(x); });
 }
 
+Tile Softmax::unmasked(const IntegerTile& scores) const {
+  constexpr int kStep = 1 << 24;
+  const I32 factor =
+      convert<I32>(block_.operands().log2_scale *
+                   (kStepsPerOctave * kStep * static_cast<float>(problem_.scale_sign)));
+  return map(scores, [&](I32 score) {
+    return bitcast<F32>(score * factor + (kE5m2One * kStep + kStep / 2));
+  });
+}
+
 Tile Softmax::probabilities(const Tile& scores) { return probabilities(scores_of(scores)); }
 
 // A scale's magnitude keeps the order of the scores, so it waits until the largest is subtracted.

@@ -13,7 +13,7 @@ namespace quark::kernels {
 /// of halves.
 inline constexpr int kKeysPerRun = 32;
 
-inline constexpr int kStepsPerOctave = 4;  // Of e5m2.
+inline constexpr float kStepsPerOctave = 4;  // Of e5m2.
 inline constexpr int kE5m2One = 0x3C;
 
 /// An *online* softmax keeps each row's largest score so far, and its denominator. A *bounded* one
@@ -34,6 +34,8 @@ class Softmax {
   Tile probabilities(const Tile& scores);
   /// The same without the mask, for a bounded softmax.
   Tile unmasked(const Scores& scores) const;
+  /// For values of e4m3. These probabilities lie in the highest byte.
+  Tile unmasked(const IntegerTile& scores) const;
   static Scores scores_of(const Tile& scores);
   /// Brings a sum over earlier probabilities into the units of the latest.
   Tile rescaled(const Tile& sum) const;

@@ -189,10 +189,7 @@ class Fp8Tiles final : public WgmmaTiles {
       const Bool exists = pairs.coord().column + column * 2 * kFragmentSize < block_.length();
       for (int row = 0; row < pairs.coord().row_fragments(); ++row) {
         const auto [even, odd] = pairs.fragment(row, column);
-        U32 bytes =
-            pick_bytes(bitcast<U32>(even), bitcast<U32>(odd), has_integers() ? 0x7351 : 0x6240);
-        // That adds 64 to each, which keeps it positive.
-        if (has_integers()) bytes = (bytes & 0x7F7F7F7F) ^ 0x40404040;
+        const U32 bytes = pick_bytes(bitcast<U32>(even), bitcast<U32>(odd), 0x6240);
         packed.fragment(row, column) =
             reinterpret(select(exists, bytes, 0).ir(), ir::Type::kE5m2x4);
       }
@@ -215,7 +212,7 @@ class Fp8Tiles final : public WgmmaTiles {
 
   bool has_integers() const { return keys_.base.dtype == DType::kI8; }
 
-  /// Each half has a probability in its lower byte, or for i8 in its upper, and there unbiased.
+  /// Each half has a probability in its lower byte.
   Pairs start_pairs(const TileCoord& coord, const SharedTile& keys) const {
     const auto by_fragment = [=](const std::function<ir::Value(int row, int column)>& word_at) {
       PackedTile words(coord.rows, coord.columns);
@@ -225,22 +222,20 @@ class Fp8Tiles final : public WgmmaTiles {
       }
       return words;
     };
-    const auto join = [=](const Tile& halves, const std::function<U32(U32, U32)>& both) {
+    const auto join = [=](const Tile& probabilities, uint32_t bytes) {
       return by_fragment([&](int row, int column) {
-        const auto [low, high] = halves.fragment(row, column);
-        return both(bitcast<U32>(low), bitcast<U32>(high)).ir();
+        const auto [low, high] = probabilities.fragment(row, column);
+        return pick_bytes(bitcast<U32>(low), bitcast<U32>(high), bytes).ir();
       });
     };
     if (has_integers()) {
-      return [=, scores = start_integer_multiply(coord, queries_, keys)](Softmax&) {
-        return join(map(scores, [](I32 x) { return bitcast<F32>(x); }),
-                    [](U32 low, U32 high) { return high * 0x10000 + low; });
+      return [=, scores = start_integer_multiply(coord, queries_, keys)](Softmax& softmax) {
+        return join(softmax.unmasked(scores), 0x7733);
       };
     }
     if (!block_.plan().problem.has_scores_in_octaves) {
       return [=, scores = start_multiply(coord, queries_, keys)](Softmax& softmax) {
-        return join(softmax.unmasked(Softmax::scores_of(scores)),
-                    [](U32 low, U32 high) { return pick_bytes(low, high, 0x5410); });
+        return join(softmax.unmasked(Softmax::scores_of(scores)), 0x4400);
       };
     }
     return [=, scores = start_f16_multiply(coord, queries_, keys)](Softmax&) {

@@ -33,7 +33,7 @@ HeadScaling head_scaling(const Weights& weights, int64_t layer) {
   const double norm = std::sqrt(weights.config.head_size());
   if (weights.types(layer).keys == DType::kI8) {
     const double fill = kernels::kLargestI8 / norm;  // No element exceeds its head's norm.
-    if (weights.types(layer).values != DType::kBf16)
+    if (weights.types(layer).has_piecewise_softmax())
       return {1 / (norm * fill * kernels::kF16BitsScale), fill, kernels::kF16BitsScale};
     return {fill, fill, 1 / (norm * fill * fill)};
   }

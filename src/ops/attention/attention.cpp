@@ -44,13 +44,11 @@ void check_bounded(const Validator& check, const Attention& op) {
                check["T"]);
     check.that(is_transposed(op.values), "'values' of e4m3 must be transposed");
   }
-  if (check.runs_kernels()) {
-    const bool has_f16_bits = dtype == DType::kI8 && op.values.dtype() != DType::kBf16;
-    check.that(!has_f16_bits || op.scale_or_default() == kF16BitsScale,
-               "keys of i8 need their own scale, unless the values are bf16");
-    check.that(op.is_piecewise == (has_f16_bits && op.values.dtype() == DType::kF16),
-               "keys of i8 with values of f16, and only those, need 'is_piecewise'");
-  }
+  const bool has_f16_bits = dtype == DType::kI8 && op.values.dtype() == DType::kF16;
+  check.that(
+      !check.runs_kernels() || (op.is_piecewise == has_f16_bits &&
+                                (!has_f16_bits || op.scale_or_default() == kF16BitsScale)),
+      "keys of i8 with values of f16, and only those, need 'is_piecewise' and their own scale");
   const Tensor rows = op.out.reshape({check["B"] * check["S"], check["H"] * check["D"]});
   check("out_scale").shape({1, rows.extent(1)}).aligned();
   check("out_block_scales").block_scales_of("out", rows);

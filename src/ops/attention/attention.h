@@ -19,8 +19,7 @@ struct Attention : SequenceAttention {
   ///     bf16 or i8    bf16    -40..40
   ///     f16           f16     -8.4..8.4      summed in f16, so v is within `largest_f16_value`
   ///     i8            f16     -8.6..8.6      likewise, and `scale` is `kF16BitsScale`
-  ///     e4m3          e4m3    -9.5..9.5      v transposed, and where `suits_fp8_attention`
-  ///     i8            e4m3    -9.5..9.5      likewise, and `scale` is `kF16BitsScale`
+  ///     e4m3 or i8    e4m3    -9.5..9.5      v transposed, and where `suits_fp8_attention`
   bool is_bounded = false;
   // The rest are optional, need `is_bounded`, and see `out` as [B S, H D].
   bool is_piecewise = false;  // Exponentials are straight between powers of two: i8 with f16 alone.

@@ -96,18 +96,15 @@ struct AttentionSpec {
     if (scores == Scores::kPeaked && value_type() == kE4m3) scale *= 1.5;
     if (type == kI8) scale /= Operands::kI8Gain * Operands::kI8Gain;
     const bool is_piecewise = type == kI8 && f16_accum;
-    const bool has_f16_bits = is_piecewise || fp8_values;
-    op.scale = has_f16_bits ? kF16BitsScale : scale;
-    const double gain = has_f16_bits ? scale / kF16BitsScale : 1;  // The queries make up for it.
+    op.scale = is_piecewise ? kF16BitsScale : scale;
+    const double gain = is_piecewise ? scale / kF16BitsScale : 1;  // The queries make up for it.
     if (scores == Scores::kUsual) {
       op.queries = make.random(type, rows, bell(0, deviation * gain));
       op.keys = make.history(type, cache, bell(0, 1));
     } else if (scores == Scores::kPeaked) {
-      const auto signs = [](double size) -> Distribution {
-        return [=](float sample) { return std::copysign(static_cast<float>(size), sample); };
-      };
-      op.queries = make.random(type, rows, signs(gain));
-      op.keys = make.history(type, cache, signs(1));
+      const Distribution signs = [](float sample) { return std::copysign(1.0F, sample); };
+      op.queries = make.random(type, rows, signs);
+      op.keys = make.history(type, cache, signs);
     } else {
       op.queries =
           make.random(type, rows, bell(scores == Scores::kLowest ? -gain : gain, 0.04 * gain));
