@@ -154,9 +154,12 @@ int choose_bounded_wgmma(AttentionPlan& plan, const ir::Target& target) {
     const bool shares_keys = plan.row_warps == 2 * kWarpsPerWarpgroup;
     const double for_each_key = shares_keys ? 11 : plan.sliced_k > 1 ? 6.5 : 8;
     const bool wants_overlap = !problem.fp8() || plan.sliced_k == 1;
-    // Multicast saves a little energy, which counts only where the whole chip is busy.
+    // Multicast saves a little energy, which counts only where the whole chip is busy. But over
+    // many keys of fp8, it keeps two warpgroups in step, so that neither hides the other's softmax.
+    const bool wants_multicast =
+        shares_keys && (problem.keys != DType::kE4m3 || problem.capacity < 4096);
     const double tuning = 1 + 0.01 * plan.sliced_k +
-                          (shares_keys == (plan.multicast > 1) ? 0 : 0.01) +
+                          (wants_multicast == (plan.multicast > 1) ? 0 : 0.01) +
                           (wants_overlap == (plan.overlap != 0) ? 0 : 0.1);
     const double keys = 1.0 * key_tiles(plan) * plan.tile_keys / plan.split_k;
     return waves(plan, target) * tuning *
