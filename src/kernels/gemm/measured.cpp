@@ -45,6 +45,7 @@ constexpr auto kRows = std::to_array<Row>({
     {"qkv 512x4096x2048 fp8",     128, 128, 2, 1, 1, 1},
     {"qkv 1024x4096x2048 fp8",    128, 128, 2, 1, 1, 1},
     {"gemm 1024x2048x8192 int8",   64, 256, 1, 1, 1, 0},
+    {"qkv 512x4096x2048 int8",    128, 128, 1, 1, 1, 0},
     {"qkv 1024x4096x2048 int8",    64, 256, 1, 1, 1, 0},
     // Eight worlds at 360p, or two at 720p
     {"gemm 2048x2048x2048 fp8",   128, 128, 2, 1, 1, 1},
