@@ -1,6 +1,7 @@
 #include "kernels/gemm/measured.h"
 
 #include <array>
+#include <numeric>
 
 #include "core/format.h"
 
@@ -47,7 +48,7 @@ constexpr auto kRows = std::to_array<Row>({
     {"gemm 1024x2048x8192 int8",   64, 256, 1, 1, 1, 0},
     {"qkv 512x4096x2048 int8",    128, 128, 1, 1, 1, 0},
     {"qkv 1024x4096x2048 int8",    64, 256, 1, 1, 1, 0},
-    // Eight worlds at 360p, or two at 720p
+    // Larger batches
     {"gemm 2048x2048x2048 fp8",   128, 128, 2, 1, 1, 1},
     {"gemm 2048x2048x8192 fp8",   128, 128, 2, 1, 1, 1},
     {"gemm 2048x8192x2048 fp8",   128, 128, 2, 1, 1, 1},
@@ -58,12 +59,16 @@ constexpr auto kRows = std::to_array<Row>({
 }  // namespace
 
 std::string measured_for_wgmma(const GemmProblem& problem, const ir::Target& target) {
-  const std::string name = problem.name();
+  constexpr int kLargestRows = 2048;
+  GemmProblem like = problem;
+  if (problem.m > kLargestRows / 2) like.m = kLargestRows;
+  const std::string name = like.name();
   for (const Row& row : kRows) {
     if (row.problem != name || target.multiprocessors != kMultiprocessors) continue;
     return fmt::format(
         "tile_rows={} tile_columns={} multicast={} split_k={} sliced_k={} epilogue_groups={}",
-        row.tile_rows, row.tile_columns, row.multicast, row.split_k, row.sliced_k,
+        row.tile_rows, row.tile_columns,
+        std::gcd(row.multicast, ceil_div(problem.m, row.tile_rows)), row.split_k, row.sliced_k,
         row.epilogue_groups);
   }
   return {};
