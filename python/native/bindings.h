@@ -15,6 +15,8 @@
 #include <string_view>
 #include <utility>
 
+#include "quark/core/dtype.h"
+
 namespace quark::python {
 
 namespace nb = nanobind;
@@ -30,9 +32,14 @@ nb::capsule keeping(T value) {
 /// DLPack's type and number of a device such as "cuda:1". The simulator's memory is the host's.
 std::pair<int, int> dlpack_device(std::string_view id);
 
+DType type_named(std::string_view name);
+
 void bind_engine(nb::module_& module);
 void bind_site(nb::module_& module);
 void bind_tensors(nb::module_& module);
 void bind_ops(nb::module_& module);
+void bind_replay(nb::module_& module);
+void bind_language(nb::module_& module);
+void bind_user_kernels(nb::module_& module);
 
 }  // namespace quark::python

@@ -1,4 +1,5 @@
 #include "bindings.h"
+#include "ops/user/launch.h"
 #include "quark/core/error.h"
 
 namespace quark::python {
@@ -14,6 +15,8 @@ void raise(const char* type, const Error& error) {
 void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);
+  } catch (const ops::Planned&) {
+    PyErr_SetNone(PyExc_GeneratorExit);  // It passes a user's `except Exception`.
   } catch (const InputError& error) {
     raise("InputError", error);
   } catch (const OutOfMemoryError& error) {
@@ -49,4 +52,7 @@ NB_MODULE(_native, module) {
   bind_site(module);
   bind_tensors(module);
   bind_ops(module);
+  bind_replay(module);
+  bind_language(module);
+  bind_user_kernels(module);
 }

@@ -19,29 +19,30 @@ class Dispatcher {
   explicit Dispatcher(Runtime runtime)
       : runtime_(std::move(runtime)), choices_(tuning::read_choices(state().device->info())) {}
 
-  void run(const BoundOp& op) {
+  void run(const BoundOp& op) const {
+    std::vector<Command> commands = commands_of(op, std::bind_front(&Pool::empty, state().pool));
     const auto lock = state().lock();
-    submit(op, state().pooled(*state().stream));
+    for (Command& command : commands) state().stream->submit(std::move(command));
   }
 
   /// On another library's stream, with scratch memory from its `empty(dtype, shape)`.
-  void run_on(const BoundOp& op, uintptr_t stream, nb::handle empty) {
+  void run_on(const BoundOp& op, uintptr_t stream, nb::handle empty) const {
     const nb::gil_scoped_release released;
+    std::vector<Command> commands = commands_of(op, scratch_from(empty));
     const std::unique_ptr<Queue> queue = state().device->adopt_stream(stream);
     const auto lock = state().lock();
-    const auto scratch = [&](DType dtype, const Shape& shape) {
-      const nb::gil_scoped_acquire acquired;
-      return nb::cast<Tensor>(empty(name_of(dtype), shape));
-    };
-    submit(op, {*queue, {scratch, /*has_dynamic_shapes=*/true}});
+    for (Command& command : commands) queue->submit(std::move(command));
+  }
+
+  void record_with(const BoundOp& op, Recording& recording, nb::handle empty) const {
+    const nb::gil_scoped_release released;
+    for (Command& command : commands_of(op, scratch_from(empty)))
+      recording.submit(std::move(command));
   }
 
   /// An op that reads a weight early cannot know that the op before does not write it.
-  void record(const BoundOp& op, Recording& recording, bool reads_early) {
-    const auto lock = state().lock();
-    Recording own(state().device);
-    submit(op, state().pooled(own));
-    for (Command command : own.commands()) {
+  void record(const BoundOp& op, Recording& recording, bool reads_early) const {
+    for (Command& command : commands_of(op, std::bind_front(&Pool::empty, state().pool))) {
       if (auto* const launch = std::get_if<Launch>(&command)) launch->allows_pdl = !reads_early;
       recording.submit(std::move(command));
     }
@@ -53,7 +54,8 @@ class Dispatcher {
     const tuning::Chooser observer(
         [&](const tuning::SearchSpace& space) { problem += space.problem; });
     Recording unused(state().device);
-    op.submit(unused);
+    QueueAdapter dynamic(unused, {.has_dynamic_shapes = true});
+    op.submit(dynamic);
     return problem;
   }
 
@@ -83,12 +85,25 @@ class Dispatcher {
  private:
   Runtime::Impl& state() const { return runtime_.impl(); }
 
-  void submit(const BoundOp& op, QueueAdapter queue) const {
+  static std::function<Tensor(DType, Shape)> scratch_from(nb::handle empty) {
+    return [empty](DType dtype, const Shape& shape) {
+      const nb::gil_scoped_acquire acquired;
+      return nb::cast<Tensor>(empty(name_of(dtype), shape));
+    };
+  }
+
+  /// It holds no lock while the op builds its kernels, since that may run a user's Python.
+  std::vector<Command> commands_of(const BoundOp& op,
+                                   const std::function<Tensor(DType, Shape)>& scratch) const {
     const tuning::Chooser tuned([&](const tuning::SearchSpace& space) {
+      const auto lock = state().lock();
       const auto found = choices_.find(tuning::lone_problem(space));
       if (found != choices_.end()) space.apply_if_valid(found->second);
     });
+    Recording recording(state().device);
+    QueueAdapter queue(recording, {scratch, /*has_dynamic_shapes=*/true});
     op.submit(queue);
+    return recording.commands();
   }
 
   Runtime runtime_;
@@ -103,7 +118,10 @@ void bind_ops(nb::module_& module) {
       .value("relu", Activation::kRelu)
       .value("silu", Activation::kSilu)
       .value("soft_clamp", Activation::kSoftClamp)
-      .value("gelu", Activation::kGelu);
+      .value("gelu", Activation::kGelu)
+      .value("exact_gelu", Activation::kExactGelu)
+      .value("sigmoid", Activation::kSigmoid)
+      .value("tanh", Activation::kTanh);
   nb::enum_<Routing>(module, "Routing")
       .value("correct", Routing::kCorrect)
       .value("balanced", Routing::kBalanced)
@@ -126,6 +144,7 @@ void bind_ops(nb::module_& module) {
       .def("run", &Dispatcher::run, WithoutGil())
       .def("run_on", &Dispatcher::run_on)
       .def("record", &Dispatcher::record, WithoutGil())
+      .def("record_with", &Dispatcher::record_with)
       .def("problem_of", &Dispatcher::problem_of, WithoutGil())
       .def("tune", &Dispatcher::tune, WithoutGil())
       .def("start_recording", &Dispatcher::start_recording)

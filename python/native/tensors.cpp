@@ -29,13 +29,6 @@ nb::dlpack::dtype dlpack_type(DType dtype) {
   return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * size_of(dtype)), 1};
 }
 
-DType type_named(std::string_view name) {
-  for (const auto& [dtype, code] : kCodes) {
-    if (name_of(dtype) == name) return dtype;
-  }
-  fail("there is no dtype '{}'", name);
-}
-
 DType type_of(const nb::dlpack::dtype& foreign) {
   for (const auto& [dtype, code] : kCodes) {
     if (dlpack_type(dtype) == foreign) return dtype;
@@ -123,6 +116,13 @@ void on_stream(const Runtime& runtime, const Call& call) {
 }
 
 }  // namespace
+
+DType type_named(std::string_view name) {
+  for (const auto& [dtype, code] : kCodes) {
+    if (name_of(dtype) == name) return dtype;
+  }
+  fail("there is no dtype '{}'", name);
+}
 
 void bind_tensors(nb::module_& module) {
   nb::class_<Tensor>(module, "Tensor")

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "core/format.h"
+
 namespace quark::ir {
 
 Builder::Builder(std::string name, const Target& target)
@@ -20,7 +22,8 @@ Values Builder::emit(OpCode code, Values operands, const std::vector<Type>& resu
                      Attributes attributes, std::vector<Region> regions,
                      std::source_location location) {
   Values results = new_values(result_types);
-  append({code, std::move(operands), results, attributes, std::move(regions), location});
+  append({code, std::move(operands), results, attributes, std::move(regions),
+          origin_.value_or(location)});
   return results;
 }
 
@@ -30,13 +33,23 @@ void Builder::append(Op op) {
 
 Region Builder::region(const std::vector<Type>& argument_types,
                        const std::function<Values(const Values&)>& body) {
-  const Values arguments = new_values(argument_types);
-  open_regions_.push_back({.arguments = arguments});
-  Values yields = body(arguments);
+  return close_region(body(open_region(argument_types)));
+}
+
+Values Builder::open_region(const std::vector<Type>& argument_types) {
+  return open_regions_.emplace_back(Region{.arguments = new_values(argument_types)}).arguments;
+}
+
+Region Builder::close_region(Values yields) {
   Region closed = std::move(open_regions_.back());
   open_regions_.pop_back();
   closed.yields = std::move(yields);
   return closed;
+}
+
+std::string Builder::describe(std::source_location where) const {
+  const SourceLine source = origin_.value_or(where);
+  return fmt::format("kernel '{}' ({}:{})", kernel_.name, source.file, source.line);
 }
 
 Values Builder::new_values(const std::vector<Type>& types) {

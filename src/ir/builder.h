@@ -29,6 +29,17 @@ class Builder {
   Region region(const std::vector<Type>& argument_types,
                 const std::function<Values(const Values&)>& body);
 
+  /// The same in two halves. The first gives the arguments.
+  Values open_region(const std::vector<Type>& argument_types);
+  Region close_region(Values yields);
+  bool is_in_region() const { return !open_regions_.empty(); }
+
+  /// Ops and errors are from now on ascribed to that line, as a front end in another language
+  /// needs.
+  void ascribe_to(SourceLine line) { origin_ = line; }
+  /// As "kernel 'gemm' (epilogue.cpp:12)", to begin an error message with.
+  std::string describe(std::source_location where) const;
+
   Kernel finish() && { return std::move(kernel_); }
 
  private:
@@ -36,6 +47,7 @@ class Builder {
 
   Kernel kernel_;
   std::vector<Region> open_regions_;
+  std::optional<SourceLine> origin_;
 };
 
 }  // namespace quark::ir

@@ -39,7 +39,7 @@ Values accumulators(const Op& wgmma) {
 
 std::string describe(const Kernel& kernel, const Op& op) {
   return fmt::format("kernel '{}', op '{}' ({}:{})", kernel.name, info(op.code).name,
-                     op.location.file_name(), op.location.line());
+                     op.location.file, op.location.line);
 }
 
 }  // namespace quark::ir

@@ -18,6 +18,16 @@ namespace quark::ir {
 using Values = std::vector<Value>;
 using Attributes = std::array<int64_t, 3>;
 
+/// In C++ or in Python. The file's name lasts as long as the process.
+struct SourceLine {
+  SourceLine() = default;
+  SourceLine(const char* name, uint32_t number) : file(name), line(number) {}
+  SourceLine(std::source_location where) : SourceLine(where.file_name(), where.line()) {}
+
+  const char* file = "";
+  uint32_t line = 0;
+};
+
 struct Op;
 
 struct Region {
@@ -32,7 +42,7 @@ struct Op {
   Values results;
   Attributes attributes{};
   std::vector<Region> regions;
-  std::source_location location;  // The C++ line that built it.
+  SourceLine location;  // What built it.
 };
 
 /// How TMA sees a tensor. Axes are innermost first. A box's innermost extent is 128

@@ -1,6 +1,7 @@
 #include "lang/argument.h"
 
 #include <limits>
+#include <numeric>
 #include <utility>
 
 #include "core/check.h"
@@ -82,9 +83,25 @@ int Argument::extent(int axis) const {
 
 int64_t Argument::stride(int axis) const { return static_entry(*this, strides, axis); }
 
-Pointer Argument::input() const { return {output().address, dtype, true}; }
+Argument Argument::at(I32 index, Location where) const {
+  expect(!shape.empty(), where, "'{}' has no axis to index", name);
+  const Extent stride = step(0);
+  Argument part = *this;
+  part.start = output().advanced(index, stride, where);
+  part.shape.erase(part.shape.begin());
+  part.strides.erase(part.strides.begin());
+  const int64_t unit = stride.is_static() ? stride.most() : 1;
+  part.alignment = static_cast<int>(std::gcd(unit * size_of(dtype), alignment));
+  return part;
+}
+
+Pointer Argument::input() const {
+  const ir::Value address = output().address;
+  return {address, dtype, !is_written && address.type == ir::Type::kGlobalPtr};
+}
 
 Pointer Argument::output() const {
+  if (start) return *start;
   const ir::Kernel& kernel = builder().kernel();
   for (size_t i = 0; i < kernel.parameters.size(); ++i) {
     const ir::Parameter& parameter = kernel.parameters[i];

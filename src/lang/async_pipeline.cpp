@@ -4,13 +4,14 @@
 
 #include "lang/kernel.h"
 #include "lang/sync.h"
+#include "quark/lang/mma.h"
 
 namespace quark::lang {
 namespace {
 
 /// Shows all but the latest `pending` steps' copies to the whole block.
-void wait_for_copies(int pending, Location where) {
-  emit(ir::OpCode::kCopyWait, {}, {}, {pending}, where);
+void show_copies(int pending, Location where) {
+  wait_for_copies(pending, where);
   sync_block(where);
 }
 
@@ -54,17 +55,17 @@ void AsyncPipeline::add_slots(Slots& slots) {
 void AsyncPipeline::start(const std::function<void(int)>& fill, Location where) const {
   for (int step = 0; step < ahead(); ++step) {
     fill(step);
-    emit(ir::OpCode::kCopyCommit, {}, {}, {}, where);
+    commit_copies(where);
   }
 }
 
-void AsyncPipeline::wait(Location where) const { wait_for_copies(ahead() - 1, where); }
+void AsyncPipeline::wait(Location where) const { show_copies(ahead() - 1, where); }
 
 void AsyncPipeline::advance(Location where) {
-  emit(ir::OpCode::kCopyCommit, {}, {}, {}, where);
+  commit_copies(where);
   spare_ = std::exchange(stage_, select(stage_ == stages_ - 1, 0, stage_ + 1));
 }
 
-void AsyncPipeline::drain(Location where) { wait_for_copies(0, where); }
+void AsyncPipeline::drain(Location where) { show_copies(0, where); }
 
 }  // namespace quark::lang

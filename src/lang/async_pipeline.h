@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "lang/gather.h"
-#include "lang/shared_tile.h"
 #include "quark/lang/control.h"
+#include "quark/lang/shared_tile.h"
 
 namespace quark::lang {
 

@@ -4,6 +4,7 @@
 #include <functional>
 #include <string>
 
+#include "core/check.h"
 #include "ir/builder.h"
 #include "lang/value.h"
 #include "quark/lang/threads.h"
@@ -16,6 +17,14 @@ ir::Kernel build_kernel(std::string name, const ir::Target& target,
 
 /// The builder of the kernel that this thread is building.
 ir::Builder& builder();
+
+/// Throws a `KernelError` that names the kernel and the line.
+template <class... Args>
+void expect(bool holds, Location where, fmt::format_string<Args...> message, Args&&... args) {
+  if (!holds)
+    fail<KernelError>("{}: {}", builder().describe(where),
+                      fmt::format(message, std::forward<Args>(args)...));
+}
 
 const ir::Target& target();
 const ir::Geometry& geometry();

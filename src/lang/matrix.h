@@ -18,6 +18,14 @@ struct Matrix {
   std::function<Bool(I32 row)> has_row;  // Optional. Stores skip the rows that it denies.
 };
 
+/// A vector becomes one row.
+Argument as_matrix(const Argument& tensor, Location where = Location::current());
+/// Whether it can be a `Matrix`.
+bool has_aligned_rows(const Argument& matrix);
+/// As the public `load`, where each of the matrix's rows serves an equal group of so many.
+Tile load_grouped(const Argument& matrix, const Extent& rows, const TileCoord& coord,
+                  Location where = Location::current());
+
 Matrix input_matrix(const Argument& argument);
 Matrix output_matrix(const Argument& argument);
 /// Which of so many equal groups of `rows` rows has this one.

@@ -29,9 +29,8 @@ ir::Value converted(ir::Value value, ir::Type type, Location where) {
 }
 
 void require_integers(const Pointer& pointer, Location where) {
-  require<KernelError>(
-      pointer.dtype == DType::kI32, "kernel '{}' ({}:{}): needs a pointer to i32, got {}",
-      builder().kernel().name, where.file_name(), where.line(), name_of(pointer.dtype));
+  expect(pointer.dtype == DType::kI32, where, "needs a pointer to i32, got {}",
+         name_of(pointer.dtype));
 }
 
 }  // namespace

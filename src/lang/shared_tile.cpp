@@ -1,4 +1,4 @@
-#include "lang/shared_tile.h"
+#include "quark/lang/shared_tile.h"
 
 #include <algorithm>
 

@@ -9,13 +9,14 @@ namespace {
 // Place p of the depth, in fragment f of the four, holds column 4 p + f.
 constexpr int kFragments = kSimdK / kFragmentSize;
 
-Tile load_a(const std::function<Pointer(I32 row, I32 column)>& at, const TileCoord& coord,
-            Location where) {
+Tile load_a(const std::function<Pointer(I32 row, I32 column)>& at, int columns,
+            const TileCoord& coord, Location where) {
   const I32 first = coord.column + lane_index() % kQuadSize * (2 * kFragments);
   std::vector<std::vector<F32>> rows;
   rows.reserve(coord.row_fragments());
   for (int row = 0; row < coord.row_fragments(); ++row) {
-    rows.push_back(load_floats(at(coord.lane_row(row), first), 2 * kFragments, true, where));
+    rows.push_back(
+        load_floats(at(coord.lane_row(row), first), 2 * kFragments, first < columns, where));
   }
   return {coord, [&](int row, int fragment) {
             return Tile::Neighbours{rows[row].at(fragment), rows[row].at(kFragments + fragment)};
@@ -26,12 +27,12 @@ Tile load_a(const std::function<Pointer(I32 row, I32 column)>& at, const TileCoo
 
 Tile load_simd_a(const Matrix& from, const TileCoord& coord, Location where) {
   return load_a(
-      [&](I32 row, I32 column) { return from.start_of(min(row, from.rows - 1)) + column; }, coord,
-      where);
+      [&](I32 row, I32 column) { return from.start_of(min(row, from.rows - 1)) + column; },
+      from.columns, coord, where);
 }
 
 Tile load_simd_a(const SharedTile& from, const TileCoord& coord, Location where) {
-  return load_a(std::bind_front(&SharedTile::at, from), coord, where);
+  return load_a(std::bind_front(&SharedTile::at, from), from.columns, coord, where);
 }
 
 Tile load(const SharedTile& from, const TileCoord& coord, Location where) {

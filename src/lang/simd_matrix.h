@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lang/matrix.h"
-#include "lang/shared_tile.h"
+#include "quark/lang/shared_tile.h"
 
 namespace quark::lang {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lang/gather.h"
-#include "lang/shared_tile.h"
+#include "quark/lang/shared_tile.h"
 #include "quark/lang/threads.h"
 
 namespace quark::lang {

@@ -13,9 +13,8 @@ using ir::OpCode;
 constexpr int64_t kMbarrierBytes = 8;
 
 static F32 over_lanes(F32 x, int lanes, F32 (*combine)(F32, F32), Location where) {
-  require<KernelError>(lanes <= ir::kWarpSize && std::has_single_bit(static_cast<unsigned>(lanes)),
-                       "kernel '{}' ({}:{}): cannot reduce over {} lanes", builder().kernel().name,
-                       where.file_name(), where.line(), lanes);
+  expect(lanes <= ir::kWarpSize && std::has_single_bit(static_cast<unsigned>(lanes)), where,
+         "cannot reduce over {} lanes", lanes);
   for (int mask = 1; mask < lanes; mask *= 2) x = combine(x, shuffle_xor(x, mask, where));
   return x;
 }

@@ -6,9 +6,9 @@
 
 #include "lang/argument.h"
 #include "lang/cluster.h"
-#include "lang/shared_tile.h"
 #include "lang/sync.h"
 #include "quark/lang/control.h"
+#include "quark/lang/shared_tile.h"
 
 namespace quark::lang {
 

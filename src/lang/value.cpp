@@ -19,9 +19,8 @@ ir::Value detail::constant(ir::Type type, double value, Location where) {
   if (type != ir::Type::kF32) {
     const double limit = type == ir::Type::kU32 ? std::numeric_limits<uint32_t>::max()
                                                 : std::numeric_limits<int32_t>::max();
-    require<KernelError>(value >= std::numeric_limits<int32_t>::min() && value <= limit,
-                         "kernel '{}' ({}:{}): {} does not fit in {}", builder().kernel().name,
-                         where.file_name(), where.line(), value, name_of(type));
+    expect(value >= std::numeric_limits<int32_t>::min() && value <= limit, where,
+           "{} does not fit in {}", value, name_of(type));
     bits = static_cast<uint32_t>(static_cast<int64_t>(value));
   }
   return emit(ir::OpCode::kConstant, {}, {type}, {bits}, where)[0];

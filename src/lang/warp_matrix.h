@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lang/packed_tile.h"
-#include "lang/shared_tile.h"
+#include "quark/lang/shared_tile.h"
 
 namespace quark::lang {
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
 #include "lang/kernel.h"
 
@@ -15,6 +16,7 @@ class Specialisation {
       : key(fmt::format("{} {} {} {}", signature.op, target.name(), target.multiprocessors,
                         target.max_shared_bytes)),
         is_dynamic_(is_dynamic),
+        sees_alignment_(signature.sees_alignment),
         dynamic_names_(ir::words_of(is_dynamic ? signature.dynamic : "")) {
     for (const Field& field : signature.fields) {
       key.append(" ").append(field.name);
@@ -37,6 +39,11 @@ class Specialisation {
     if (!tensor) return;
     lang::Argument& argument = tensors[field.name];
     argument = {std::string(field.name), tensor.dtype(), tensor.shape(), tensor.strides()};
+    if (sees_alignment_) {
+      argument.alignment = static_cast<int>(
+          std::gcd(reinterpret_cast<uintptr_t>(tensor.address()), argument.alignment));
+      key += fmt::format("@{}", argument.alignment);
+    }
     const auto terms = Rule(is_dynamic_ ? field.rule : "").shape;
     for (int axis = 0; terms && axis < std::min<int64_t>(tensor.rank(), std::ssize(*terms));
          ++axis) {
@@ -84,6 +91,7 @@ class Specialisation {
   }
 
   bool is_dynamic_;
+  bool sees_alignment_;
   std::vector<std::string_view> dynamic_names_;
   std::map<int64_t, int64_t> extents_;
 };

@@ -1,28 +1,13 @@
 #include "quark/ops/runtime.h"
 
-#include <algorithm>
-#include <cctype>
-
 #include "core/check.h"
 #include "ops/checked_device.h"
-#include "ops/launch.h"
 #include "ops/runtime_state.h"
+#include "ops/user/launch.h"
 #include "runtime/gpu.h"
 #include "runtime/transfer.h"
 
 namespace quark {
-namespace {
-
-void require_identifier(std::string_view name) {
-  const auto is_allowed = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
-  require(!name.empty() && std::isalpha(static_cast<unsigned char>(name.front())) != 0 &&
-              std::ranges::all_of(name, is_allowed),
-          "'{}' cannot name a kernel or a tensor: begin with a letter, and go on with letters, "
-          "digits and '_'",
-          name);
-}
-
-}  // namespace
 
 void Runtime::Impl::require_own(std::string_view name, const Tensor& tensor) const {
   if (!tensor || &tensor.device() == device.get()) return;
@@ -66,17 +51,12 @@ std::vector<float> Runtime::download(const Tensor& tensor) {
 
 void Runtime::launch(std::string_view name, Kernel kernel, NamedTensors tensors) {
   require(kernel != nullptr, "the kernel '{}' is null", name);
-  require(impl_->device->info().target.has_value(),
-          "the CPU runs no kernels: use a GPU, or the device 'sim'");
-  require_identifier(name);
   ops::Signature signature{name};
   for (const NamedTensor& named : tensors) {
     signature.fields.emplace_back(named.name, named.tensor);
-    require_identifier(named.name);
     impl_->require_own(named.name, named.tensor);
   }
-  const auto lock = impl_->lock();
-  ops::launch_variant(*impl_->stream, signature, Variant(kernel), {}, kernel);
+  submit([&](Queue& queue) { ops::launch_user_kernel(queue, signature, Variant(kernel), kernel); });
 }
 
 void Runtime::submit(const std::function<void(Queue&)>& work) {

@@ -69,6 +69,8 @@ struct Signature {
   /// If there is one, the op becomes a function of `quark.functional` and `torch.ops.quark`, with
   /// this as its docstring.
   std::string_view doc;
+  /// Whether its kernel finds its tensors' alignment in `Argument`, and is built for each.
+  bool sees_alignment = false;
 
   /// With more fields, which replace any of the same names.
   Signature with(const std::vector<Field>& more) &&;

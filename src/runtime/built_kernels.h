@@ -19,6 +19,8 @@ struct Variant {
                  std::any_cast<const T&>(own) == std::any_cast<const T&>(other);
         }) {}
 
+  bool operator==(const Variant& other) const { return equals(value, other.value); }
+
   std::any value;
   bool (*equals)(const std::any& own, const std::any& other);
 };

@@ -67,6 +67,14 @@ Tensor Tensor::wrap(Device& device, DType dtype, Shape shape, void* address,
   return tensor;
 }
 
+Tensor Tensor::moved_to(Device& device, void* address, std::shared_ptr<const void> owner) const {
+  Tensor moved = *this;
+  moved.device_ = device.shared_from_this();
+  moved.owner_ = std::move(owner);
+  moved.address_ = static_cast<std::byte*>(address);
+  return moved;
+}
+
 size_t Tensor::axis_index(int axis) const {
   if (axis < -rank() || axis >= rank()) fail("{} has no axis {}", to_string(*this), axis);
   return axis < 0 ? axis + rank() : axis;

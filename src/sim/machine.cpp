@@ -98,8 +98,7 @@ Block& Cluster::reach(const Warp& warp, int lane, uint32_t rank) {
 }
 
 std::string mention(const ir::Op& op) {
-  return fmt::format("op '{}' ({}:{})", ir::info(op.code).name, op.location.file_name(),
-                     op.location.line());
+  return fmt::format("op '{}' ({}:{})", ir::info(op.code).name, op.location.file, op.location.line);
 }
 
 std::string mention(const Access& access) {

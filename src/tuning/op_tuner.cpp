@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "core/check.h"
 #include "core/parallel.h"
@@ -64,9 +65,13 @@ std::string fastest(Stream& stream, const Submit& submit, std::span<const Tensor
 
   std::vector<std::vector<Command>> kernels(candidates.size());
   parallel_for(std::ssize(candidates), [&](int64_t i) {
-    kernels[i] = record(stream.device(), submit, [&](const SearchSpace& space) {
-      if (lone_problem(space) == problem) space.apply(candidates[i]);
-    });
+    try {
+      kernels[i] = record(stream.device(), submit, [&](const SearchSpace& space) {
+        if (lone_problem(space) == problem) space.apply(candidates[i]);
+      });
+    } catch (const KernelError&) {  // A user's choice may take more than this card has.
+      if (i == 0) throw;
+    }
     Recording compiled(stream.device().shared_from_this());
     for (const Command& command : kernels[i]) compiled.submit(command);
     stream.device().instantiate(compiled, {});
@@ -76,6 +81,10 @@ std::string fastest(Stream& stream, const Submit& submit, std::span<const Tensor
   std::vector<std::vector<float>> expected;
   std::vector<double> seconds;
   for (size_t i = 0; i < candidates.size(); ++i) {
+    if (kernels[i].empty()) {
+      seconds.push_back(std::numeric_limits<double>::infinity());
+      continue;
+    }
     for (const Command& command : kernels[i]) stream.submit(command);
     bool is_right = true;
     for (size_t j = 0; j < outputs.size(); ++j) {

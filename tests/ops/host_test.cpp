@@ -80,6 +80,9 @@ double activated(double x, Activation activation) {
   switch (activation) {
     case Activation::kRelu: return std::max(x, 0.0);
     case Activation::kSilu: return x / (1 + std::exp(-x));
+    case Activation::kExactGelu: return x * (1 + std::erf(x / std::sqrt(2))) / 2;
+    case Activation::kSigmoid: return 1 / (1 + std::exp(-x));
+    case Activation::kTanh: return std::tanh(x);
     case Activation::kSoftClamp: return 3 * std::tanh(x / 3);
     default: return x;
   }

@@ -73,7 +73,6 @@ TEST(Runtime, NamesWhatIsWrong) {
   EXPECT_TRUE(faults([](const Arguments&) { set_grid({1, 1, 1}, 33); }, {}, "33"));
   EXPECT_REFUSED(runtime.launch("a b", speak, {}), "'a b' cannot name a kernel");
   EXPECT_REFUSED(Runtime("sim").launch("speak", speak, {{"x", x}}), "another runtime");
-  EXPECT_REFUSED(Runtime("cpu").launch("speak", speak, {}), "the CPU runs no kernels");
   EXPECT_REFUSED(x.strided({3}, {1}), "cannot view i32 [2]");
 }
 

@@ -7,13 +7,19 @@ import pytest
 
 import quark
 
-HAS_GPU = quark.QuarkTensor.empty(1).device.startswith("cuda")
+DEFAULT_DEVICE = quark.QuarkTensor.empty(1).device
+HAS_GPU = DEFAULT_DEVICE.startswith("cuda")
 needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="no GPU")
 CUDA = pytest.param("cuda", marks=needs_gpu)
 
 
 @pytest.fixture(params=["cpu", "sim", CUDA])
 def device(request):
+    return request.param
+
+
+@pytest.fixture(params=["metal"] if DEFAULT_DEVICE == "metal" else ["sim", CUDA])
+def kernel_device(request):
     return request.param
 
 

@@ -52,9 +52,9 @@ def test_devices_and_torch_agree(op, device, leading):
 def test_the_fake_has_the_shapes_of_the_results(op):
     tensors = tuple(map(torch.from_numpy, operands(op, (2, 3)).values()))
     checks = ("test_schema", "test_faketensor")
-    assert set(torch.library.opcheck(getattr(qt, op.name), tensors, test_utils=checks)) == set(
-        checks
-    )
+    assert set(
+        torch.library.opcheck(getattr(qt, op.name).registered, tensors, test_utils=checks)
+    ) == set(checks)
 
 
 def test_an_output_may_be_given_and_must_fit(op):

@@ -136,7 +136,7 @@ def test_errors_name_the_op_and_the_cause():
         (lambda: qf.mlp(x, make(32, 64), make(64, 16)), "a row for each column of 'down_weight'"),
         (lambda: qf.attention(heads, *[make(1, 9, 4, 64)] * 2), "4 key heads must divide the 6"),
         (lambda: qf.attention(heads, heads, heads, window=2), "a window .* needs 'causal'"),
-        (lambda: qf.attention(*[make(1, 2, 1, 48)] * 3), "power of two from 32 to 512, but got 48"),
+        (lambda: qf.attention(*[make(1, 2, 1, 44)] * 3), "multiple of 8 .* but got 44"),
         (
             lambda: qf.attention(heads, heads, heads, window=2**40),
             "'window' cannot be 1099511627776",

@@ -109,6 +109,8 @@ def fused(rows):
     x, up = packed.chunk(2, 1)
     yield call("modulate", q8(gelu(x.float() + b), s), x=x, bias=b, activation="gelu", out_scale=s)
     yield call("gelu", gelu(x).to(BF16), x=x)
+    for name, function in ("exact_gelu", F.gelu), ("sigmoid", F.sigmoid), ("tanh", F.tanh):
+        yield call("modulate", function(3 * x.float()), x=3 * x.float(), activation=name)
     yield call("glu", q8(F.silu(x.float()) * up, s), gate=x, up=up, out_scale=s)
     yield call("quantize_e4m3", q8(x.float() * gate, s), x=x, scale=s, channel_scale=gate)
     gated = (r + (x.float() + b) * gate).to(BF16)
@@ -205,6 +207,15 @@ def sequences(rows):
     operands = {"queries": q, "keys": k, "values": v}
     yield call("attention", sdpa(q, k, v, scale=3.0), **operands, scale=3.0)
     yield call("attention", sdpa(q, k, v, seen), **operands, causal=True)
+
+    q, k, v = randn(2, 14 * rows, 3, 72), *randn(2, 2, 75, 3, 72)
+    sinks = torch.tensor([4.0, -1.0, 0.0])
+    scores = 2 * torch.tanh(torch.einsum("bshd,bthd->bsht", q.float(), k.float()) / 8)
+    scores = torch.cat([scores, sinks[:, None].expand(*q.shape[:3], 1)], 3)
+    out = torch.einsum("bsht,bthd->bshd", scores.softmax(3)[..., :-1], v.float()).to(BF16)
+    variant = {"queries": q, "keys": k, "values": v, "scale": 0.25, "soft_cap": 2.0, "sinks": sinks}
+    yield call("attention", out, **variant)
+    yield call("attention_with_log_sums", (out, scores.logsumexp(3)), 4e-3, **variant)
 
     q, keys, values = randn(rows, 8, 128, dtype=F16), *randn(2, 15, 16, 2, 128, dtype=F16)
     table, lengths = (

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -16,6 +17,9 @@ struct Argument {
   DType dtype = DType::kF32;
   Shape shape;
   Shape strides;
+  int alignment = 16;            // Of its address, in bytes. No more than 16 is known.
+  bool is_written = false;       // If set, `input` gives no more than `output` does.
+  std::optional<Pointer> start;  // If it is a part of a tensor, or lies in shared memory.
 
   explicit operator bool() const { return !name.empty(); }
   /// A negative axis counts from the end.
@@ -25,6 +29,9 @@ struct Argument {
   /// has a negative entry, and the two functions above throw.
   ir::Extent size(int axis) const;
   ir::Extent step(int axis) const;
+
+  /// One index along the first axis, without that axis.
+  Argument at(I32 index, Location where = Location::current()) const;
 
   /// For a tensor that the kernel does not write, or writes only after its last read.
   Pointer input() const;

@@ -11,9 +11,13 @@
 
 #include "quark/core/error.h"
 #include "quark/lang/argument.h"
+#include "quark/lang/attention.h"
 #include "quark/lang/control.h"
+#include "quark/lang/gemm.h"
 #include "quark/lang/math.h"
+#include "quark/lang/mma.h"
 #include "quark/lang/print.h"
+#include "quark/lang/rows.h"
 #include "quark/lang/threads.h"
 #include "quark/ops/op.h"
 
@@ -34,7 +38,7 @@ class Runtime {
   /// strides can change the result.
   using Kernel = void (*)(const lang::Arguments&);
 
-  /// As in `ModelOptions`. Kernels run on a GPU or on "sim", and not on "cpu".
+  /// As in `ModelOptions`. On "cpu", kernels of your own run in the simulator.
   explicit Runtime(std::string_view device = "auto", std::string_view target = {});
 
   /// Never "auto": "cuda:0".

@@ -13,7 +13,7 @@ namespace quark::ops {
 /// that sees none gets zeros. Keys that no query sees are not read. On a GPU, a value that some
 /// query sees and that is not finite may also give NaN to those from which the mask hides it.
 ///
-/// On a GPU the three have one type, f16 or bf16. D is a power of two from 32 to 512, and each head
+/// On a GPU the three have one type, f16 or bf16. D is a multiple of 8 up to 512, and each head
 /// starts at a multiple of 16 bytes. The other strides are free.
 struct SequenceAttention {
   Tensor queries;  // [B, S, H, D]
@@ -25,9 +25,13 @@ struct SequenceAttention {
   Tensor lengths;  // Optional i32 [B]: how many keys each has. It is clamped to the room for them.
   bool causal = false;
   int window = 0;  // If positive, a query sees only the last so many keys. It needs `causal`.
-  std::optional<float> scale;  // 1 / sqrt(D) by default.
+  std::optional<float> scale;     // 1 / sqrt(D) by default.
+  std::optional<float> soft_cap;  // Each scaled score s becomes soft_cap * tanh(s / soft_cap).
+  Tensor sinks;  // Optional [H]: the score of one more key, which all see, and whose value is 0.
 
   Tensor out;  // [B, S, H, D]
+  /// Optional contiguous f32 [B, S, H]: the logsumexp of each query's scores, with its sink.
+  Tensor log_sums;
 };
 
 void run(Queue& queue, const SequenceAttention& op);

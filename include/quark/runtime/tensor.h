@@ -56,6 +56,8 @@ class Tensor {
   Tensor select(int axis, int64_t index) const;
   /// Throws if the strides do not allow it without a copy.
   Tensor reshape(Shape shape) const;
+  /// The same layout in other memory, as `wrap` takes that.
+  Tensor moved_to(Device& device, void* address, std::shared_ptr<const void> owner) const;
   /// Axis i of the result is axis `order[i]` of this one.
   Tensor permute(const std::vector<int>& order) const;
   /// Any view of the memory from its first element on. No stride may be negative, and the view

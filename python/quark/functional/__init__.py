@@ -64,7 +64,7 @@ from quark.functional.quantized import (
     quantize_nvfp4,
     swizzle_nvfp4_scales,
 )
-from quark.functional.sequences import attention, decode_attention
+from quark.functional.sequences import attention, attention_with_log_sums, decode_attention
 from quark.functional.video import (
     add_channel_bias,
     control_embedding,
@@ -94,6 +94,7 @@ __all__ = [
     "add",
     "add_channel_bias",
     "attention",
+    "attention_with_log_sums",
     "cells_to_pixels",
     "control_embedding",
     "conv2d",

@@ -10,7 +10,7 @@ from quark.errors import InputError
 from quark.runtime.dtypes import FLOATS, dtype_name
 from quark.runtime.tensor import QuarkTensor
 
-Activation = Literal["relu", "silu", "gelu", "soft_clamp"] | None
+Activation = Literal["relu", "silu", "gelu", "exact_gelu", "sigmoid", "tanh", "soft_clamp"] | None
 """gelu is the tanh form, and soft_clamp is 3 tanh(x / 3)."""
 Indices = Sequence[int] | QuarkTensor
 """A list is checked. An i32 tensor can change between replays of a graph."""

@@ -1,13 +1,30 @@
 """A language model's attention.
 
-On a GPU the type is f16 or bf16, and the head size D a power of two from 32 to 512. Query head h
+On a GPU the type is f16 or bf16, and the head size D a multiple of 8 up to 512. Query head h
 uses key head h // (H // Hkv). `scale` is 1 / sqrt(D) by default.
 """
 
 from __future__ import annotations
 
+from typing import Any
+
 from quark.functional._rows import RowCall
 from quark.runtime.tensor import QuarkTensor
+
+
+def _attend(
+    has_log_sums: bool, options: dict[str, object], **tensors: Any
+) -> tuple[QuarkTensor, Any]:
+    call = RowCall("attention", True, **tensors)
+    for key in "queries", "keys", "values":
+        call.axes(key, tensors[key], 4)
+        tensors[key] = call.dense(tensors[key])
+    if tensors["block_table"] is not None:
+        tensors["block_table"] = tensors["block_table"].contiguous()
+    out = call.new(call.first.shape, call.first.dtype)
+    log_sums = call.new(out.shape[:3], "f32") if has_log_sums else None
+    call.run("attention", **tensors, **options, out=out, log_sums=log_sums)
+    return out, log_sums
 
 
 def attention(
@@ -20,6 +37,8 @@ def attention(
     scale: float | None = None,
     lengths: QuarkTensor | None = None,
     block_table: QuarkTensor | None = None,
+    soft_cap: float | None = None,
+    sinks: QuarkTensor | None = None,
 ) -> QuarkTensor:
     """softmax(scale q kᵀ) v, for queries of [B, S, H, D] and keys and values of [B, T, Hkv, D].
 
@@ -27,23 +46,46 @@ def attention(
     `window`. One that sees none gets zeros. `lengths`, i32 [B], says how many keys there are. With
     `block_table`, i32 [B, most], keys and values are pools: [blocks, page, Hkv, D]. A block that
     the pool lacks gives NaN, or on the CPU an error.
+
+    `soft_cap` makes each scaled score s into soft_cap tanh(s / soft_cap). `sinks`, [H], is the
+    score of one more key, which every query sees, and whose value is 0.
     """
-    operands = {"queries": queries, "keys": keys, "values": values}
-    call = RowCall("attention", True, **operands, lengths=lengths, block_table=block_table)
-    for key, tensor in operands.items():
-        call.axes(key, tensor, 4)
-    out = call.new(queries.shape, queries.dtype)
-    call.run(
-        "attention",
-        **{key: call.dense(tensor) for key, tensor in operands.items()},
-        block_table=None if block_table is None else block_table.contiguous(),
+    return _attend(
+        False,
+        {"causal": causal, "window": window, "scale": scale, "soft_cap": soft_cap},
+        queries=queries,
+        keys=keys,
+        values=values,
         lengths=lengths,
-        causal=causal,
-        window=window,
-        scale=scale,
-        out=out,
+        block_table=block_table,
+        sinks=sinks,
+    )[0]
+
+
+def attention_with_log_sums(
+    queries: QuarkTensor,
+    keys: QuarkTensor,
+    values: QuarkTensor,
+    *,
+    causal: bool = False,
+    window: int = 0,
+    scale: float | None = None,
+    lengths: QuarkTensor | None = None,
+    block_table: QuarkTensor | None = None,
+    soft_cap: float | None = None,
+    sinks: QuarkTensor | None = None,
+) -> tuple[QuarkTensor, QuarkTensor]:
+    """`attention`, and each query's logsumexp as f32 [B, S, H], or -inf if it sees nothing."""
+    return _attend(
+        True,
+        {"causal": causal, "window": window, "scale": scale, "soft_cap": soft_cap},
+        queries=queries,
+        keys=keys,
+        values=values,
+        lengths=lengths,
+        block_table=block_table,
+        sinks=sinks,
     )
-    return out
 
 
 def decode_attention(
@@ -55,6 +97,8 @@ def decode_attention(
     *,
     window: int = 0,
     scale: float | None = None,
+    soft_cap: float | None = None,
+    sinks: QuarkTensor | None = None,
 ) -> QuarkTensor:
     """`attention` of one new token in each sequence, [B, H, D], whose own key is in the pool."""
     RowCall("decode_attention", queries=queries).axes("queries", queries, 3)
@@ -67,5 +111,7 @@ def decode_attention(
         scale=scale,
         lengths=lengths,
         block_table=block_table,
+        soft_cap=soft_cap,
+        sinks=sinks,
     )
     return out[:, 0]

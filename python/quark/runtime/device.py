@@ -19,12 +19,16 @@ from quark.errors import InputError
 _READ_EARLY = ("conv", "qkv")
 
 _capturing: ContextVar[Graph | None] = ContextVar("capturing", default=None)
+tracing = ContextVar("tracing", default=False)
+"""Whether this thread is running the Python of a kernel."""
 _tuned: ContextVar[set[tuple[str, str]] | None] = ContextVar("tuned", default=None)
 
 
 class Device:
     _opened: dict[str, Device] = {}
     _opening = threading.Lock()
+    tunings = 0
+    """It changes whenever an op may have got another kernel."""
 
     def __init__(self, name: str) -> None:
         self.runtime = _native.Runtime(name)
@@ -33,6 +37,7 @@ class Device:
 
     @classmethod
     def named(cls, device: object) -> Device:
+        refuse_while_tracing()
         name = device_id(device)
         with cls._opening:
             if name not in cls._opened:
@@ -51,17 +56,27 @@ class Device:
     def submit(
         self, name: str, operands: dict[str, object], outputs: Sequence[_native.Tensor]
     ) -> None:
-        op = _native.ops[name](**operands)
-        graph, tuned = _capturing.get(), _tuned.get()
-        if graph is not None:
-            self.dispatcher.record(op, graph._recording_on(self), name in _READ_EARLY)
+        self.run(_native.ops[name](**operands), outputs, name in _READ_EARLY)
+
+    def run(
+        self, op: _native.Op, outputs: Sequence[_native.Tensor], reads_early: bool = False
+    ) -> None:
+        refuse_while_tracing()
+        if (graph := _capturing.get()) is not None:
+            self.dispatcher.record(op, graph._recording_on(self), reads_early)
             return
+        self.tune(op, outputs)
+        self.dispatcher.run(op)
+
+    def tune(self, op: _native.Op, outputs: Sequence[_native.Tensor]) -> None:
+        """If `max_autotune` asks for that, and has not seen its problem yet."""
+        tuned = _tuned.get()
         if tuned is not None and self.id != "cpu":
             problem = self.dispatcher.problem_of(op)
             if problem and (self.id, problem) not in tuned:
                 self.dispatcher.tune(op, outputs)
+                Device.tunings += 1
                 tuned.add((self.id, problem))
-        self.dispatcher.run(op)
 
 
 if sys.platform != "win32":
@@ -85,7 +100,13 @@ def device_id(device: object) -> str:
     return f"cuda:{torch.cuda.current_device() if torch and torch.cuda.is_initialized() else 0}"
 
 
+def refuse_while_tracing() -> None:
+    if tracing.get():
+        raise InputError("a kernel cannot make, read or compute with a QuarkTensor: pass it in")
+
+
 def refuse_while_capturing(what: str) -> None:
+    refuse_while_tracing()
     if _capturing.get() is not None:
         raise InputError(f"cannot {what} while capturing a graph: its ops have not run yet")
 

@@ -345,15 +345,16 @@ class QuarkTensor:
                 native[key] = value._view
         return native
 
+    def _require_writable(self, name: str) -> None:
+        is_broadcast = any(n > 1 and stride == 0 for n, stride in zip(self.shape, self.strides))
+        if is_broadcast and self.size:
+            raise InputError(f"{name}: cannot write to {self}, which is broadcast")
+
     def _run(self, name: str, _writes: Sequence[QuarkTensor], **operands: object) -> None:
         """Submits an op on this tensor's device."""
         native = self._native_operands(name, operands)
         for out in _writes:
-            if (
-                any(extent > 1 and stride == 0 for extent, stride in zip(out.shape, out.strides))
-                and out.size
-            ):
-                raise InputError(f"{name}: cannot write to {out}, which is broadcast")
+            out._require_writable(name)
         if any(out.size for out in _writes):
             self._device.submit(name, native, [out._view for out in _writes])
 

@@ -6,6 +6,7 @@ in CUDA graphs. `rmsnorm`, `layernorm`, `softmax` and `cross_entropy` have gradi
 """
 
 from quark.torch._derived import OPS as _DERIVED
+from quark.torch._visit import simulated as simulated
 from quark.torch.modules import Fp8Mlp as Fp8Mlp
 from quark.torch.ops import *  # noqa: F403
 from quark.torch.reductions import *  # noqa: F403

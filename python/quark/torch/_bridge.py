@@ -1,4 +1,4 @@
-"""Running `quark.functional` on torch's tensors, allocator and stream."""
+"""Making torch's ops of the functions of `quark.functional`."""
 
 from __future__ import annotations
 
@@ -8,92 +8,56 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch.autograd import forward_ad
 
-from quark import _native
 from quark.errors import InputError
-from quark.runtime.device import Device
-from quark.runtime.dtypes import dtype_name
-from quark.runtime.tensor import QuarkTensor
+from quark.torch import _eager
 from quark.torch._no_gradient import refuse_gradients, refusing_gradients
-
-TYPES = {
-    "f32": torch.float32,
-    "f16": torch.float16,
-    "bf16": torch.bfloat16,
-    "e4m3": torch.float8_e4m3fn,
-    "i32": torch.int32,
-    "i8": torch.int8,
-    "u8": torch.uint8,
-}
+from quark.torch._visit import call
 
 
-class _Visit(Device):
-    """A device for one call. It holds the memory that the call makes, until the call is queued."""
-
-    def __init__(self, place: torch.device) -> None:
-        if place.type not in ("cpu", "cuda"):
-            raise InputError(f"tensors must be on the CPU or a CUDA device, but got {place}")
-        shared = Device.named(place)
-        self.runtime, self.dispatcher, self.id = shared.runtime, shared.dispatcher, shared.id
-        self.place = place
-        self.made: list[torch.Tensor] = []
-
-    def view(self, tensor: torch.Tensor) -> _native.Tensor:
-        words = 2 if tensor.dtype == torch.int64 else 1
-        if words == 2:
-            # Kernels read the low words, where an index too large must not pass for a small one.
-            tensor = tensor.clamp(-(2**31), 2**31 - 1)
-            self.made.append(tensor)
-        dtype = "i32" if words == 2 else dtype_name(tensor.dtype)
-        strides = [stride * words for stride in tensor.stride()]
-        return self.runtime.wrap(tensor.data_ptr(), dtype, tensor.shape, strides)
-
-    def empty(self, dtype: str, shape: Sequence[int]) -> _native.Tensor:
-        self.made.append(torch.empty(tuple(shape), dtype=TYPES[dtype], device=self.place))
-        return self.view(self.made[-1])
-
-    def number(self, value: float) -> _native.Tensor:
-        self.made.append(torch.full([1], value, dtype=torch.float32, device=self.place))
-        return self.view(self.made[-1])
-
-    def submit(
-        self, name: str, operands: dict[str, object], outputs: Sequence[_native.Tensor]
-    ) -> None:
-        stream = (
-            torch.cuda.current_stream(self.place).cuda_stream if self.place.type == "cuda" else 0
+def _copy_to(out: Tensor, result: Tensor, name: str) -> Tensor:
+    if (out.shape, out.dtype, out.device) != (result.shape, result.dtype, result.device):
+        raise InputError(
+            f"{name}: 'out' must be {result.dtype} {list(result.shape)} on {result.device}, but is "
+            f"{out.dtype} {list(out.shape)} on {out.device}"
         )
-        self.dispatcher.run_on(_native.ops[name](**operands), stream, self.empty)
-
-    def to_quark(self, key: str, value: Any) -> Any:
-        if isinstance(value, list | tuple):
-            return type(value)(self.to_quark(key, each) for each in value)
-        if not isinstance(value, torch.Tensor):
-            return value
-        if value.device != self.place:
-            raise InputError(f"'{key}' is on {value.device}, not on {self.place}")
-        return QuarkTensor(self, self.view(value))
-
-    def to_torch(self, value: Any) -> Any:
-        if isinstance(value, list | tuple):
-            return (list if isinstance(value, list) else tuple)(map(self.to_torch, value))
-        if value is None:
-            return None
-        if value.size == 0:
-            return torch.empty(value.shape, dtype=TYPES[value.dtype], device=self.place)
-        whole = next(each for each in self.made if each.data_ptr() == value.data_ptr())
-        return whole if whole.shape == value.shape else whole.view(value.shape).detach()
+    return out.copy_(result)
 
 
-def call(function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
-    """The first argument, or its first item, is a tensor on the device to run on."""
-    key, first = next(iter(arguments.items()))
-    if not isinstance(first, torch.Tensor) and not first:
-        raise InputError(f"'{key}' must have a tensor")
-    visit = _Visit((first if isinstance(first, torch.Tensor) else first[0]).device)
-    return visit.to_torch(
-        function(**{key: visit.to_quark(key, value) for key, value in arguments.items()})
-    )
+def _front(registered: Any, function: Callable[..., Any], fake: Callable[..., Any]) -> Any:
+    """What users call. It takes `out`, and goes round torch's dispatcher where it can."""
+    signature = inspect.signature(fake)
+    defaults = {name: each.default for name, each in signature.parameters.items()}
+    required = [name for name, value in defaults.items() if value is inspect.Parameter.empty]
+    has_one_result = signature.return_annotation in (Tensor, "Tensor")
+
+    @functools.wraps(fake)
+    def front(*args: Any, out: Tensor | None = None, **kwargs: Any) -> Any:
+        if out is not None and not has_one_result:
+            raise TypeError(f"{fake.__name__} has several results, and takes no 'out'")
+        if torch.compiler.is_compiling() or not _eager.is_plain_call(
+            (*args, out, *kwargs.values())
+        ):
+            result = registered(*args, **kwargs)
+        else:
+            arguments = {**defaults, **dict(zip(defaults, args)), **kwargs}
+            is_bound = (
+                len(args) <= len(defaults) == len(arguments)
+                and all(arguments[name] is not inspect.Parameter.empty for name in required)
+                and (not kwargs or kwargs.keys().isdisjoint(list(defaults)[: len(args)]))
+            )
+            if not is_bound:
+                signature.bind(*args, **kwargs)  # It says what is wrong.
+            result = _eager.run(function, arguments, out=out)
+            if out is not None and result is out:
+                torch.autograd.graph.increment_version(out)
+        return result if out is None or result is out else _copy_to(out, result, fake.__name__)
+
+    front.__doc__ = function.__doc__
+    front.__dict__["registered"] = registered
+    return front
 
 
 def op(
@@ -114,7 +78,9 @@ def op(
             refuse_tangents()
             bound = signature.bind(*args, **kwargs)
             bound.apply_defaults()
-            return call(function, bound.arguments)
+            if mutates or any(isinstance(each, list | tuple) for each in bound.arguments.values()):
+                return call(function, bound.arguments)
+            return _eager.run(function, bound.arguments)
 
         def trace(*args: Any, **kwargs: Any) -> Any:
             refuse_tangents()
@@ -131,7 +97,7 @@ def op(
         registered.__doc__ = function.__doc__
         if not mutates:
             refuse_gradients(registered, name)
-            return registered
+            return _front(registered, function, fake)
         # A custom op that writes its operands cannot take part in autograd, so a composite does.
         guarded = refusing_gradients(registered, fake, mutates)
         torch.library.define(f"quark::{name}", schema)

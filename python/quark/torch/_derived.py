@@ -6,7 +6,8 @@ from typing import Any
 from torch import Tensor
 
 from quark.functional._derived import DERIVED_OPS, FUNCTIONS, DerivedOp
-from quark.torch._bridge import TYPES, op
+from quark.torch._bridge import op
+from quark.torch._visit import TYPES
 
 
 def _register(derived: DerivedOp) -> Any:

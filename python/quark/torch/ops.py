@@ -200,8 +200,28 @@ def attention(
     scale: float | None = None,
     lengths: Tensor | None = None,
     block_table: Tensor | None = None,
+    soft_cap: float | None = None,
+    sinks: Tensor | None = None,
 ) -> Tensor:
     return queries.new_empty(queries.shape)
+
+
+@op(qf.attention_with_log_sums)
+def attention_with_log_sums(
+    queries: Tensor,
+    keys: Tensor,
+    values: Tensor,
+    causal: bool = False,
+    window: int = 0,
+    scale: float | None = None,
+    lengths: Tensor | None = None,
+    block_table: Tensor | None = None,
+    soft_cap: float | None = None,
+    sinks: Tensor | None = None,
+) -> tuple[Tensor, Tensor]:
+    return queries.new_empty(queries.shape), queries.new_empty(
+        queries.shape[:3], dtype=torch.float32
+    )
 
 
 @op(qf.decode_attention)
@@ -213,6 +233,8 @@ def decode_attention(
     lengths: Tensor,
     window: int = 0,
     scale: float | None = None,
+    soft_cap: float | None = None,
+    sinks: Tensor | None = None,
 ) -> Tensor:
     return queries.new_empty(queries.shape)
 
@@ -455,6 +477,7 @@ __all__ = [
     "ada_rmsnorm",
     "add_channel_bias",
     "attention",
+    "attention_with_log_sums",
     "decode_attention",
     "dequantize_int4",
     "dequantize_int8",

@@ -68,7 +68,7 @@ def _differentiate_norm(norm: Any, centered: bool) -> None:
         found = iter(norm_backward(gradient, *saved, centered, ctx.eps))
         return *[None if each is None else next(found) for each in saved], None, None
 
-    norm.register_autograd(backward, setup_context=remember)
+    norm.registered.register_autograd(backward, setup_context=remember)
 
 
 softmax = OPS["softmax"]
@@ -123,11 +123,13 @@ def _loss_backward(ctx: Any, gradient: Tensor, of_log_sums: Tensor) -> tuple[Ten
 
 _differentiate_norm(rmsnorm, centered=False)
 _differentiate_norm(layernorm, centered=True)
-softmax.register_autograd(
+softmax.registered.register_autograd(
     lambda ctx, gradient: softmax_backward(gradient, *ctx.saved_tensors),
     setup_context=lambda ctx, inputs, output: ctx.save_for_backward(output),
 )
-cross_entropy_with_log_sums.register_autograd(_loss_backward, setup_context=_remember_loss)
+cross_entropy_with_log_sums.registered.register_autograd(
+    _loss_backward, setup_context=_remember_loss
+)
 
 __all__ = [
     "cross_entropy",

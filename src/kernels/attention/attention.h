@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernels/attention/plan.h"
+#include "quark/lang/attention.h"
 
 namespace quark::kernels {
 
@@ -26,7 +27,14 @@ struct AttentionOperands {
   Argument parts;
   Argument statistics;
   F32 out_gain = 1;
+  /// Optional, for an online softmax. It gets the products unscaled, and `log2_scale` follows it.
+  ScoreFunction score;
+  Argument sinks;  // These two are optional, as in `SequenceAttention`.
+  Argument log_sums;
 };
+
+/// Of a row's scores, from what an online softmax keeps of them.
+F32 log_sum_of(F32 largest, F32 denominator, F32 log2_scale);
 
 /// Builds the whole kernel.
 void attention(const AttentionPlan& plan, const AttentionOperands& operands);

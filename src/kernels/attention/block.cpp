@@ -78,7 +78,7 @@ I32 Block::head_of(I32 row) const {
 }
 
 Matrix Block::stacked(const Argument& tensor, const Pointer& start) const {
-  return {rows(), problem_.size, [=, this](I32 row) {
+  return {rows(), channels(), [=, this](I32 row) {
             return start.advanced(sequence_, tensor.step(0))
                 .advanced(token_of(row), tensor.step(1))
                 .advanced(head_of(row), tensor.step(2));
@@ -120,12 +120,13 @@ Gather Block::gather(const Argument& cache, I32 tile) const {
   }
   return [=, this](I32 row, I32 channel) -> Chunk {
     const I32 key = first + row;
+    const Bool exists = is_fetched(key) & (channel < channels());
     if (problem_.source == KeySource::kDense) {
       return {(head + channel)
                   .advanced(sequence_, cache.step(0))
                   .advanced(first, cache.step(1))
                   .advanced(row, cache.step(1)),
-              is_fetched(key)};
+              exists};
     }
     // Where pages divide a tile, the passes see which copies share one.
     const int size = std::max(problem_.page, 1);
@@ -134,7 +135,7 @@ Gather Block::gather(const Argument& cache, I32 tile) const {
     return {(head + channel)
                 .advanced(page, cache.stride(0))
                 .advanced((divides ? row : key) % size, cache.stride(1)),
-            is_fetched(key) & is_in_pool(page)};
+            exists & is_in_pool(page)};
   };
 }
 
@@ -156,6 +157,22 @@ I32 Block::first_key_for(I32 row) const {
 I32 Block::end_key_for(I32 row) const {
   if (!problem_.causal) return length_;
   return max(length_ + min(token_of(row), tokens_ - 1) - (tokens_ - 1), 0);
+}
+
+Tile Block::rescored(const Tile& scores) const {
+  if (!operands_.score) return scores;
+  const TileCoord& coord = scores.coord();
+  return {coord, [&](int row, int column) {
+            const I32 stacked_row = min(coord.lane_row(row), rows() - 1);
+            const I32 query = token_of(stacked_row);
+            const auto at = [&](int i) {
+              const I32 key = min(coord.lane_column(column) + i, length_ - 1);
+              return operands_.score(
+                  scores.fragment(row, column).at(i),
+                  {sequence_, head_of(stacked_row), query, key, query + (length_ - tokens_)});
+            };
+            return Tile::Neighbours{at(0), at(1)};
+          }};
 }
 
 // Most tiles have no score to hide, and only take a branch.
@@ -181,6 +198,12 @@ Tile Block::masked(Tile scores, float hidden) const {
   return scores;
 }
 
+F32 Block::sink_of(I32 row) const {
+  const F32 sink = load_float(
+      operands_.sinks.input().advanced(head_of(min(row, rows() - 1)), operands_.sinks.stride(0)));
+  return select(part_ == 0, sink * std::numbers::log2e / operands_.log2_scale, -kInfinity);
+}
+
 Tile Block::out_scales(const TileCoord& coord) const {
   const Argument& scale = operands_.out_scale;
   if (!scale) return {coord, 1};
@@ -204,19 +227,25 @@ void Block::finish(const Tile& sum, const Tile& denominators, const Tile& larges
   const RowStarts starts = [&](I32 row) -> RowStart {
     return {sequence_ * tokens_ + token_of(row), head_of(row) * problem_.size};
   };
-  if (const Argument& parts = operands_.parts) {
-    const auto index_of = [&](I32 row) { return starts(row).row * problem_.heads + head_of(row); };
-    const Pointer own = parts.output().advanced(part_, parts.step(0));
-    store({rows(), problem_.size,
-           [&](I32 row) { return own.advanced(index_of(row), problem_.size); }},
-          out);
-    for (int fragment = 0; fragment < coord.row_fragments(); ++fragment) {
-      const I32 row = coord.lane_row(fragment);
+  const auto index_of = [&](I32 row) { return starts(row).row * problem_.heads + head_of(row); };
+  for (int fragment = 0; fragment < coord.row_fragments(); ++fragment) {
+    const I32 row = coord.lane_row(fragment);
+    const Bool speaks = (coord.lane_column(0) == 0) & (row < rows());
+    const F32 peak = largest.fragment(fragment, 0)[0];
+    const F32 total = denominators.fragment(fragment, 0)[0] * factor;
+    if (operands_.parts) {
       store_floats(operands_.statistics.output().advanced(index_of(row) * parts_ + part_, 2),
-                   {largest.fragment(fragment, 0)[0], denominators.fragment(fragment, 0)[0]},
-                   (coord.lane_column(0) == 0) & (row < rows()));
+                   {peak, total}, speaks);
+    } else if (operands_.log_sums) {
+      store_floats(operands_.log_sums.output() + index_of(row),
+                   {log_sum_of(peak, total, operands_.log2_scale)}, speaks);
     }
-    return;
+  }
+  if (const Argument& parts = operands_.parts) {
+    const Pointer own = parts.output().advanced(part_, parts.step(0));
+    return store(
+        {rows(), channels(), [&](I32 row) { return own.advanced(index_of(row), channels()); }},
+        out);
   }
   const Matrix to = stacked(operands_.out, operands_.out.output());
   operands_.out_block_scales ? store_int8(to, operands_.out_block_scales, out, starts)

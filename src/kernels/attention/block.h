@@ -19,6 +19,8 @@ class Block {
   I32 row() const { return row_; }
   I32 sequence() const { return sequence_; }
   I32 head_of(I32 row) const;
+  /// Of a head, without the padding.
+  int channels() const { return operands_.queries.extent(3); }
   I32 key_head() const { return stack_ * plan_.stack / problem_.group(); }
   Matrix queries() const { return stacked(operands_.queries, operands_.queries.input()); }
 
@@ -36,9 +38,13 @@ class Block {
 
   /// Keys are numbered within their frame, or else their sequence. So many exist.
   I32 length() const { return length_; }
+  /// Applies the operands' `score`, if there is one.
+  Tile rescored(const Tile& scores) const;
   /// Puts `hidden` in place of the scores that are not seen. Its columns are keys.
   Tile masked(Tile scores, float hidden) const;
 
+  /// In the units of the scores before `log2_scale`. Only the first part of the keys has one.
+  F32 sink_of(I32 row) const;
   /// What the result's channels are multiplied by.
   Tile out_scales(const TileCoord& coord) const;
   /// Divides some columns of the weighted values, and stores them. The other tiles are a fragment

@@ -3,6 +3,11 @@
 
 namespace quark::kernels {
 
+F32 log_sum_of(F32 largest, F32 denominator, F32 log2_scale) {
+  const F32 octaves = select(largest == kLowest, -kInfinity, largest * log2_scale);
+  return (octaves + log2(denominator)) * std::numbers::ln2;
+}
+
 // Unrolled over the parts, so that their loads travel together.
 void merge_parts(const AttentionOperands& operands, int most_parts) {
   const Argument& parts = operands.parts;
@@ -36,6 +41,9 @@ void merge_parts(const AttentionOperands& operands, int most_parts) {
                              .advanced(token % out.size(1), out.step(1))
                              .advanced(row % out.extent(2), out.step(2));
     store_floats(head + item % runs * run, sum * reciprocal(sum_of(shares)));
+    if (operands.log_sums)
+      store_floats(operands.log_sums.output() + row,
+                   {log_sum_of(largest, sum_of(shares), operands.log2_scale)}, item % runs == 0);
   });
 }
 

@@ -171,7 +171,7 @@ class Skeleton {
     const TileCoord coord{coord_.row, block_.first_key_of(tile) + key, coord_.rows, keys};
     const auto for_each_slice = [&](const auto& multiply) {
       const int k = slice_columns(problem_.keys);
-      for (int slice = 0; slice < problem_.size / k; ++slice) {
+      for (int slice = 0; slice < ceil_div(block_.channels(), k); ++slice) {
         const PackedTile queries =
             held_queries_ ? held_queries_->column_range(slice * k, k)
                           : load_a(shared_queries_.row_range(own_rows_, coord_.rows), slice);

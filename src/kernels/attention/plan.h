@@ -40,7 +40,7 @@ struct AttentionSizes {
 struct AttentionProblem : AttentionSizes {
   int heads = 0;
   int key_heads = 0;
-  int size = 0;  // Of a head.
+  int size = 0;  // Of a head, which zeros pad to a power of two.
   int page = 0;
   KeySource source = KeySource::kDense;
   bool counts_pages = false;  // Whether lengths do, in place of keys.

@@ -54,7 +54,7 @@ Tile Softmax::probabilities(const Tile& scores) { return probabilities(scores_of
 Tile Softmax::probabilities(const Scores& scores) {
   if (problem_.is_bounded) return block_.masked(unmasked(scores), 0);
   const F32 scale = block_.operands().log2_scale;
-  Tile tile = block_.masked(scores(problem_.scale_sign, 0), -kInfinity);
+  Tile tile = block_.masked(block_.rescored(scores(problem_.scale_sign, 0)), -kInfinity);
   const int columns = tile.coord().column_fragments();
   for (int row = 0; row < tile.coord().row_fragments(); ++row) {
     Tile::Neighbours peaks = tile.fragment(row, 0);
@@ -81,11 +81,23 @@ Tile Softmax::rescaled(const Tile& sum) const {
 void Softmax::finish(const Tile& sum, const Tile& totals) const {
   const Tile scales = out_scales_ ? *out_scales_ : block_.out_scales(sum.coord());
   if (problem_.is_bounded) return block_.finish(sum * scales, totals, totals, strays_);
-  const Elements denominators = map(totals_, [](F32 own) {
-    return max(sum_over_lanes(own, kQuadSize), std::numeric_limits<float>::min());
-  });
-  block_.finish(sum * scales, by_row(totals.coord(), denominators),
-                by_row(totals.coord(), largest_), strays_);
+  const TileCoord& coord = totals.coord();
+  Elements largest = largest_;
+  Elements denominators = map(totals_, [](F32 own) { return sum_over_lanes(own, kQuadSize); });
+  Elements shrinkage(largest.size(), F32(1));
+  for (int row = 0; block_.operands().sinks && row < coord.row_fragments(); ++row) {
+    const F32 sink = block_.sink_of(coord.lane_row(row));
+    const F32 scale = block_.operands().log2_scale;
+    largest[row] = max(largest[row], sink);
+    shrinkage[row] = exp2((largest_[row] - largest[row]) * scale);
+    denominators[row] = denominators[row] * shrinkage[row] + exp2((sink - largest[row]) * scale);
+  }
+  // A row that saw nothing must not divide by 0, and `max` would drop a NaN.
+  constexpr float kLeast = std::numeric_limits<float>::min();
+  denominators =
+      map(denominators, [](F32 total) { return select(total < kLeast, F32(kLeast), total); });
+  block_.finish(sum * scales * by_row(sum.coord(), shrinkage), by_row(coord, denominators),
+                by_row(coord, largest), strays_);
 }
 
 void Softmax::add_slots(Slots& slots) {

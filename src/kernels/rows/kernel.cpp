@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "quark/lang/mma.h"
+
 namespace quark::kernels {
 namespace {
 
@@ -18,78 +20,7 @@ I32 only_segment(const RowLayout& layout, const Extent& rows) {
   return block_index();
 }
 
-int chunks_in(DType dtype, int run) { return run * size_of(dtype) / kChunkBytes; }
-
-void commit_copies() { emit(ir::OpCode::kCopyCommit, {}, {}); }
-void wait_for_own_copies(int pending) { emit(ir::OpCode::kCopyWait, {}, {}, {pending}); }
-
-void append(Elements& to, const std::vector<F32>& more) {
-  to.insert(to.end(), more.begin(), more.end());
-}
-
 }  // namespace
-
-Elements RowPart::load(const Argument& from) const {
-  const auto found = kernel_.kept_.find(from.name);
-  if (found == kernel_.kept_.end()) {
-    const Pointer start = kernel_.start_of(from, kernel_.row_in(kernel_.turn_));
-    if (from.extent(1) < kernel_.columns_) {
-      const F32 for_all = load_float(start, kernel_.has_row_in(kernel_.turn_));
-      return Elements(static_cast<size_t>(runs_) * kernel_.layout_.run, for_all);
-    }
-    return load([&](I32 column) { return start + column; });
-  }
-  Elements values;
-  for (int run = 0; run < runs_; ++run) {
-    for (int chunk = 0; chunk < chunks_in(from.dtype, kernel_.layout_.run); ++chunk) {
-      append(values,
-             load_floats(kernel_.chunk_of(found->second, kernel_.stage_, first_run_ + run, chunk),
-                         kChunkBytes / size_of(from.dtype)));
-    }
-  }
-  return values;
-}
-
-Elements RowPart::load(const Address& from, Bool guard) const {
-  Elements values;
-  for (int run = 0; run < runs_; ++run) {
-    append(values, load_floats(from(kernel_.column_of(first_run_ + run)), kernel_.layout_.run,
-                               is_inside(run) & guard));
-  }
-  return values;
-}
-
-void RowPart::store(const Argument& to, const Elements& values) const {
-  const Pointer start = to.output().advanced(kernel_.row_in(kernel_.turn_), to.stride(0));
-  store([&](I32 column) { return start + column; }, values);
-}
-
-void RowPart::store(const Address& to, const Elements& values, Bool guard) const {
-  const int length = kernel_.layout_.run;
-  for (int run = 0; run < runs_; ++run) {
-    const auto first = values.begin() + run * length;
-    store_floats(to(kernel_.column_of(first_run_ + run)), {first, first + length},
-                 is_inside(run) & guard);
-  }
-}
-
-Elements RowPart::masked(Elements values, float outside) const {
-  for (int i = 0; i < std::ssize(values); ++i) {
-    const I32 run = first_run_ + i / kernel_.layout_.run;
-    values[i] = select(kernel_.column_of(run) < kernel_.columns_, values[i], outside);
-  }
-  return values;
-}
-
-I32 RowPart::column_of(int element) const {
-  const int length = kernel_.layout_.run;
-  return kernel_.column_of(first_run_ + element / length) + element % length;
-}
-
-Bool RowPart::is_inside(int run) const {
-  return kernel_.has_row_in(kernel_.turn_) &
-         (kernel_.column_of(first_run_ + run) < kernel_.columns_);
-}
 
 void for_each_segment(const RowLayout& layout, const ir::Extents& rows,
                       const std::function<void(int, I32)>& body) {
@@ -161,7 +92,7 @@ void RowKernel::for_each_row(const std::function<void(I32)>& body) {
   const auto take_turn = [&](I32 turn) {
     turn_ = turn;
     stage_ = turn % std::max(layout_.stages, 1);
-    if (layout_.stages > 0) wait_for_own_copies(layout_.stages - 1);
+    if (layout_.stages > 0) wait_for_copies(layout_.stages - 1);
     body(row_in(turn));
   };
   if (layout_.turns == 1) {
@@ -175,7 +106,7 @@ void RowKernel::for_each_row(const std::function<void(I32)>& body) {
     };
     for_range(0, layout_.turns, carried, take_turn);
   }
-  if (layout_.stages > 0) wait_for_own_copies(0);
+  if (layout_.stages > 0) wait_for_copies(0);
   store_column_sums();
 }
 
@@ -189,8 +120,7 @@ I32 RowKernel::load_int_for_row(const Argument& vector) const {
 }
 
 void RowKernel::store_for_row(const Argument& vector, F32 value) const {
-  store_floats(vector.output().advanced(row_in(turn_), vector.stride(0)), {value},
-               has_row_in(turn_) & (first_column_ == 0));
+  store_floats(vector.output().advanced(row_in(turn_), vector.stride(0)), {value}, is_leader());
 }
 
 void RowKernel::sweep(const Carried& carried, const Sweep& body) {
@@ -206,6 +136,7 @@ void RowKernel::sweep(const Carried& carried, const Sweep& body) {
 }
 
 void RowKernel::last_sweep(const Sweep& body) {
+  ++last_sweeps_;
   const bool refills = layout_.stages > 0 && layout_.turns > 1;
   sweep(carry(), [&](const RowPart& part) {
     body(part);

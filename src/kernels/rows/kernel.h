@@ -14,40 +14,9 @@
 #include <vector>
 
 #include "kernels/rows/team.h"
+#include "quark/lang/rows.h"
 
 namespace quark::kernels {
-
-class RowKernel;
-
-/// A few of a thread's runs in the current row. Load all that is needed before storing any, since
-/// `ptxas` moves no load above a store.
-class RowPart {
- public:
-  using Address = std::function<Pointer(I32 column)>;
-
-  RowPart(const RowKernel& kernel, I32 first_run, int runs)
-      : kernel_(kernel), first_run_(first_run), runs_(runs) {}
-
-  /// From a tensor that is [G, N] or, if the layout has no stages, [G, 1]. Outside the matrix there
-  /// are zeros.
-  Elements load(const Argument& from) const;
-  Elements load(const Address& from, Bool guard = true) const;
-  void store(const Argument& to, const Elements& values) const;
-  void store(const Address& to, const Elements& values, Bool guard = true) const;
-
-  /// With `outside` in place of those that lie outside the matrix.
-  Elements masked(Elements values, float outside) const;
-  I32 column_of(int element) const;
-
- private:
-  friend class RowKernel;
-
-  Bool is_inside(int run) const;
-
-  const RowKernel& kernel_;
-  I32 first_run_;
-  int runs_;
-};
 
 /// Launches blocks for several matrices, and runs `body` with each block's number in its own.
 void for_each_segment(const RowLayout& layout, const ir::Extents& rows,
@@ -57,7 +26,8 @@ class RowKernel {
  public:
   using Sweep = std::function<void(const RowPart&)>;
 
-  /// `inputs` are those of the layout's `RowProblem`. The second form is for a segment.
+  /// `inputs` are those of the layout's `RowProblem`: [G, N], or if it has no stages also [G, 1].
+  /// The second form is for a segment.
   RowKernel(const RowLayout& layout, const std::vector<Argument>& inputs);
   RowKernel(const RowLayout& layout, const std::vector<Argument>& inputs, I32 block);
 
@@ -67,10 +37,12 @@ class RowKernel {
   F32 load_for_row(const Argument& vector) const;
   I32 load_int_for_row(const Argument& vector) const;
   void store_for_row(const Argument& vector, F32 value) const;
+  Bool is_leader() const { return has_row_in(turn_) & (first_column_ == 0); }
 
   void sweep(const Carried& carried, const Sweep& body);
   /// Behind it, a later row is fetched into this one's place.
   void last_sweep(const Sweep& body);
+  int last_sweeps() const { return last_sweeps_; }
   Elements reduce(const Elements& own, const Reduction& reduction);
   /// A sweep that adds up terms over the row.
   F32 sum(const std::function<Elements(const RowPart&)>& terms);
@@ -82,7 +54,7 @@ class RowKernel {
   void add_to_columns(const Argument& sums, const RowPart& part, const Elements& terms);
 
  private:
-  friend class RowPart;
+  friend class lang::RowPart;
 
   /// An input that waits in shared memory. A thread reads only what it copied, so that takes no
   /// barrier.
@@ -119,6 +91,7 @@ class RowKernel {
 
   I32 turn_ = 0;
   I32 stage_ = 0;
+  int last_sweeps_ = 0;
   int first_element_ = 0;  // Of the current part among the thread's, if the sweep is unrolled.
 };
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "kernels/language.h"
-#include "lang/shared_tile.h"
+#include "quark/lang/shared_tile.h"
 #include "quark/runtime/tensor.h"
 
 namespace quark::kernels {
@@ -17,6 +17,8 @@ namespace quark::kernels {
 inline bool is_whole_chunks(DType dtype, int run) {
   return run * size_of(dtype) % kChunkBytes == 0;
 }
+
+inline int chunks_in(DType dtype, int run) { return run * size_of(dtype) / kChunkBytes; }
 
 struct RowProblem {
   /// Each tensor is [G, N] or absent, and the first input has all the rows.

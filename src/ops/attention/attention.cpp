@@ -1,7 +1,5 @@
 #include "ops/attention/attention.h"
 
-#include <bit>
-
 #include "kernels/attention/plan.h"
 #include "kernels/row_parts.h"
 #include "ops/define.h"
@@ -20,7 +18,10 @@ Signature signature_of(const SequenceAttention& op) {
            {"causal", op.causal},
            {"window", op.window},
            {"scale", op.scale, "finite"},
-           {"out", op.out, "out any [B, S, H, D]"}}};
+           {"soft_cap", op.soft_cap, "positive"},
+           {"sinks", op.sinks, "optional [H]"},
+           {"out", op.out, "out any [B, S, H, D]"},
+           {"log_sums", op.log_sums, "optional out f32 contiguous [B, S, H]"}}};
 }
 
 Signature signature_of(const FrameAttention& op) {
@@ -35,6 +36,8 @@ Signature signature_of(const FrameAttention& op) {
 }
 
 void check_bounded(const Validator& check, const Attention& op) {
+  check.that(!op.soft_cap && !op.sinks && !op.log_sums,
+             "bounded scores take no cap, sinks or log-sums");
   const DType dtype = op.keys.dtype();
   check("queries").type(dtype);
   dtype == DType::kI8 ? check("values").narrow_float() : check("values").type(dtype);
@@ -62,6 +65,9 @@ void check_online(const Validator& check, const Attention& op) {
   check.that(op.out_gain == 1 && !op.is_piecewise && !op.out_scale && !op.out_block_scales &&
                  !op.out_squares,
              "only bounded scores have an epilogue");
+  const int64_t size = check["D"];
+  check.that(!check.runs_kernels() || (size % 8 == 0 && size <= 512),
+             "the head size must be a multiple of 8 up to 512, but got {}", size);
   for (const char* name : {"queries", "keys", "values", "out"}) {
     check(name).any_float().contiguous(3);
     if (check.runs_kernels()) check(name).aligned(3);
@@ -70,14 +76,11 @@ void check_online(const Validator& check, const Attention& op) {
   check("queries").half();
   check("keys").type(op.queries.dtype());
   check("values").type(op.queries.dtype());
-  const int64_t size = check["D"];
-  check.that(size >= 32 && size <= 512 && std::has_single_bit(static_cast<uint64_t>(size)),
-             "the head size must be a power of two from 32 to 512, but got {}", size);
 }
 
 }  // namespace
 
-void run(Queue& queue, const Attention& op) {
+bool detail::check(const Queue& queue, const Attention& op) {
   const Validator check(
       queue, signature_of(op).with({{"out_scale", op.out_scale, "optional f32 contiguous"},
                                     {"out_block_scales", op.out_block_scales, "optional out"},
@@ -90,7 +93,11 @@ void run(Queue& queue, const Attention& op) {
   check.that(op.capacity() < 1 << 30, "a sequence must have under 2^30 keys, but got {}",
              op.capacity());
   op.is_bounded ? check_bounded(check, op) : check_online(check, op);
-  if (check.has_work()) dispatch(queue, op, detail::compute_on_host, detail::launch_kernel);
+  return check.has_work();
+}
+
+void run(Queue& queue, const Attention& op) {
+  if (detail::check(queue, op)) dispatch(queue, op, detail::compute_on_host, detail::launch_kernel);
 }
 
 Attention over_frames(const Queue& queue, const FrameAttention& op) {

@@ -49,6 +49,8 @@ constexpr bool suits_fp8_attention(int64_t tokens, int64_t head_size) {
 }
 
 namespace detail {
+/// Returns whether it has work.
+bool check(const Queue& queue, const Attention& op);
 void compute_on_host(const Attention& op);
 void launch_kernel(Queue& queue, const Attention& op);
 }  // namespace detail

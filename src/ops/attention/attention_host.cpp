@@ -2,6 +2,7 @@
 #include <cmath>
 #include <limits>
 #include <numbers>
+#include <optional>
 #include <vector>
 
 #include "core/check.h"
@@ -34,6 +35,7 @@ class Softmax {
  public:
   void reset(int64_t rows, int64_t head_size, const Attention& op) {
     is_piecewise_ = op.is_piecewise;
+    cap_ = op.soft_cap;
     largest_.assign(op.is_bounded ? 0 : rows, std::numeric_limits<float>::lowest());
     head_size_ = head_size;
     queries_.resize(rows * head_size);
@@ -53,6 +55,9 @@ class Softmax {
                           rows);
     for (int64_t row = 0; row < rows; ++row) {
       const std::span<float> scores = std::span(scores_).subspan(row * count, count);
+      if (cap_)
+        std::ranges::transform(scores, scores.begin(),
+                               [cap = *cap_](float score) { return cap * std::tanh(score / cap); });
       if (largest_.empty()) {
         denominators_[first + row] +=
             is_piecewise_ ? exponentiate_piecewise(scores) : host::exponentiate(scores);
@@ -73,6 +78,9 @@ class Softmax {
                           rows);
   }
 
+  void add_sink(int64_t row, float score) { exponentiate_below_largest({&score, 1}, row); }
+  float log_sum(int64_t row) const { return largest_[row] + std::log(denominators_[row]); }
+
   std::span<float> finish(int64_t row, bool sees_keys) {
     const std::span<float> out = std::span(numerators_).subspan(row * head_size_, head_size_);
     if (sees_keys) host::scale(out, 1 / denominators_[row]);
@@ -91,6 +99,7 @@ class Softmax {
   }
 
   bool is_piecewise_ = false;
+  std::optional<float> cap_;
   int64_t head_size_ = 0;
   std::vector<float> queries_;
   std::vector<float> scores_;
@@ -170,7 +179,15 @@ void attend(const Attention& op, int64_t sequence, int64_t key_head, int64_t fir
     const Tensor heads = heads_of(op.out, i);
     const int64_t row = sequence * op.queries.extent(1) + first_token + i;
     for (int64_t head = key_head * group; head < (key_head + 1) * group; ++head) {
-      const std::span<float> out = softmax.finish(i * group + head % group, end_for(i) > 0);
+      const int64_t own = i * group + head % group;
+      if (op.sinks) {
+        float sink = 0;
+        host::load({&sink, 1}, op.sinks.reshape({op.sinks.extent(0), 1}), head);
+        softmax.add_sink(own, sink);
+      }
+      if (op.log_sums)
+        op.log_sums.data<float>()[row * op.queries.extent(2) + head] = softmax.log_sum(own);
+      const std::span<float> out = softmax.finish(own, end_for(i) > 0);
       if (op.out_gain != 1) host::scale(out, op.out_gain);
       if (op.out_scale) host::multiply(out, host::floats_at(op.out_scale, 0, head * size));
       if (op.out_squares) host::store_square_sums(out, op.out_squares, row, head * size);

@@ -2,37 +2,46 @@
 #include <numbers>
 
 #include "kernels/attention/attention.h"
-#include "ops/attention/attention.h"
+#include "ops/attention/attention_launch.h"
 #include "ops/define.h"
 
 namespace quark::ops {
 namespace {
 
 void attention_kernel(const Arguments& given, const AttentionPlan& plan) {
+  const auto capped = [&](F32 product, const ScorePlace&) {
+    return tanh(product * given.scalar("cap_factor"));
+  };
   attention(plan,
             {given["queries"], given["keys"], given["values"], given["block_table"],
              given["lengths"], given.scalar("log2_scale"), given.integer("window"),
              given["upcoming"], given["out"], given["out_scale"], given["out_block_scales"],
-             given["out_squares"], given["parts"], given["statistics"], given.scalar("out_gain")});
+             given["out_squares"], given["parts"], given["statistics"], given.scalar("out_gain"),
+             given.option<bool>("has_cap") ? ScoreFunction(capped) : nullptr, given["sinks"],
+             given["log_sums"]});
 }
 
 void merge_kernel(const Arguments& arguments, const int& most_parts) {
   merge_parts({.log2_scale = arguments.scalar("log2_scale"),
                .out = arguments["out"],
                .parts = arguments["parts"],
-               .statistics = arguments["statistics"]},
+               .statistics = arguments["statistics"],
+               .log_sums = arguments["log_sums"]},
               most_parts);
 }
+
+/// With a soft cap, the scores are the tanh's results.
+float outer_scale(const Attention& op) { return op.soft_cap.value_or(op.scale_or_default()); }
 
 AttentionProblem problem_of(const Attention& op) {
   const auto narrow = [](int64_t extent) { return static_cast<int>(extent); };
   const int capacity = narrow(op.capacity());
-  const float scale = op.scale_or_default();
+  const float scale = outer_scale(op);
   AttentionProblem problem{
       {narrow(op.queries.extent(0)), narrow(op.queries.extent(1)), capacity, op.window}};
   problem.heads = narrow(op.queries.extent(2));
   problem.key_heads = narrow(op.keys.extent(2));
-  problem.size = narrow(op.queries.extent(3));
+  problem.size = std::max(32, static_cast<int>(std::bit_ceil<uint64_t>(op.queries.extent(3))));
   problem.page = op.block_table ? narrow(op.keys.extent(1)) : 0;
   problem.source = op.is_bounded    ? KeySource::kFrames
                    : op.block_table ? KeySource::kPages
@@ -52,9 +61,20 @@ AttentionProblem problem_of(const Attention& op) {
   return problem;
 }
 
+// "M" marks what is dynamic: all but a pool's size and the heads.
+Signature results_of(const AttentionLaunch& launch) {
+  return {"merge_attention",
+          {{"log2_scale", launch.log2_scale},
+           {"out", launch.out, "[M, M]"},
+           {"log_sums", launch.log_sums, "[M, M]"},
+           {"parts", launch.parts, "[M, M]"},
+           {"statistics", launch.statistics, "[M, M]"}}};
+}
+
 }  // namespace
 
-void detail::launch_kernel(Queue& queue, const Attention& op) {
+AttentionLaunch::AttentionLaunch(Queue& queue, const Attention& op)
+    : out(op.out), log_sums(op.log_sums) {
   const AttentionProblem problem = problem_of(op);
   AttentionProblem typical = problem;
   if (!op.is_bounded) {
@@ -62,25 +82,32 @@ void detail::launch_kernel(Queue& queue, const Attention& op) {
     typical.capacity = size_class(queue, problem.capacity);
   }
   int count = 1;
-  const AttentionPlan plan = AttentionPlan::choose(typical, target_of(queue), count);
-  const int64_t rows = int64_t{problem.sequences} * problem.tokens * problem.heads;
-  const Tensor parts =
-      count > 1 ? queue.scratch(DType::kF32, {count, rows, problem.size}) : Tensor();
-  const Tensor statistics = count > 1 ? queue.scratch(DType::kF32, {rows, count, 2}) : Tensor();
-  const float log2_scale =
-      problem.scale_sign == 0
-          ? 1
-          : static_cast<float>(std::abs(op.scale_or_default()) / std::numbers::ln2);
+  plan = AttentionPlan::choose(typical, target_of(queue), count);
+  summary = problem.summary();
+  if (count > 1) {
+    const int64_t rows = int64_t{problem.sequences} * problem.tokens * problem.heads;
+    parts = queue.scratch(DType::kF32, {count, rows, op.queries.extent(3)});
+    statistics = queue.scratch(DType::kF32, {rows, count, 2});
+  }
+  if (problem.scale_sign != 0)
+    log2_scale = static_cast<float>(std::abs(outer_scale(op)) / std::numbers::ln2);
+}
 
-  // "M" marks what is dynamic: all but a pool's size and the heads.
-  const Signature results{"merge_attention",
-                          {{"log2_scale", log2_scale},
-                           {"out", op.out, "[M, M]"},
-                           {"parts", parts, "[M, M]"},
-                           {"statistics", statistics, "[M, M]"}}};
+void AttentionLaunch::merge(Queue& queue) const {
+  if (!parts) return;
+  // Two kernels for each doubling of the parts.
+  const auto count = static_cast<int>(parts.extent(0));
+  const auto step = static_cast<int>(std::bit_floor(static_cast<unsigned>(count)) / 2);
+  launch(queue, results_of(*this), merge_kernel, round_up(count, step));
+}
+
+void detail::launch_kernel(Queue& queue, const Attention& op) {
+  const AttentionLaunch prepared(queue, op);
+  const bool has_cap = op.soft_cap.has_value();
+  const float cap_factor = has_cap ? op.scale_or_default() / outer_scale(op) : 1;
   const std::string_view cache = op.block_table ? "" : "[M, M]";
   launch(queue,
-         Signature(results)
+         results_of(prepared)
              .named("attention")
              .with({{"queries", op.queries, "[M, M]"},
                     {"keys", op.keys, cache},
@@ -88,16 +115,16 @@ void detail::launch_kernel(Queue& queue, const Attention& op) {
                     {"block_table", op.block_table, "[M, M]"},
                     {"lengths", op.lengths, "[M]"},
                     {"window", op.window},
+                    {"has_cap", has_cap},
+                    {"cap_factor", cap_factor},
+                    {"sinks", op.sinks},
                     {"out_gain", op.out_gain},
                     {"out_scale", op.out_scale},
                     {"out_block_scales", op.out_block_scales},
                     {"out_squares", op.out_squares},
                     {"upcoming", op.upcoming}}),
-         attention_kernel, plan, problem.summary());
-  // Two kernels for each doubling of the parts.
-  const auto step =
-      static_cast<int>(std::max(1U, std::bit_floor(static_cast<unsigned>(count)) / 2));
-  if (count > 1) launch(queue, results, merge_kernel, round_up(count, step));
+         attention_kernel, prepared.plan, prepared.summary);
+  prepared.merge(queue);
 }
 
 }  // namespace quark::ops

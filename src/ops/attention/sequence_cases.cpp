@@ -21,6 +21,8 @@ struct AttentionSpec {
   int window = 0;
   std::optional<float> scale;
   DType dtype = kBf16;
+  std::optional<float> soft_cap;
+  bool has_sinks = false;  // And log-sums.
 
   /// The probabilities are rounded to that type.
   double arithmetic_error() const { return dtype == kBf16 ? 2e-3 : 3e-4; }
@@ -46,7 +48,11 @@ struct AttentionSpec {
             .causal = causal,
             .window = window,
             .scale = scale,
-            .out = make.output("out", dtype, {sequences, tokens, heads, size})};
+            .soft_cap = soft_cap,
+            .sinks = has_sinks ? make.random(kF32, {heads}, bell(3, 3)) : Tensor(),
+            .out = make.output("out", dtype, {sequences, tokens, heads, size}),
+            .log_sums =
+                has_sinks ? make.output("log_sums", kF32, {sequences, tokens, heads}) : Tensor()};
   }
 };
 
@@ -124,6 +130,20 @@ void add_sequence_cases(CaseList& list) {
   add("long_chunk", {.tokens = 64, .keys = 1100, .size = 64, .lengths = {1090}});
   add("huge_scores", {.tokens = 70, .keys = 200, .size = 64, .scale = 3e7F});
   add("cross", {.tokens = 65, .keys = 77, .size = 256, .causal = false});
+  add("head_72_capped",
+      {.tokens = 70, .heads = 2, .size = 72, .causal = false, .scale = -0.4F, .soft_cap = 3.0F});
+  add("head_192_sinks",
+      {.tokens = 66, .keys = 60, .heads = 2, .key_heads = 1, .size = 192, .has_sinks = true});
+  add("decode_head_80_sinks", {.sequences = 2,
+                               .keys = 400,
+                               .heads = 4,
+                               .key_heads = 2,
+                               .size = 80,
+                               .page = 16,
+                               .lengths = {390, 0},
+                               .soft_cap = 20.0F,
+                               .has_sinks = true});
+  add("head_8", {.tokens = 5, .keys = 40, .heads = 3, .size = 8});
   add("empty", {.sequences = 0, .keys = 16, .size = 64});
 }
 

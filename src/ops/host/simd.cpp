@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numbers>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/host/simd.cpp"
@@ -124,6 +125,15 @@ void activate(std::span<float> values, Activation activation) {
       break;
     case Activation::kGelu:
       for (float& x : values) x /= 1 + std::exp(-x * (kGeluLinear + kGeluCubic * x * x));
+      break;
+    case Activation::kExactGelu:
+      for (float& x : values) x *= std::erfc(-x / std::numbers::sqrt2_v<float>) / 2;
+      break;
+    case Activation::kSigmoid:
+      for (float& x : values) x = 1 / (1 + std::exp(-x));
+      break;
+    case Activation::kTanh:
+      for (float& x : values) x = std::tanh(x);
       break;
     case Activation::kSoftClamp:
       for (float& x : values) x = 3 * std::tanh(x / 3);

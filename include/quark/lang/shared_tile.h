@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lang/memory.h"
+#include "quark/lang/pointer.h"
 
 namespace quark::lang {
 
