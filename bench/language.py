@@ -47,11 +47,11 @@ def example(file: str, name: str) -> Any:
 )
 @triton.jit
 def triton_gemm(
-    x: Any,
-    weight: Any,
-    bias: Any,
-    residual: Any,
-    out: Any,
+    x: tl.tensor,
+    weight: tl.tensor,
+    bias: tl.tensor,
+    residual: tl.tensor,
+    out: tl.tensor,
     M: tl.constexpr,
     N: tl.constexpr,
     K: tl.constexpr,
@@ -75,7 +75,9 @@ def triton_gemm(
 
 @triton.autotune([triton.Config({}, num_warps=warps) for warps in (2, 4, 8, 16)], key=["N"])
 @triton.jit
-def triton_rmsnorm(x: Any, weight: Any, out: Any, epsilon: Any, N: tl.constexpr) -> None:
+def triton_rmsnorm(
+    x: tl.tensor, weight: tl.tensor, out: tl.tensor, epsilon: tl.tensor, N: tl.constexpr
+) -> None:
     """For rows that are a power of two long."""
     columns = tl.arange(0, N)
     values = tl.load(x + tl.program_id(0) * N + columns).to(tl.float32)
@@ -84,7 +86,7 @@ def triton_rmsnorm(x: Any, weight: Any, out: Any, epsilon: Any, N: tl.constexpr)
 
 
 def into_new(
-    kernel: Callable[..., Any], like: int, *rest: Any, **constants: Any
+    kernel: Callable[..., Any], like: int, *rest: tl.tensor, **constants: tl.tensor
 ) -> Callable[..., Tensor]:
     def run(*inputs: Tensor) -> Tensor:
         out = torch.empty_like(inputs[like])

@@ -129,7 +129,7 @@ def test_errors_name_the_op_and_the_cause():
         (lambda: qf.cross_entropy(x, make(5, dtype="i32")), r"'targets' must be \[6\]"),
         (lambda: qf.modulate(x, residual=make(3, 64)), r"'residual' must be \[6, 64\]"),
         (lambda: qf.gated_residuals([x] * 4, [x] * 4, [x] * 4), "there may be 3 segments"),
-        (lambda: qf.split_qkv(make(2, 72), 1, 1), "power of two from 16 to 256, but got 24"),
+        (lambda: qf.split_qkv(make(2, 1560), 1, 1), "multiple of 8 up to 512, but got 520"),
         (lambda: qf.linear(x, make(8, 32)), r"linear: 'weight' must have the shape \[\*, 64\]"),
         (lambda: qf.linear(x, make(8, 64, dtype="f16")), "'weight' must be bf16"),
         (lambda: qf.linear(x, make(12, 64)), "'weight' must have a multiple of 8 along axis 0"),

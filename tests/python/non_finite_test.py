@@ -20,6 +20,7 @@ def mixes_rows(trial):
     """These have tests of their own below, or take no floats by row."""
     return (
         trial.op in ("quantize_nvfp4", "dequantize_nvfp4", "swizzle_nvfp4_scales", "moe_groups")
+        or trial.op in ("top_k", "argmax", "sample", "embedding")
         or (trial.op == "quantize_int8" and "each_row" not in trial.arguments)
         or trial.arguments.get("routing", "correct") != "correct"
         or isinstance(trial.arguments.get("x"), tuple)

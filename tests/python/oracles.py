@@ -54,6 +54,14 @@ def norms(rows):
     layer = F.layer_norm(x.float(), (200,), w.float(), b, 1e-6)
     yield call("rmsnorm", (rms(x, 0.5) * w).to(BF16), x=x, weight=w, eps=0.5)
     yield call("rmsnorm", q8(rms(x), s), x=x, out_scale=s)
+    wide = x.float()
+    statistics = (
+        wide.mean(-1),
+        (wide.var(-1, correction=0) + 1e-6).rsqrt() if rows else wide[..., 0],
+    )
+    yield call(
+        "norm_with_statistics", (layer.to(BF16), *statistics), x=x, weight=w, bias=b, centered=True
+    )
     yield call("layernorm", layer.to(BF16), x=x, weight=w, bias=b)
     adapted = F.silu(rms(x) * w * (1 + scale.float()) + shift).to(BF16)
     yield call("ada_rmsnorm", adapted, x=x, scale=scale, shift=shift, weight=w, activation="silu")
@@ -102,6 +110,19 @@ def probabilities(rows):
     yield call("cross_entropy_with_log_sums", (losses, log_sums), **shared)
     found = gradients(lambda x: F.cross_entropy(x, targets, reduction="none"), dloss, x)
     yield call("cross_entropy_backward", found, loss_gradients=dloss, log_sums=log_sums, **shared)
+
+
+def tokens(rows):
+    x, table = randn(rows, 1001, scale=4).round(), randn(11, 36)
+    values, indices = x.sort(dim=1, descending=True, stable=True)
+    yield call("top_k", (values[:, :20], indices[:, :20].int()), x=x, k=20)
+    yield call("argmax", indices[:, 0].int(), x=x)
+    seeds = torch.arange(rows)
+    yield call(
+        "sample", indices[:, 0].int(), logits=x, seeds=seeds, positions=seeds, temperature=0.0
+    )
+    chosen = torch.randint(11, (rows, 3))
+    yield call("embedding", table[chosen], indices=chosen, table=table)
 
 
 def fused(rows):
@@ -169,10 +190,15 @@ def layers(rows):
     batched = torch.baddbmm(c.float(), x.float(), w.float().mT, alpha=0.5, beta=-2).to(BF16)
     yield call("linear", batched, x=x, weight=w, residual=c, alpha=0.5, beta=-2.0)
     by_matrix = torch.rand(3, 1)
-    scaled = (x.float() @ w.float().mT * by_matrix[..., None]).to(BF16)
+    scaled_sums = x.float() @ w.float().mT * by_matrix[..., None]
+    scaled = scaled_sums.to(BF16)
     yield call(
         "linear", scaled, x=x, weight=w, weight_scale=by_matrix, residual=c * torch.nan, beta=0.0
     )
+
+    for n in 5, 37:
+        own = {"weight": w[:, :n], "bias": b[:n], "residual": c[..., :n], "weight_scale": by_matrix}
+        yield call("linear", (scaled_sums[..., :n] + b[:n] + c[..., :n]).to(BF16), x=x, **own)
 
     x, up, down = randn(rows, 48), randn(64, 48, dtype=E4M3), randn(24, 32, dtype=E4M3)
     b1, b2, rows_of_up = randn(64), randn(24), torch.rand(64) / 4
@@ -390,7 +416,18 @@ def video(rows):
 
 
 def _all_trials():
-    families = norms, probabilities, fused, rotary, layers, sequences, mixture, quantized, video
+    families = (
+        norms,
+        probabilities,
+        fused,
+        rotary,
+        layers,
+        sequences,
+        mixture,
+        quantized,
+        video,
+        tokens,
+    )
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
         return {

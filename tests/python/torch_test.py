@@ -126,7 +126,14 @@ def test_gradients_of_tables_with_several_rows(place, norm, shape, weight, bias)
     )
 
 
-DIFFERENTIABLE = ("rmsnorm", "layernorm", "softmax", "cross_entropy_with_log_sums")
+DIFFERENTIABLE = (
+    "ada_rmsnorm",
+    "residual_norm",
+    "rmsnorm",
+    "layernorm",
+    "softmax",
+    "cross_entropy_with_log_sums",
+)
 
 
 @pytest.mark.parametrize("name", [name for name in REGISTERED if name.endswith("ragged")])

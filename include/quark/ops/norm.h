@@ -23,8 +23,10 @@ struct Norm {
   Activation activation = Activation::kNone;
   Tensor out_scale;  // Optional f32 [1].
 
-  Tensor sum;  // Optional [M, N]: h.
-  Tensor out;  // [M, N]
+  Tensor sum;                 // Optional [M, N]: h.
+  Tensor out;                 // [M, N]
+  Tensor means;               // Optional f32 [M]: what was subtracted from each row.
+  Tensor inverse_deviations;  // Optional f32 [M]: what each was then multiplied by.
 };
 
 /// The gradients of out = norm(x) * weight + bias. They are the same in every run. A row that is

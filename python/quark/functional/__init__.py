@@ -45,6 +45,7 @@ from quark.functional.norms import (
     head_rmsnorm,
     layernorm,
     norm_backward,
+    norm_with_statistics,
     residual_norm,
     rmsnorm,
 )
@@ -65,6 +66,7 @@ from quark.functional.quantized import (
     swizzle_nvfp4_scales,
 )
 from quark.functional.sequences import attention, attention_with_log_sums, decode_attention
+from quark.functional.tokens import embedding, top_k
 from quark.functional.video import (
     add_channel_bias,
     control_embedding,
@@ -81,6 +83,17 @@ from quark.functional.video import (
 if TYPE_CHECKING:
     from quark.runtime.tensor import QuarkTensor
 
+    def argmax(x: QuarkTensor, *, out: QuarkTensor | None = None) -> QuarkTensor: ...
+    def sample(
+        logits: QuarkTensor,
+        seeds: QuarkTensor,
+        positions: QuarkTensor,
+        temperature: float = 1,
+        top_k: int = 0,
+        top_p: float = 1,
+        *,
+        out: QuarkTensor | None = None,
+    ) -> QuarkTensor: ...
     def softmax(x: QuarkTensor, *, out: QuarkTensor | None = None) -> QuarkTensor: ...
 
 
@@ -93,6 +106,7 @@ __all__ = [
     "ada_rmsnorm",
     "add",
     "add_channel_bias",
+    "argmax",
     "attention",
     "attention_with_log_sums",
     "cells_to_pixels",
@@ -109,6 +123,7 @@ __all__ = [
     "dequantize_int8",
     "dequantize_nvfp4",
     "divide",
+    "embedding",
     "euler_step",
     "experts",
     "frame_attention",
@@ -132,6 +147,7 @@ __all__ = [
     "multiply",
     "noise",
     "norm_backward",
+    "norm_with_statistics",
     "nvfp4_linear",
     "owl_attn",
     "patchify",
@@ -144,6 +160,7 @@ __all__ = [
     "relu",
     "residual_norm",
     "rmsnorm",
+    "sample",
     "silu",
     "softmax",
     "softmax_backward",
@@ -151,6 +168,7 @@ __all__ = [
     "subtract",
     "swizzle_nvfp4_scales",
     "temporal_unshuffle",
+    "top_k",
     "unpatchify",
     "value_residual",
     "video_to_tokens",

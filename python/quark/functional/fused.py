@@ -122,25 +122,39 @@ def split_qkv(
     key_cache: QuarkTensor | None = None,
     value_cache: QuarkTensor | None = None,
     offset: QuarkTensor | None = None,
+    positions: QuarkTensor | None = None,
+    block_table: QuarkTensor | None = None,
 ) -> tuple[QuarkTensor, QuarkTensor, QuarkTensor]:
     """From [..., (heads + 2 key_heads) D] to queries, keys and values of [..., heads, D].
 
     After the bias, a weight of [D] gives each head an RMS norm, and one of [heads D] gives them one
     together. `cos` and `sin`, [T, D / 2], turn neighbouring pairs, or element i with i + D / 2.
-    With caches, [length, key_heads, D], keys and values go to their rows from the i32 `offset` on,
-    and the caches are returned. D is a power of two from 16 to 256.
+    With `positions`, an i32 for each token, they have a row for each position instead. D is a
+    multiple of 8 up to 512.
+
+    Keys and values go to the caches, if there are any, which are then returned:
+
+    - Caches of [length, key_heads, D] are written from the row `offset`, an i32 tensor, on.
+    - Caches of [B, length, key_heads, D] are written at `positions`, for B equal groups of tokens.
+    - With `block_table`, i32 [B, most], they are pools instead: [blocks, page, key_heads, D].
+
+    A token that has no place there, such as padding with a negative position, is not written.
     """
     tables = {"bias": bias, "query_weight": query_weight, "key_weight": key_weight}
-    caches = {"key_cache": key_cache, "value_cache": value_cache, "offset": offset}
-    call = RowCall("split_qkv", True, packed=packed, cos=cos, sin=sin, **tables, **caches)
+    caches = {"key_cache": key_cache, "value_cache": value_cache}
+    places = {"offset": offset, "positions": positions, "block_table": block_table}
+    call = RowCall("split_qkv", True, packed=packed, cos=cos, sin=sin, **tables, **caches, **places)
     *tokens, width = packed.shape
     all_heads = heads + 2 * key_heads
     call.check(
         min(heads, key_heads) > 0 and width % all_heads == 0,
         f"{heads} + 2 x {key_heads} heads must divide the last axis of {packed}",
     )
+    together = (
+        caches if key_cache is not None and key_cache.ndim == 4 else {**caches, "offset": offset}
+    )
     call.check(
-        len({each is None for each in caches.values()}) == 1, f"{', '.join(caches)} go together"
+        len({each is None for each in together.values()}) == 1, f"{', '.join(together)} go together"
     )
     size, rows = width // all_heads, call.rows(packed)
 
@@ -149,14 +163,21 @@ def split_qkv(
             result = call.new((*tokens, count, size), packed.dtype)
             return result, result.reshape(len(rows), count, size)
         call.check(
-            cache.shape[1:] == (count, size) and has_dense_rows(cache, aligned=True),
-            f"a cache must be [length, {count}, {size}] with aligned rows, but is {cache}",
+            cache.ndim in (3, 4)
+            and cache.shape[-2:] == (count, size)
+            and has_dense_rows(cache, aligned=True),
+            f"a cache must be [length, {count}, {size}] or a batch of those, with aligned rows, "
+            f"but is {cache}",
         )
         call.outputs.append((cache, cache))
         return cache, cache
 
     def angles(table: QuarkTensor | None) -> QuarkTensor | None:
-        return None if table is None else call.rows(table.broadcast_to((*tokens, size // 2)))
+        if table is None:
+            return None
+        if size % 16 != 0:  # Rows of halves would not be aligned.
+            table = table.astype("f32")
+        return call.rows(table.broadcast_to((*tokens, size // 2)) if positions is None else table)
 
     queries, keys, values = (
         output(heads, None),
@@ -172,6 +193,8 @@ def split_qkv(
         sin=angles(sin),
         rotates_halves=rotate_halves,
         offset=None if offset is None else offset.reshape(offset.size),
+        positions=None if positions is None else positions.broadcast_to(tokens).reshape(len(rows)),
+        block_table=None if block_table is None else block_table.contiguous(),
         queries=queries[1],
         keys=keys[1],
         values=values[1],

@@ -1,18 +1,22 @@
 """Linear layers and MLPs.
 
 On a GPU the operands are f16 or bf16, or from sm_89 on e4m3. Widths are multiples of 8, and in
-e4m3 of 16. A weight is [N, K], as torch's are.
+e4m3 of 16, but for `linear`'s N without `glu`. A weight is [N, K], as torch's are.
 """
 
 from __future__ import annotations
 
+import math
+from collections.abc import Mapping
 from typing import TypedDict
 
 from typing_extensions import Unpack
 
-from quark.functional._call import Activation
+from quark.functional._call import ALIGNMENT, Activation
 from quark.functional._rows import RowCall, Scale, as_rows
 from quark.runtime.tensor import QuarkTensor
+
+_WIDTH_UNIT = 8
 
 
 def weight_operand(call: RowCall, key: str, weight: QuarkTensor) -> QuarkTensor:
@@ -33,6 +37,43 @@ def weight_scales(
     scales = call.scales(key, given, *shapes)
     count = len(given) if stack and isinstance(given, QuarkTensor) and given.ndim > 1 else 1
     return None if scales is None else scales.reshape(count, scales.size // max(count, 1))
+
+
+def _run_in_two_parts(
+    call: RowCall,
+    weight: QuarkTensor,
+    by_column: Mapping[str, QuarkTensor | None],
+    common: Mapping[str, object],
+    result: QuarkTensor,
+) -> None:
+    """Kernels make multiples of 8 columns. So the last few are padded, with whatever is there."""
+    width = result.shape[-1]
+    whole = width - width % _WIDTH_UNIT
+    for key, each in by_column.items():
+        fits = each is None or each.shape[1] == width or key == "weight_scale"
+        call.check(fits, f"'{key}' must have {width} columns, but is {each}")
+
+    def aligned(like: QuarkTensor, rows: int) -> QuarkTensor:
+        return like._like(like.dtype, (rows, -(-width // ALIGNMENT) * ALIGNMENT))
+
+    padded = dict(by_column)
+    for key, each in by_column.items():
+        if each is not None and each.shape[1] == width:
+            padded[key] = copy = aligned(each, len(each))
+            copy[:, :width] = each
+    last = weight._like(weight.dtype, (*weight.shape[:-2], _WIDTH_UNIT, weight.shape[-1]))
+    last[..., : width - whole, :] = weight[..., whole:, :]
+    out = aligned(result, math.prod(result.shape[:-1]))
+    for first, matrices in (0, weight[..., :whole, :]), (whole, last):
+        columns = slice(first, first + matrices.shape[-2])
+        own = {
+            key: each if each is None or each.shape[1] == 1 else each[:, columns]
+            for key, each in padded.items()
+        }
+        if matrices.size > 0:
+            matrices = weight_operand(call, "weight", matrices)
+            result._run("linear", [out], weight=matrices, **own, **common, out=out[:, columns])
+    result[...] = out.reshape(*result.shape[:-1], out.shape[1])[..., :width]
 
 
 def linear(
@@ -73,22 +114,31 @@ def linear(
     shape = (*x.shape[:-1], weight.shape[-2] // (2 if glu else 1))
     result = call.result(shape, call.out_type(out_dtype, out_scale), out)
     addend = call.matching("residual", residual, shape)
+    by_column = {
+        "weight_scale": weight_scales(call, "weight_scale", weight, weight_scale),
+        "bias": call.rows(bias),
+        "gate": call.groups(gate),
+        "residual": addend,
+    }
+    common = {
+        "a": call.rows(x),
+        "alpha": alpha,
+        "a_scale": call.row_scales("x_scale", x_scale),
+        "activation": call.activation(activation),
+        "glu": glu,
+        "beta": beta,
+        "out_scale": call.scales("out_scale", out_scale),
+        "fast_accum": fast_accum,
+    }
+    if shape[-1] % _WIDTH_UNIT != 0 and not glu and x.device != "cpu":
+        _run_in_two_parts(call, matrices, by_column, common, result)
+        return result
     call.run(
         "linear",
-        a=call.rows(x),
         weight=matrices,
-        alpha=alpha,
-        a_scale=call.row_scales("x_scale", x_scale),
-        weight_scale=weight_scales(call, "weight_scale", weight, weight_scale),
-        bias=call.rows(bias),
-        activation=call.activation(activation),
-        glu=glu,
-        gate=call.groups(gate),
-        residual=addend,
-        beta=beta,
-        out_scale=call.scales("out_scale", out_scale),
+        **by_column,
+        **common,
         constant_weight=constant_weight and matrices.data_ptr() == weight.data_ptr(),
-        fast_accum=fast_accum,
         out=call.written(result, [addend]),
     )
     return result

@@ -8,6 +8,7 @@ e4m3 by default.
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 from quark.functional._call import Activation
 from quark.functional._rows import RowCall, Scale
@@ -26,6 +27,7 @@ def _norm(
     activation: Activation = None,
     residual: QuarkTensor | None = None,
     total: QuarkTensor | None = None,
+    statistics: Sequence[QuarkTensor] = (),
     out_scale: Scale | None = None,
     out_dtype: object = None,
     out: QuarkTensor | None = None,
@@ -44,6 +46,10 @@ def _norm(
         out_scale=call.scales("out_scale", out_scale),
         sum=None if total is None else call.written(total, [rows, addend]),
         out=call.written(result, [rows]),
+        **{
+            key: call.written(each.reshape(each.size, 1))[:, 0]
+            for key, each in zip(("means", "inverse_deviations"), statistics)
+        },
     )
     return result
 
@@ -95,6 +101,25 @@ def layernorm(
         out_dtype=out_dtype,
         out=out,
     )
+
+
+def norm_with_statistics(
+    x: QuarkTensor,
+    weight: QuarkTensor | None = None,
+    bias: QuarkTensor | None = None,
+    *,
+    centered: bool = False,
+    eps: float = EPSILON,
+) -> tuple[QuarkTensor, QuarkTensor, QuarkTensor]:
+    """`rmsnorm`, or if `centered` `layernorm`, with two f32 numbers for each row.
+
+    The first is the mean that was subtracted, or 0. The second is 1 / sqrt(variance + eps).
+    """
+    call = RowCall("norm_with_statistics", x=x)
+    means, factors = (call.result(x.shape[:-1], "f32") for _ in range(2))
+    tables = {"weight": weight, "bias": bias}
+    out = _norm(call.name, x, tables, eps=eps, centered=centered, statistics=(means, factors))
+    return out, means, factors
 
 
 def ada_rmsnorm(

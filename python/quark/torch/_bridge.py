@@ -16,6 +16,8 @@ from quark.torch import _eager
 from quark.torch._no_gradient import refuse_gradients, refusing_gradients
 from quark.torch._visit import call
 
+_AUTOCAST_TYPES = (torch.float32, torch.float16, torch.bfloat16)
+
 
 def _copy_to(out: Tensor, result: Tensor, name: str) -> Tensor:
     if (out.shape, out.dtype, out.device) != (result.shape, result.dtype, result.device):
@@ -26,11 +28,25 @@ def _copy_to(out: Tensor, result: Tensor, name: str) -> Tensor:
     return out.copy_(result)
 
 
-def _front(registered: Any, function: Callable[..., Any], fake: Callable[..., Any]) -> Any:
+def _autocast(value: Any) -> Any:
+    if not isinstance(value, Tensor) or value.dtype not in _AUTOCAST_TYPES:
+        return value
+    kind = value.device.type
+    is_on = kind in ("cpu", "cuda") and torch.is_autocast_enabled(kind)
+    return value.to(torch.get_autocast_dtype(kind)) if is_on else value
+
+
+def _front(
+    registered: Any,
+    function: Callable[..., Any],
+    fake: Callable[..., Any],
+    autocasts: Sequence[str],
+) -> Any:
     """What users call. It takes `out`, and goes round torch's dispatcher where it can."""
     signature = inspect.signature(fake)
     defaults = {name: each.default for name, each in signature.parameters.items()}
     required = [name for name, value in defaults.items() if value is inspect.Parameter.empty]
+    cast_indices = [list(defaults).index(name) for name in autocasts]
     has_one_result = signature.return_annotation in (Tensor, "Tensor")
 
     @functools.wraps(fake)
@@ -40,6 +56,13 @@ def _front(registered: Any, function: Callable[..., Any], fake: Callable[..., An
         if torch.compiler.is_compiling() or not _eager.is_plain_call(
             (*args, out, *kwargs.values())
         ):
+            args = tuple(
+                _autocast(each) if index in cast_indices else each
+                for index, each in enumerate(args)
+            )
+            kwargs = {
+                key: _autocast(each) if key in autocasts else each for key, each in kwargs.items()
+            }
             result = registered(*args, **kwargs)
         else:
             arguments = {**defaults, **dict(zip(defaults, args)), **kwargs}
@@ -61,9 +84,12 @@ def _front(registered: Any, function: Callable[..., Any], fake: Callable[..., An
 
 
 def op(
-    function: Callable[..., Any], mutates: Sequence[str] = ()
+    function: Callable[..., Any], mutates: Sequence[str] = (), autocasts: Sequence[str] = ()
 ) -> Callable[[Callable[..., Any]], Any]:
-    """Registers `function` under the name and signature of its fake, which it decorates."""
+    """Registers `function` under the name and signature of its fake, which it decorates.
+
+    `autocasts` names the operands that `torch.autocast` brings to its type.
+    """
 
     def register(fake: Callable[..., Any]) -> Any:
         signature = inspect.signature(fake)
@@ -97,7 +123,7 @@ def op(
         registered.__doc__ = function.__doc__
         if not mutates:
             refuse_gradients(registered, name)
-            return _front(registered, function, fake)
+            return _front(registered, function, fake, autocasts)
         # A custom op that writes its operands cannot take part in autograd, so a composite does.
         guarded = refusing_gradients(registered, fake, mutates)
         torch.library.define(f"quark::{name}", schema)

@@ -34,40 +34,11 @@ def _widened(x: Tensor, width: int) -> tuple[int, ...]:
     return (*x.shape[:-1], width)
 
 
-@op(qf.ada_rmsnorm)
-def ada_rmsnorm(
-    x: Tensor,
-    scale: Tensor,
-    shift: Tensor,
-    weight: Tensor | None = None,
-    eps: float = EPSILON,
-    activation: str | None = None,
-    out_scale: Tensor | None = None,
-) -> Tensor:
-    return result_like(x, out_scale)
-
-
 @op(qf.head_rmsnorm)
 def head_rmsnorm(
     x: Tensor, head_size: int, weight: Tensor | None = None, eps: float = EPSILON
 ) -> Tensor:
     return x.new_empty(x.shape)
-
-
-@op(qf.residual_norm)
-def residual_norm(
-    x: Tensor,
-    residual: Tensor,
-    weight: Tensor | None = None,
-    bias: Tensor | None = None,
-    gate: Tensor | None = None,
-    scale: Tensor | None = None,
-    shift: Tensor | None = None,
-    centered: bool = False,
-    eps: float = EPSILON,
-    out_scale: Tensor | None = None,
-) -> tuple[Tensor, Tensor]:
-    return result_like(x, out_scale), residual.new_empty(residual.shape)
 
 
 @op(qf.modulate)
@@ -124,6 +95,7 @@ def split_qkv(
     cos: Tensor | None = None,
     sin: Tensor | None = None,
     rotate_halves: bool = False,
+    positions: Tensor | None = None,
 ) -> tuple[Tensor, Tensor, Tensor]:
     keys = _heads(packed, key_heads, heads + 2 * key_heads)
     return _heads(packed, heads, heads + 2 * key_heads), keys, torch.empty_like(keys)
@@ -136,7 +108,7 @@ def split_qkv_to_cache(
     key_heads: int,
     key_cache: Tensor,
     value_cache: Tensor,
-    offset: Tensor,
+    offset: Tensor | None = None,
     bias: Tensor | None = None,
     query_weight: Tensor | None = None,
     key_weight: Tensor | None = None,
@@ -144,11 +116,13 @@ def split_qkv_to_cache(
     cos: Tensor | None = None,
     sin: Tensor | None = None,
     rotate_halves: bool = False,
+    positions: Tensor | None = None,
+    block_table: Tensor | None = None,
 ) -> Tensor:
     return _heads(packed, heads, heads + 2 * key_heads)
 
 
-@op(qf.linear)
+@op(qf.linear, autocasts=("x", "weight"))
 def linear(
     x: Tensor,
     weight: Tensor,
@@ -169,7 +143,7 @@ def linear(
     return result_like(x, out_scale, _widened(x, weight.shape[-2] // (2 if glu else 1)), out_dtype)
 
 
-@op(qf.mlp)
+@op(qf.mlp, autocasts=("x", "up", "down"))
 def mlp(
     x: Tensor,
     up: Tensor,
@@ -190,7 +164,7 @@ def mlp(
     return result_like(x, None, _widened(x, down.shape[-2]))
 
 
-@op(qf.attention)
+@op(qf.attention, autocasts=("queries", "keys", "values"))
 def attention(
     queries: Tensor,
     keys: Tensor,
@@ -206,7 +180,7 @@ def attention(
     return queries.new_empty(queries.shape)
 
 
-@op(qf.attention_with_log_sums)
+@op(qf.attention_with_log_sums, autocasts=("queries", "keys", "values"))
 def attention_with_log_sums(
     queries: Tensor,
     keys: Tensor,
@@ -224,7 +198,7 @@ def attention_with_log_sums(
     )
 
 
-@op(qf.decode_attention)
+@op(qf.decode_attention, autocasts=("queries", "key_pool", "value_pool"))
 def decode_attention(
     queries: Tensor,
     key_pool: Tensor,
@@ -237,6 +211,16 @@ def decode_attention(
     sinks: Tensor | None = None,
 ) -> Tensor:
     return queries.new_empty(queries.shape)
+
+
+@op(qf.embedding)
+def embedding(indices: Tensor, table: Tensor) -> Tensor:
+    return table.new_empty((*indices.shape, table.shape[-1]))
+
+
+@op(qf.top_k)
+def top_k(x: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    return x.new_empty(_widened(x, k)), x.new_empty(_widened(x, k), dtype=torch.int32)
 
 
 @op(qf.owl_attn)
@@ -306,7 +290,7 @@ def moe_reduce(
     return terms.new_empty(_widened(weights, terms.shape[-1]))
 
 
-@op(qf.experts)
+@op(qf.experts, autocasts=("x", "up", "down"))
 def experts(
     x: Tensor,
     chosen: Tensor,
@@ -329,7 +313,7 @@ def experts(
     return result_like(x, None, _widened(x, down.shape[-2]))
 
 
-@op(qf.moe)
+@op(qf.moe, autocasts=("x", "router", "up", "down"))
 def moe(
     x: Tensor,
     router: Tensor,
@@ -474,7 +458,6 @@ def euler_step(x: Tensor, velocity: Tensor, step: Tensor) -> Tensor:
 
 __all__ = [
     "ada_gate_residual",
-    "ada_rmsnorm",
     "add_channel_bias",
     "attention",
     "attention_with_log_sums",
@@ -482,6 +465,7 @@ __all__ = [
     "dequantize_int4",
     "dequantize_int8",
     "dequantize_nvfp4",
+    "embedding",
     "euler_step",
     "experts",
     "owl_attn",
@@ -505,11 +489,11 @@ __all__ = [
     "quantize_e4m3",
     "quantize_int8",
     "quantize_nvfp4",
-    "residual_norm",
     "split_qkv",
     "split_qkv_to_cache",
     "swizzle_nvfp4_scales",
     "temporal_unshuffle",
+    "top_k",
     "unpatchify",
     "value_residual",
     "video_to_tokens",

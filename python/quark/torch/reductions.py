@@ -37,6 +37,18 @@ def layernorm(
     return result_like(x, out_scale)
 
 
+@op(qf.norm_with_statistics)
+def norm_with_statistics(
+    x: Tensor,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    centered: bool = False,
+    eps: float = EPSILON,
+) -> tuple[Tensor, Tensor, Tensor]:
+    means = x.new_empty(x.shape[:-1], dtype=torch.float32)
+    return result_like(x), means, torch.empty_like(means)
+
+
 def _present_gradients(**arguments: Any) -> list[QuarkTensor]:
     return [each for each in qf.norm_backward(**arguments) if each is not None]
 
@@ -100,15 +112,25 @@ def cross_entropy_backward(
 
 
 def cross_entropy(
-    logits: Tensor, targets: Tensor, ignore_index: int = -100, reduction: str = "mean"
+    logits: Tensor,
+    targets: Tensor,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    weight: Tensor | None = None,
 ) -> Tensor:
     """As torch's, but the classes are the last axis, and the loss is f32."""
     if reduction not in ("mean", "sum", "none"):
         raise InputError(f"'reduction' must be mean, sum or none, but is {reduction!r}")
+    if weight is not None and weight.shape != logits.shape[-1:]:
+        raise InputError(f"'weight' must be [{logits.shape[-1]}], but is {list(weight.shape)}")
     losses, _ = cross_entropy_with_log_sums(logits, targets, ignore_index)
+    shares = None if weight is None and reduction != "mean" else targets != ignore_index
+    if weight is not None:
+        shares = torch.where(shares, weight.float()[targets.clamp(0, len(weight) - 1)], 0)
+        losses = losses * shares
     if reduction == "none":
         return losses
-    return losses.sum() / (targets != ignore_index).sum() if reduction == "mean" else losses.sum()
+    return losses.sum() if shares is None or reduction == "sum" else losses.sum() / shares.sum()
 
 
 def _remember_loss(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
@@ -137,6 +159,7 @@ __all__ = [
     "cross_entropy_with_log_sums",
     "layernorm",
     "norm_backward",
+    "norm_with_statistics",
     "rmsnorm",
     "softmax",
     "softmax_backward",

@@ -42,8 +42,16 @@ class RowKernel {
   void sweep(const Carried& carried, const Sweep& body);
   /// Behind it, a later row is fetched into this one's place.
   void last_sweep(const Sweep& body);
+  /// In place of that, for a kernel that stores no row.
+  void end_row() {
+    last_sweep([](const RowPart&) {});
+  }
   int last_sweeps() const { return last_sweeps_; }
   Elements reduce(const Elements& own, const Reduction& reduction);
+  /// A loop whose body may reduce.
+  void repeat(int count, const Carried& carried, const std::function<void(I32)>& body) {
+    for_range(0, count, both(carried, carry(*members_)), body);
+  }
   /// A sweep that adds up terms over the row.
   F32 sum(const std::function<Elements(const RowPart&)>& terms);
   Elements sums(size_t count, const std::function<std::vector<Elements>(const RowPart&)>& terms);

@@ -20,7 +20,9 @@ Signature signature_of(const Norm& op) {
            {"activation", op.activation},
            {"out_scale", op.out_scale, "optional f32 [1]"},
            {"sum", op.sum, "optional out [M, N]"},
-           {"out", op.out, "out [M, N]"}}};
+           {"out", op.out, "out [M, N]"},
+           {"means", op.means, "optional out f32 [M]"},
+           {"inverse_deviations", op.inverse_deviations, "optional out f32 [M]"}}};
 }
 
 using host::Row;
@@ -45,7 +47,9 @@ void compute_on_host(const Norm& op) {
     if (op.gate) values *= of(op.gate);
     if (op.residual) values += of(op.residual);
     if (op.sum) host::store_row(values, op.sum, row);
-    normalise(values, op.centered, op.epsilon);
+    if (op.means) host::element_of<float>(op.means, row) = op.centered ? host::mean_of(values) : 0;
+    const float factor = normalise(values, op.centered, op.epsilon);
+    if (op.inverse_deviations) host::element_of<float>(op.inverse_deviations, row) = factor;
     if (op.weight) values *= of(op.weight);
     if (op.bias) values += of(op.bias);
     if (op.scale) values *= 1.0F + of(op.scale);
@@ -86,8 +90,7 @@ F32 exact_mean(F32 sum, int count) {
 
 /// The mean has a sweep of its own, since a variance from raw squares would cancel. Far from
 /// 0 its rounding can exceed the row's spread, so the next sweep finds the mean of what is left.
-Input centered(RowKernel& kernel, const Input& input, int columns) {
-  const F32 mean = exact_mean(kernel.sum(input), columns);
+Input centered(const Input& input, F32 mean) {
   return [=](const RowPart& part) { return part.masked(input(part) - mean, 0); };
 }
 
@@ -110,7 +113,8 @@ void norm_kernel(const Arguments& arguments, const RowLayout& layout) {
   RowKernel kernel(layout, {x, gate, residual, weight, bias, scale, shift});
   const F32 out_factor = output_factor(arguments["out_scale"]);
   kernel.for_each_row([&](I32) {
-    const Input input = is_centered ? centered(kernel, sum, columns) : sum;
+    const F32 mean = is_centered ? exact_mean(kernel.sum(sum), columns) : 0;
+    const Input input = is_centered ? centered(sum, mean) : sum;
     const Elements sums = kernel.sums(is_centered ? 2 : 1, [&](const RowPart& part) {
       const Elements values = input(part);
       return std::vector{values * values, values};
@@ -119,6 +123,8 @@ void norm_kernel(const Arguments& arguments, const RowLayout& layout) {
     const F32 factor = inverse_rms(
         is_centered ? exact_mean(sums[0], columns) - rest * rest : sums[0] * (1.0 / columns),
         arguments.scalar("epsilon"));
+    if (const Argument to = arguments["means"]) kernel.store_for_row(to, mean + rest);
+    if (const Argument to = arguments["inverse_deviations"]) kernel.store_for_row(to, factor);
     kernel.last_sweep([&](const RowPart& part) {
       Elements y = (is_centered ? input(part) - rest : input(part)) * factor;
       if (weight) y = y * part.load(weight);
@@ -169,7 +175,7 @@ void norm_gradient_kernel(const Arguments& arguments, const RowLayout& layout) {
   if (weight_sums) kernel.sum_columns_into(weight_sums);
   if (bias_sums) kernel.sum_columns_into(bias_sums);
   kernel.for_each_row([&](I32) {
-    const Input input = is_centered ? centered(kernel, raw, x.extent(1)) : raw;
+    const Input input = is_centered ? centered(raw, exact_mean(kernel.sum(raw), x.extent(1))) : raw;
     const Elements sums = kernel.sums(is_centered ? 4 : 2, [&](const RowPart& part) {
       const Elements values = input(part);
       const Elements gradient = weighted(part);

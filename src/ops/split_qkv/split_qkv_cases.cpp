@@ -1,3 +1,4 @@
+#include <numeric>
 #include <optional>
 
 #include "ops/cases/shapes.h"
@@ -22,9 +23,17 @@ struct SplitSpec {
   DType dtype = kBf16;
   std::optional<int32_t> offset;
   int64_t cache = tokens;
+  int64_t page = 0;  // If there is one, two sequences go to a pool, and the first has padding.
+  bool has_table = false;
 
   Rows packed() const { return {tokens, (heads + 2 * key_heads) * size, dtype}; }
   Work work() const { return packed().work(2 * size_of(dtype)); }
+
+  Tensor positions(Operands& make) const {
+    std::vector<int32_t> values(tokens);
+    std::iota(values.begin(), values.end(), -1);
+    return make.integers({tokens}, values);
+  }
 
   SplitQkv build(Operands& make) const {
     const auto weight = [&](int64_t count) {
@@ -33,6 +42,9 @@ struct SplitSpec {
     const auto table = [&] {
       return pairs == kNoRope ? Tensor() : make.random(kF32, {tokens, size / 2});
     };
+    const Shape cached =
+        page > 0 ? Shape{has_table ? 6 : 2, page, key_heads, size} : Shape{cache, key_heads, size};
+    constexpr std::array kBlocks = {4, 0, 2, 1, 5, 3};
     return {.packed = packed().input(make, bell(0, 2)),
             .bias = packed().groups(make, bias, 0),
             .query_weight = weight(heads),
@@ -41,9 +53,11 @@ struct SplitSpec {
             .sin = table(),
             .rotates_halves = pairs == kHalves,
             .offset = offset ? make.integers({1}, {&*offset, 1}) : Tensor(),
+            .positions = page > 0 ? positions(make) : Tensor(),
+            .block_table = has_table ? make.integers({2, 3}, kBlocks) : Tensor(),
             .queries = make.output("queries", dtype, {tokens, heads, size}),
-            .keys = make.output("keys", dtype, {cache, key_heads, size}),
-            .values = make.output("values", dtype, {cache, key_heads, size})};
+            .keys = make.output("keys", dtype, cached),
+            .values = make.output("values", dtype, cached)};
   }
 };
 
@@ -67,6 +81,12 @@ void add_split_qkv_cases(CaseList& list) {
                          .dtype = kF32,
                          .offset = 5,
                          .cache = 9});
+  add_production("16_heads_of_72", {.tokens = 1024, .heads = 16, .size = 72, .pairs = kHalves});
+  add("heads_of_72", {.tokens = 3, .heads = 5, .size = 72, .pairs = kHalves, .bias = true});
+  add("heads_of_80", {.tokens = 2, .heads = 3, .size = 80, .norms = kAllHeads, .pairs = kHalves});
+  add("heads_of_512", {.tokens = 2, .heads = 2, .key_heads = 1, .size = 512});
+  add("paged", {.tokens = 12, .heads = 4, .key_heads = 2, .page = 3, .has_table = true});
+  add("batched", {.tokens = 8, .heads = 1, .size = 8, .pairs = kHalves, .page = 6});
   add("before_the_cache", {.tokens = 3,
                            .heads = 2,
                            .size = 256,
