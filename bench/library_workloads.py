@@ -22,10 +22,11 @@ BARS = {
     "Reductions": "from 4096 columns on, 90% of a copy, and no slower than `torch.compile`",
     "Their gradients": "from 4096 columns on, 80% of a copy",
     "Fused ops": "1.2 times `torch.compile` in the geometric mean, and none under 0.95",
+    "bf16 GEMMs": "98% of cuBLAS's speed",
     "fp8 GEMMs": "no slower than `torch._scaled_mm` with the same accumulation",
     "fp8 MLPs": "1.1 times compiled `torch._scaled_mm` with the same accumulation",
     "Decoding": "75% of a copy",
-    "Prefill": "no slower than PyTorch's FlashAttention-2",
+    "Prefill": "no slower than cuDNN",
     "Expert layers": "1.2 times a compiled layer on `torch._grouped_mm`",
     "fp8 expert layers": "none; they show what `fast_accum` gains",
 }
@@ -214,6 +215,18 @@ def split_qkv(tokens: int, heads: int, each_head: bool) -> Workload:
     return Workload("Fused ops", name, 4 * 384 * tokens * heads, sets_of(make), ours, peer)
 
 
+def product(m: int, k: int, n: int) -> Workload:
+    return Workload(
+        "bf16 GEMMs",
+        f"{m} x {k} x {n}",
+        2 * ((m + n) * k + m * n),
+        shaped((m, k), (n, k)),
+        qt.linear,
+        functional.linear,
+        is_compiled=False,
+    )
+
+
 def fp8_product(m: int, k: int, n: int, fast: bool) -> Workload:
     return Workload(
         "fp8 GEMMs",
@@ -285,7 +298,7 @@ def prefill(sequences: int, tokens: int, size: int, causal: bool) -> Workload:
     queries, keys = (sequences, tokens, 4096 // size, size), (sequences, tokens, 1024 // size, size)
 
     def peer(*operands: Tensor) -> Tensor:
-        with sdpa_kernel(SDPBackend.FLASH_ATTENTION):
+        with sdpa_kernel(SDPBackend.CUDNN_ATTENTION):
             heads_first = [each.transpose(1, 2) for each in operands]
             out = functional.scaled_dot_product_attention(
                 *heads_first, is_causal=causal, enable_gqa=True
@@ -308,9 +321,7 @@ def prefill(sequences: int, tokens: int, size: int, causal: bool) -> Workload:
     )
 
 
-def expert_layer(tokens: int, experts: int, width: int) -> Workload:
-    d, k = 2048, 8
-
+def expert_layer(tokens: int, experts: int, width: int, d: int = 2048, k: int = 8) -> Workload:
     def make(count: int) -> list[Operands]:
         shapes = (experts, d), (experts, 2 * width, d), (experts, d, width)
         weights = [randn(*shape, deviation=shape[-1] ** -0.5) for shape in shapes]
@@ -328,7 +339,7 @@ def expert_layer(tokens: int, experts: int, width: int) -> Workload:
         return (terms[places].view(tokens, k, d) * logits.softmax(1)[..., None]).sum(1).to(BF16)
 
     used = experts * (1 - (1 - k / experts) ** tokens)
-    name = f"{tokens} token{'s' * (tokens > 1)}, 8 of {experts} experts of {width}"
+    name = f"{tokens} token{'s' * (tokens > 1)}, {k} of {experts} experts of {d} x {width}"
     return Workload(
         "Expert layers", name, used * 6 * d * width, make, partial(qt.moe, top_k=k, glu=True), peer
     )
@@ -365,6 +376,8 @@ def _workloads() -> Iterator[Workload]:
         yield from (fp8_mlp(*shape, glu, fast) for glu in (False, True) for fast in (False, True))
     for shape in ((16, 4096, 4096), (512, 8192, 2048), (4096, 4096, 4096)):
         yield from (fp8_product(*shape, fast) for fast in (False, True))
+    for shape in ((4096,) * 3, (8192,) * 3, (16, 4096, 14336), (16, 14336, 4096)):
+        yield product(*shape)
     yield from (fp8_expert_layer(tokens, fast) for tokens in (64, 512) for fast in (False, True))
     for layout in ((8, 2, 128), (32, 2, 128), (1, 8, 256), (4, 8, 256), (2, 2, 512), (8, 2, 512)):
         yield decoding(*layout)
@@ -377,6 +390,8 @@ def _workloads() -> Iterator[Workload]:
         )
     for experts, width in ((128, 768), (256, 512)):
         yield from (expert_layer(tokens, experts, width) for tokens in (1, 8, 64, 512))
+    yield expert_layer(8192, 128, 768)
+    yield expert_layer(8192, 8, 3584, d=4096, k=2)
 
 
 WORKLOADS = sorted(_workloads(), key=lambda work: list(BARS).index(work.table))

@@ -110,7 +110,9 @@ class Batch:
 
         # Sizes that are powers of two keep the number of kernels small.
         pages = -(-(lengths + room) // PAGE)
-        most, blocks = (1 << int(count).bit_length() for count in (pages.max(), pages.sum()))
+        most, blocks = (
+            max(8, 1 << int(count).bit_length()) for count in (pages.max(), pages.sum())
+        )
         self.table = upload(
             (pages.cumsum() - pages)[:, None] + np.minimum(np.arange(most), pages[:, None] - 1)
         )
@@ -125,10 +127,11 @@ class Batch:
         longest = lengths.max()
         padded = [[0] * (longest - len(each)) + list(each) for each in prompts]
         positions = np.arange(longest) - (longest - lengths[:, None])
-        self.tokens = self.predict(upload(padded), upload(positions))
+        self.tokens = QuarkTensor.empty(len(prompts), dtype="i32", device=model.head.device)
+        self.predict(upload(padded), upload(positions))
         self.graph: quark.Graph | None = None
 
-    def predict(self, tokens: QuarkTensor, positions: QuarkTensor) -> QuarkTensor:
+    def predict(self, tokens: QuarkTensor, positions: QuarkTensor) -> None:
         model, dtype = self.model, self.model.head.dtype
         lengths = self.lengths.astype("i32")
         x = qf.embedding(tokens, model.embeddings, out_dtype="f32")
@@ -155,27 +158,22 @@ class Batch:
             h = qf.rmsnorm(x, layer["mlp_norm"], eps=model.eps, out_dtype=dtype)
             h = qf.linear(h, layer["up"], activation="silu", glu=True, constant_weight=True)
             qf.linear(h, layer["down"], residual=x, out=x, constant_weight=True)
-        # A view's stride would depend on the prompts' length, and need a kernel for each.
-        last = (
-            qf.embedding(self.last_rows(tokens.shape), x.reshape(tokens.size, -1))
-            if tokens.shape[1] > 1
-            else x[:, 0]
-        )
+        last = x[:, 0]
+        if (count := tokens.shape[1]) > 1:  # As a view, each length would need a kernel.
+            rows = np.arange(count - 1, tokens.size, count)
+            last = qf.embedding(
+                QuarkTensor.from_numpy(rows, device=x.device), x.reshape(tokens.size, -1)
+            )
         h = qf.rmsnorm(last, model.norm, eps=model.eps, out_dtype=dtype)
         logits = qf.linear(h, model.head, out_dtype="f32", constant_weight=True)
-        return qf.sample(logits, self.seeds, lengths, **self.sampling)
-
-    def last_rows(self, shape: Sequence[int]) -> QuarkTensor:
-        return QuarkTensor.from_numpy(
-            np.arange(1, shape[0] + 1) * shape[1] - 1, device=self.table.device
-        )
+        qf.sample(logits, self.seeds, lengths, **self.sampling, out=self.tokens)
 
     def step(self) -> None:
         if self.graph is None:
             with quark.capture_graph() as self.graph:
                 positions = self.lengths.astype("i32")
                 self.lengths += 1
-                self.tokens[...] = self.predict(self.tokens[:, None], positions[:, None])
+                self.predict(self.tokens[:, None], positions[:, None])
         self.graph.replay()
 
 

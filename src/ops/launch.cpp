@@ -111,7 +111,8 @@ lang::I32 Arguments::integer(std::string_view name) const {
 int size_class(const Queue& queue, int extent) {
   constexpr int kStep = 64;
   const bool is_dynamic = queue.has_dynamic_shapes() && extent <= lang::kMostDynamicExtent;
-  return is_dynamic && extent > kStep ? round_up(extent, kStep) : extent;
+  if (!is_dynamic || extent <= kStep) return extent;
+  return round_up(extent, extent <= 4 * kStep ? 2 * kStep : kStep);
 }
 
 double bytes_of(const Tensor& tensor) {

@@ -237,7 +237,7 @@ def test_strided_rows_are_not_copied(place, monkeypatch):
     empty = torch.empty
     monkeypatch.setattr(torch, "empty", lambda *a, **k: made.append(empty(*a, **k)) or made[-1])
     out = qt.rmsnorm(torch.randn(4, 3, 130, device=place)[..., 2:])
-    assert [each.data_ptr() for each in made] == [out.data_ptr()]
+    assert [each.data_ptr() for each in made if not each.is_meta] == [out.data_ptr()]
 
 
 @needs_gpu

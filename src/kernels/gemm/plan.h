@@ -38,6 +38,9 @@ struct GemmPlan {
   int multicast = 1;  // Blocks above each other, which fetch B once for all. It needs `kTma`.
   int stages = 1;
   bool is_persistent = false;  // Whether a block stays for several tiles.
+  /// If there are any, the tiles of so many rows all come before the next. Otherwise they go down
+  /// whole columns, each of which reads all of A.
+  int band_rows = 0;
   /// With `wgmma`: further groups of `row_warps`, which only run the epilogue, and divide the tile.
   int epilogue_groups = 0;
 

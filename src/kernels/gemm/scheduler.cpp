@@ -31,10 +31,20 @@ void Scheduler::for_each_job(const std::function<void(const Job&)>& body) const 
     wait_for_previous_kernel();
     if_then(b_.rows.matrix_of(job.row) >= 0, [&] { body(job); });
   };
-  if (!plan_.is_persistent) return take(cluster(), block_index(1), 0);
+  const auto take_number = [&](I32 job, I32 turn) {
+    if (plan_.band_rows == 0) return take(job % jobs_down_, job / jobs_down_, turn);
+    const int tallest = plan_.band_rows / plan_.row_alignment();
+    const int in_band = tallest * ceil_div(b_.columns(), plan_.tile_columns);
+    const I32 top = job / in_band * tallest;
+    const I32 height = min(I32(jobs_down_) - top, tallest);
+    take(top + job % in_band % height, job % in_band / height, turn);
+  };
+  if (!plan_.is_persistent) {
+    return plan_.band_rows == 0 ? take(cluster(), block_index(1), 0)
+                                : take_number(block_index(1) * jobs_down_ + cluster(), 0);
+  }
   for_range(0, own_turns(), [&](I32 turn) {
-    const I32 job = min(turn * clusters_ + cluster(), jobs_ - 1);  // Tells the passes its range.
-    take(job % jobs_down_, job / jobs_down_, turn);
+    take_number(min(turn * clusters_ + cluster(), jobs_ - 1), turn);  // Tells the passes its range.
   });
 }
 

@@ -19,7 +19,7 @@ void embedding_kernel(const Arguments& arguments, const RowLayout& layout) {
   RowKernel kernel(layout, {out});
   kernel.for_each_row([&](I32) {
     const I32 index = kernel.load_int_for_row(arguments["indices"]);
-    const Bool exists = is_index(index, table.extent(0));
+    const Bool exists = is_index(index, table.size(0));
     const Pointer start = table.input().advanced(index, table.stride(0));
     kernel.last_sweep([&](const RowPart& part) {
       const Elements values = part.load([&](I32 column) { return start + column; }, exists);
@@ -40,7 +40,8 @@ Signature detail::signature_of(const Embedding& op) {
   return {"embedding",
           {{"table", op.table, "[V, N]"},
            {"indices", op.indices, "i32 [M]"},
-           {"out", op.out, "out [M, N]"}}};
+           {"out", op.out, "out [M, N]"}},
+          /*dynamic=*/"M V"};
 }
 
 void run(Queue& queue, const Embedding& op) {

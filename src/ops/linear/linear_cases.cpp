@@ -68,6 +68,7 @@ struct MlpSpec : MlpShape {
 void add_linear_cases(CaseList& list) {
   const auto add = list.adder<LinearSpec>(kSmall);
   const auto add_production = list.adder<LinearSpec>(kProduction);
+  add_production("bands", {.m = 4300, .k = 4096, .n = 1096});
   add_production("decoding", {.m = 1, .k = 1024, .n = 2560});
   add_production("gelu", {.m = 512, .k = 1152, .n = 4304, .activation = kGelu});
   add_production("eight_matrices",

@@ -95,6 +95,7 @@ void add_moe_cases(CaseList& list) {
     const std::string name = "tokens_" + std::to_string(tokens);
     list.add(kProduction, name, ExpertsSpec{{tokens, 2048, 512, kBf16, /*glu=*/true, 128}, 8});
   }
+  list.add(kProduction, "bands", ExpertsSpec{{2500, 4096, 512, kBf16, /*glu=*/true, 5}, 2});
   list.add(kProduction, "fp8_64", ExpertsSpec{{64, 2048, 768, kE4m3, /*glu=*/true, 32}, 4});
 
   list.add(kSmall, "raw", RouteSpec{5, 70, 35, kCorrect, /*normalizes=*/false});
