@@ -68,7 +68,7 @@ void bind_types(nb::module_& module) {
       .def(nb::init<int64_t>())
       .def(nb::self + nb::self)
       .def(nb::self * nb::self)
-      .def(nb::self / nb::self)
+      .def("__truediv__", [](const Extent& a, const Extent& b) { return a / b; })
       .def("divide_up", [](const Extent& a, const Extent& b) { return divide_up(a, b); })
       .def("known",
            [](const Extent& size) {

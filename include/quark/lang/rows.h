@@ -24,7 +24,7 @@ class RowPart {
       : kernel_(kernel), first_run_(first_run), runs_(runs) {}
 
   /// From one of the kernel's inputs. Outside the matrix there are zeros.
-  Elements load(const Argument& from) const;
+  Elements load(const Argument& input) const;
   Elements load(const Address& from, Bool guard = true) const;
   void store(const Argument& to, const Elements& values) const;
   void store(const Address& to, const Elements& values, Bool guard = true) const;

@@ -9,8 +9,8 @@ void append(Elements& to, const std::vector<F32>& more) {
 
 }  // namespace
 
-Elements RowPart::load(const Argument& given) const {
-  const Argument from = as_matrix(given);
+Elements RowPart::load(const Argument& input) const {
+  const Argument from = as_matrix(input);
   const auto found = kernel_.kept_.find(from.name);
   if (found == kernel_.kept_.end()) {
     const Pointer start = kernel_.start_of(from, kernel_.row_in(kernel_.turn_));
