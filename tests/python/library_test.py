@@ -132,7 +132,7 @@ def test_errors_name_the_op_and_the_cause():
         (lambda: qf.split_qkv(make(2, 1560), 1, 1), "multiple of 8 up to 512, but got 520"),
         (lambda: qf.linear(x, make(8, 32)), r"linear: 'weight' must have the shape \[\*, 64\]"),
         (lambda: qf.linear(x, make(8, 64, dtype="f16")), "'weight' must be bf16"),
-        (lambda: qf.linear(x, make(12, 64)), "'weight' must have a multiple of 8 along axis 0"),
+        (lambda: qf.linear(x, make(24, 64), glu=True), "must have a multiple of 16 along axis 0"),
         (lambda: qf.mlp(x, make(32, 64), make(64, 16)), "a row for each column of 'down_weight'"),
         (lambda: qf.attention(heads, *[make(1, 9, 4, 64)] * 2), "4 key heads must divide the 6"),
         (lambda: qf.attention(heads, heads, heads, window=2), "a window .* needs 'causal'"),

@@ -200,6 +200,9 @@ def layers(rows):
         own = {"weight": w[:, :n], "bias": b[:n], "residual": c[..., :n], "weight_scale": by_matrix}
         yield call("linear", (scaled_sums[..., :n] + b[:n] + c[..., :n]).to(BF16), x=x, **own)
 
+    coarse = q8(x.float() @ w[0, :27].float().T, 0.01)
+    yield call("linear", coarse, x=x, weight=w[0, :27], out_scale=scalar(0.01))
+
     x, up, down = randn(rows, 48), randn(64, 48, dtype=E4M3), randn(24, 32, dtype=E4M3)
     b1, b2, rows_of_up = randn(64), randn(24), torch.rand(64) / 4
     scales = {"x_scale": scalar(0.02), "hidden_scale": scalar(0.03), "down_scale": scalar(0.2)}

@@ -16,8 +16,6 @@ from quark.functional._call import ALIGNMENT, Activation
 from quark.functional._rows import RowCall, Scale, as_rows
 from quark.runtime.tensor import QuarkTensor
 
-_WIDTH_UNIT = 8
-
 
 def weight_operand(call: RowCall, key: str, weight: QuarkTensor) -> QuarkTensor:
     call.axes(key, weight, 2, 3)
@@ -45,10 +43,11 @@ def _run_in_two_parts(
     by_column: Mapping[str, QuarkTensor | None],
     common: Mapping[str, object],
     result: QuarkTensor,
+    unit: int,
 ) -> None:
-    """Kernels make multiples of 8 columns. So the last few are padded, with whatever is there."""
+    """Kernels make whole units of columns. So the last few are padded, with whatever is there."""
     width = result.shape[-1]
-    whole = width - width % _WIDTH_UNIT
+    whole = width - width % unit
     for key, each in by_column.items():
         fits = each is None or each.shape[1] == width or key == "weight_scale"
         call.check(fits, f"'{key}' must have {width} columns, but is {each}")
@@ -61,7 +60,7 @@ def _run_in_two_parts(
         if each is not None and each.shape[1] == width:
             padded[key] = copy = aligned(each, len(each))
             copy[:, :width] = each
-    last = weight._like(weight.dtype, (*weight.shape[:-2], _WIDTH_UNIT, weight.shape[-1]))
+    last = weight._like(weight.dtype, (*weight.shape[:-2], unit, weight.shape[-1]))
     last[..., : width - whole, :] = weight[..., whole:, :]
     out = aligned(result, math.prod(result.shape[:-1]))
     for first, matrices in (0, weight[..., :whole, :]), (whole, last):
@@ -130,8 +129,13 @@ def linear(
         "out_scale": call.scales("out_scale", out_scale),
         "fast_accum": fast_accum,
     }
-    if shape[-1] % _WIDTH_UNIT != 0 and not glu and x.device != "cpu":
-        _run_in_two_parts(call, matrices, by_column, common, result)
+    unit = (
+        16
+        if any(each is not None and each.dtype == "e4m3" for each in (result, *by_column.values()))
+        else 8
+    )
+    if shape[-1] % unit != 0 and not glu and x.device != "cpu":
+        _run_in_two_parts(call, matrices, by_column, common, result, unit)
         return result
     call.run(
         "linear",
