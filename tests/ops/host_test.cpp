@@ -197,7 +197,8 @@ Expected define(const Gemm& op) {
   const int64_t m = op.rows();
   const int64_t n = op.columns();
   const Doubles gate = by_row(op.gate, m, n, 1);
-  const Doubles residual = by_row(op.residual, m, n, 0);
+  const Doubles residual =
+      op.is_residual_swizzled ? read(unswizzled(op.residual)) : by_row(op.residual, m, n, 0);
   Doubles y = product(op);
   Doubles next = by_matrix(op, op.next_scale);
   const Doubles scales = row_scales(op.next_rows, m);
@@ -206,7 +207,7 @@ Expected define(const Gemm& op) {
     next[i] *= y[i] / scales[i / n];
   }
   const Doubles units = scale_blocks(op.next_block_scales, next, n);
-  return {{op.out, y},
+  return {{op.is_out_swizzled ? unswizzled(op.out) : op.out, y},
           {op.next_block_scales, units},
           {op.next_a, next},
           {op.next_squares, square_sums(y, n)},

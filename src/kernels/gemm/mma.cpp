@@ -118,12 +118,14 @@ class MmaSyncLoop {
     IntegerTile sum = IntegerTile::zeros(job_.coord);
     const int most = std::min(requantizer.most_iterations(), job_.iterations);
     const Carried carried = carry(sum, next_, job_.loader);
+    // With TMA, wide tiles have no registers left for it.
+    const bool is_unrolled = job_.iterations % requantizer.period() == 0 &&
+                             (plan_.loader != kTma || plan_.warp_columns() <= 64);
     for_range(0, ceil_div(job_.iterations, most), carried, [&](I32 part) {
       const I32 first = part * most;
       requantizer.load(first, most);
       requantizer.for_iterations(
-          first, min(first + most, job_.iterations), job_.iterations % requantizer.period() == 0,
-          carried, [&](I32 iteration) {
+          first, min(first + most, job_.iterations), is_unrolled, carried, [&](I32 iteration) {
             for (int index = 0; index < own_slices_; ++index) {
               const Slice slice = take(iteration, index);
               multiply_add(
