@@ -1,5 +1,5 @@
 // The host forms of the engine's ops, on every small case, against each op's definition in double
-// precision. The other ops are compared with torch, in tests/python/library.
+// precision. The other ops are compared with torch, in tests/python/library_test.py.
 #include <gtest/gtest.h>
 #include <hwy/targets.h>
 

@@ -266,9 +266,11 @@ GemmPlan GemmPlan::choose(const GemmProblem& problem, const ir::Target& target) 
                        problem.group_rows == 0 &&
                        blocks_of(plan) > target.multiprocessors / plan.multicast * plan.multicast;
   // An A that is too large for L2 would come from memory again for each column of tiles.
+  // Bands have run only on `wgmma`, and with large weights.
   constexpr int kBandRows = 2048;
   constexpr int64_t kCachedBytes = 24 << 20;
-  if (problem.taps == 1 && problem.m > kBandRows && problem.n > 2 * plan.tile_columns &&
+  if (plan.mma == MmaKind::kWgmma && problem.streams_weights && problem.taps == 1 &&
+      problem.m > kBandRows && problem.n > 2 * plan.tile_columns &&
       int64_t{problem.m} * problem.k * size_of(problem.dtype) > kCachedBytes)
     plan.band_rows = kBandRows;
   plan.problem.m = 0;
